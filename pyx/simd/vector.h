@@ -1,0 +1,131 @@
+// One vector of 32-bit lanes, as wide as the instruction set being built. Only what differs between
+// instruction sets is here; the arithmetic is in the .pxd and .pyx files.
+#pragma once
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512BF16__)
+#include <immintrin.h>
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, FAST_BFLOAT = 1, FAST_INT8 = 1, UINT8_LIMIT = 255 };
+#elif defined(__AVX2__)
+#include <immintrin.h>
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, FAST_BFLOAT = 0, FAST_INT8 = 1, UINT8_LIMIT = 127 };
+#elif defined(LOGLIN_NEON)
+#include <arm_neon.h>
+enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, FAST_BFLOAT = 0, FAST_INT8 = 0, UINT8_LIMIT = 127 };
+#else
+enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 2, FAST_BFLOAT = 0, FAST_INT8 = 0, UINT8_LIMIT = 255 };
+#endif
+
+typedef float vfloat __attribute__((vector_size(4 * LANES)));
+typedef int32_t vint __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vfloat __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+
+#define THIN static inline __attribute__((always_inline))
+
+THIN vfloat load(const float *from) { return *(const unaligned_vfloat *)from; }
+THIN void store(float *to, vfloat x) { *(unaligned_vfloat *)to = x; }
+THIN vint load_int(const void *from) { return (vint)load((const float *)from); }
+THIN void store_int(void *to, vint x) { store((float *)to, (vfloat)x); }
+THIN vfloat splat(float x) { return x - vfloat{}; }
+THIN vint splat_int(int32_t x) { return x - vint{}; }
+THIN vint splat_lane(const void *from) { int32_t x; memcpy(&x, from, 4); return splat_int(x); }
+THIN vint as_int(vfloat x) { return (vint)x; }
+THIN vfloat as_float(vint x) { return (vfloat)x; }
+THIN vfloat to_float(vint x) { return __builtin_convertvector(x, vfloat); }
+THIN vint shift_right_unsigned(vint x, int bits) { return (vint)((vuint)x >> bits); }
+THIN vint less(vfloat a, vfloat b) { return a < b; }
+THIN vfloat where(vint mask, vfloat a, vfloat b) { return mask ? a : b; }
+THIN void prefetch(const void *address) { __builtin_prefetch(address); }
+
+#if defined(__AVX512BF16__)
+
+THIN vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+THIN vfloat maximum(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+THIN vfloat minimum(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
+THIN vfloat square_root(vfloat x) { return _mm512_sqrt_ps(x); }
+THIN vint round_to_int(vfloat x) { return (vint)_mm512_cvtps_epi32(x); }
+THIN uint32_t mask_bits(vint mask) { return _mm512_movepi32_mask((__m512i)mask); }
+THIN float sum_lanes(vfloat x) { return _mm512_reduce_add_ps(x); }
+THIN float max_lanes(vfloat x) { return _mm512_reduce_max_ps(x); }
+THIN vfloat load_first(const float *from, int count, float rest) {
+    return _mm512_mask_loadu_ps(splat(rest), _bzhi_u32(0xffff, count), from);
+}
+THIN void store_first(float *to, vfloat x, int count) { _mm512_mask_storeu_ps(to, _bzhi_u32(0xffff, count), x); }
+THIN vfloat dot_bfloat(vint a, vint b, vfloat sum) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
+THIN vint dot_int8(vint a, vint b, vint sum) {
+    return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+#else
+
+#if defined(__AVX2__)
+
+THIN vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
+THIN vfloat maximum(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
+THIN vfloat minimum(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
+THIN vfloat square_root(vfloat x) { return _mm256_sqrt_ps(x); }
+THIN vint round_to_int(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }
+THIN uint32_t mask_bits(vint mask) { return _mm256_movemask_ps((__m256)mask); }
+THIN __m256i first_lanes(int count) { return (__m256i)(vint{0, 1, 2, 3, 4, 5, 6, 7} < count); }
+THIN vfloat load_first(const float *from, int count, float rest) {
+    return where((vint)first_lanes(count), _mm256_maskload_ps(from, first_lanes(count)), splat(rest));
+}
+THIN void store_first(float *to, vfloat x, int count) { _mm256_maskstore_ps(to, first_lanes(count), x); }
+THIN vint dot_int8(vint a, vint b, vint sum) {
+    return sum + (vint)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)a, (__m256i)b), _mm256_set1_epi16(1));
+}
+THIN float sum_lanes(vfloat x) {
+    __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    return (half[0] + half[2]) + (half[1] + half[3]);
+}
+
+#else
+
+#if defined(LOGLIN_NEON)
+THIN vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+THIN vfloat maximum(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
+THIN vfloat minimum(vfloat a, vfloat b) { return vminq_f32(a, b); }
+THIN vfloat square_root(vfloat x) { return vsqrtq_f32(x); }
+THIN vint round_to_int(vfloat x) { return vcvtnq_s32_f32(x); }
+THIN vint dot_int8(vint a, vint b, vint sum) {
+    int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
+    return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8((int8x16_t)a, (int8x16_t)b)));
+}
+#else
+THIN vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+THIN vfloat maximum(vfloat a, vfloat b) { return a > b ? a : b; }
+THIN vfloat minimum(vfloat a, vfloat b) { return a < b ? a : b; }
+THIN vfloat square_root(vfloat x) { for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrtf(x[i]); return x; }
+THIN vint round_to_int(vfloat x) {  // adding 1.5 * 2^23 pushes the fraction out of the mantissa
+    return (vint)(x + 12582912.0f) - 0x4b400000;
+}
+THIN vint dot_int8(vint a, vint b, vint sum) {
+    for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 255) * ((vint)((vuint)b << (24 - bit)) >> 24);
+    return sum;
+}
+#endif
+
+THIN uint32_t mask_bits(vint mask) { mask &= vint{1, 2, 4, 8}; return mask[0] | mask[1] | mask[2] | mask[3]; }
+THIN vfloat load_first(const float *from, int count, float rest) {
+    vfloat x = splat(rest);
+    for (int i = 0; i < LANES; i++) if (i < count) x[i] = from[i];
+    return x;
+}
+THIN void store_first(float *to, vfloat x, int count) { for (int i = 0; i < LANES; i++) if (i < count) to[i] = x[i]; }
+THIN float sum_lanes(vfloat x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+
+#endif
+
+THIN float max_lanes(vfloat x) {
+    float most = x[0];
+    for (int i = 1; i < LANES; i++) most = x[i] > most ? x[i] : most;
+    return most;
+}
+THIN vfloat dot_bfloat(vint a, vint b, vfloat sum) {
+    sum = multiply_add((vfloat)((vuint)a << 16), (vfloat)((vuint)b << 16), sum);
+    return multiply_add((vfloat)(a & -65536), (vfloat)(b & -65536), sum);
+}
+
+#endif

@@ -1,0 +1,73 @@
+"""Builds pyx/*.pyx once, and pyx/simd/*.pyx once for each instruction set of the target machine."""
+
+import os
+import shutil
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+GENERATED = Path("build/cython")
+RUNTIME = "loglin.kernels._runtime"  # Cython's memoryview code, compiled once for all kernels
+FLAGS = ["-O3", "-g0", "-std=c++17", "-fno-math-errno", "-fno-trapping-math"]
+FLAGS += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]  # false alarms in the intrinsics of GCC 12
+AVX2 = ["-mavx2", "-mfma", "-mbmi2"]
+AVX512 = [f"-mavx512{feature}" for feature in ("f", "bw", "dq", "vl", "vnni", "bf16")]
+VARIANTS = {
+    "x86_64": {"avx2": AVX2, "avx512": AVX2 + AVX512},
+    "aarch64": {"neon": ["-DLOGLIN_NEON"]},
+}
+VARIANTS["arm64"] = VARIANTS["aarch64"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+
+def extension(name: str, sources: list[str], flags: list[str]) -> Extension:
+    return Extension(
+        name,
+        sources,
+        language="c++",
+        include_dirs=["pyx", "pyx/simd"],
+        depends=sorted(map(str, Path("pyx").rglob("*.h"))),
+        extra_compile_args=FLAGS + flags,
+    )
+
+
+def variants_of(kernel: Extension) -> list[Extension]:
+    """Each variant compiles its own copy of the generated source, so that object files stay apart."""
+    machine = sysconfig.get_platform().rsplit("-", 1)[-1]
+    built = []
+    for variant, flags in {"portable": [], **VARIANTS.get(machine, {})}.items():
+        (GENERATED / variant).mkdir(exist_ok=True)
+        source = shutil.copy2(kernel.sources[0], GENERATED / variant)
+        built.append(extension(kernel.name.replace(".simd.", f".{variant}."), [str(source)], flags))
+    return built
+
+
+def kernels() -> list[Extension]:
+    sources = [
+        extension(".".join(["loglin.kernels", *path.with_suffix("").parts[1:]]), [str(path)], [])
+        for path in sorted(Path("pyx").rglob("*.pyx"))
+    ]
+    translated = cythonize(
+        [Extension(RUNTIME, ["_runtime.c"], extra_compile_args=["-O2", "-g0"]), *sources],
+        build_dir=str(GENERATED),
+        include_path=["pyx", "pyx/simd"],
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=RUNTIME,
+    )
+    return [
+        built
+        for kernel in translated
+        for built in (variants_of(kernel) if ".simd." in kernel.name else [kernel])
+    ]
+
+
+setup(ext_modules=kernels(), options={"build_ext": {"parallel": os.cpu_count()}})

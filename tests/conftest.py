@@ -1,0 +1,61 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from loglin import kernels
+from loglin.cli import cli
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real corpora and of files written by Kaldi, KenLM and rnnlm."""
+    if not os.environ.get("LOGLIN_TEST_DATA"):
+        pytest.skip("LOGLIN_TEST_DATA is not set")
+    return Path(os.environ["LOGLIN_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """The synthetic corpus: a small Kaldi egs directory."""
+    return Path(__file__).parents[1] / "data"
+
+
+@pytest.fixture(scope="session")
+def kaldi():
+    """Runs a shell line that starts with a peer's program, and returns its output."""
+
+    def run(line, cwd=None):
+        program = line.split()[0]
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not on PATH")
+        done = subprocess.run(["bash", "-o", "pipefail", "-c", line], cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def loglin():
+    """Runs the command and returns its output or, with `fails=True`, its error message."""
+
+    def run(*arguments, fails=False, input=None):
+        result = CliRunner().invoke(cli, ["-q", *map(str, arguments)], input=input, catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result.stderr if fails else result.stdout
+
+    return run
+
+
+@pytest.fixture(params=kernels.available())
+def variant(request):
+    """Each instruction set that this CPU runs."""
+    return request.param

@@ -1,0 +1,3 @@
+from loglin.cli import main
+
+main()

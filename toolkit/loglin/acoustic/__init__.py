@@ -1,0 +1,1 @@
+"""The log-linear acoustic model and its training."""

@@ -1,0 +1,92 @@
+"""Options and output that commands share."""
+
+import functools
+import json
+import typing
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import Field, fields
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any
+
+import click
+
+from loglin.options import Options, flag
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+unknown_option = click.option(
+    "--unknown",
+    default="<unk>",
+    metavar="WORD",
+    help="The token that stands for words outside the vocabulary.",
+)
+
+
+class CommaSeparated(click.ParamType):  # type: ignore[type-arg]
+    """A tuple, typed as `0.6,0.4`."""
+
+    name = "a,b,..."
+
+    def __init__(self, item: type) -> None:
+        self.item = click.types.convert_type(item)
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[Any, ...]:
+        items = value.split(",") if isinstance(value, str) else value
+        return tuple(self.item.convert(item, param, ctx) for item in items)
+
+
+def _click_option(member: Field[Any], annotation: Any) -> Callable[[Command], Command]:
+    if isinstance(annotation, UnionType):
+        (annotation,) = set(typing.get_args(annotation)) - {NoneType}
+    name, kind = flag(member.name), annotation
+    if annotation is bool:
+        name += f"/--no-{name[2:]}"
+    elif typing.get_origin(annotation) is tuple:
+        kind = CommaSeparated(typing.get_args(annotation)[0])
+    elif member.metadata["choices"]:
+        kind = click.Choice(member.metadata["choices"])
+    elif annotation is Path:
+        kind = PATH
+    return click.option(name, member.name, type=kind, default=member.default, help=member.metadata["help"])
+
+
+def options_from(
+    options: type[Options], argument: str = "options", *, without: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Gives a command an option for each field, and passes it the filled dataclass as `argument`."""
+    members = [member for member in fields(options) if member.metadata and member.name not in without]
+    annotations = typing.get_type_hints(options)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def collect(*args: Any, **values: Any) -> Any:
+            filled = options(**{member.name: values.pop(member.name) for member in members})
+            return command(*args, **values, **{argument: filled})
+
+        decorated: Command = collect
+        for member in reversed(members):
+            decorated = _click_option(member, annotations[member.name])(decorated)
+        return decorated
+
+    return decorate
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def report(result: Mapping[str, object], as_json: bool) -> None:
+    """Prints a result as JSON, or as aligned lines of name and value."""
+    if as_json:
+        click.echo(json.dumps(result))
+        return
+    width = max(map(len, result))
+    for name, value in result.items():
+        click.echo(f"{name.replace('_', ' '):{width}}  {_shown(value)}")

@@ -1,0 +1,1 @@
+"""From audio or stored features to the input of the acoustic model."""

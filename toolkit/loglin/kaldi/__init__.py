@@ -1,0 +1,1 @@
+"""Kaldi's files, read and written with no Kaldi installed."""

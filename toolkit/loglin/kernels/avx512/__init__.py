@@ -1,0 +1,1 @@
+"""The avx512 builds of pyx/simd."""

@@ -1,0 +1,1 @@
+"""The neon builds of pyx/simd."""

@@ -1,0 +1,1 @@
+"""The portable builds of pyx/simd."""

@@ -1,0 +1,1 @@
+"""Language models: n-grams, the RNNME and their mixtures."""

@@ -1,0 +1,61 @@
+"""Options as frozen dataclasses: a default, its help and its limits stand once, for command and library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from loglin.errors import LoglinError
+from loglin.parallel import available_threads
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    minimum: float | None = None,
+    maximum: float | None = None,
+    above: float | None = None,
+    choices: Sequence[object] | None = None,
+) -> Any:
+    """A field of an Options class. `minimum` and `maximum` are inclusive; `above` is not."""
+    limits = {"minimum": minimum, "maximum": maximum, "above": above, "choices": choices}
+    return field(default=default, metadata={"help": help, **limits})
+
+
+def threads_option() -> Any:
+    return option(
+        available_threads(), "Threads to use; by default the cores allowed.", minimum=1, maximum=1024
+    )
+
+
+def seed_option() -> Any:
+    return option(0, "Seed of the random numbers.", minimum=0, maximum=2**32 - 1)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _broken_limit(value: Any, limits: Any) -> str | None:
+    # Each test is negated so that NaN fails it.
+    if (choices := limits.get("choices")) is not None and value not in choices:
+        return f"one of {', '.join(map(str, choices))}"
+    if (minimum := limits.get("minimum")) is not None and not value >= minimum:
+        return f"at least {minimum}"
+    if (above := limits.get("above")) is not None and not value > above:
+        return f"above {above}"
+    if (maximum := limits.get("maximum")) is not None and not value <= maximum:
+        return f"at most {maximum}"
+    return None
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checks the limits of its fields. None always passes: it stands for a choice left to the program."""
+
+    def __post_init__(self) -> None:
+        for member in fields(self):
+            value = getattr(self, member.name)
+            for item in value if isinstance(value, tuple) else [value]:
+                if item is not None and (limit := _broken_limit(item, member.metadata)):
+                    raise LoglinError(f"{flag(member.name)} must be {limit}, not {item}")

@@ -1,0 +1,58 @@
+"""Python threads over nogil kernels, with BLAS held to one thread so that the two do not compete."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def available_threads() -> int:
+    """The cores that this process may use."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@lru_cache(maxsize=1)
+def _controller(imported_modules: int) -> ThreadpoolController:
+    """The search for loaded libraries takes milliseconds, so it is repeated only after an import."""
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> AbstractContextManager[object]:
+    return _controller(len(sys.modules)).limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Like `map`, on threads. Reads only a few items ahead, so streams stay streams."""
+    with single_threaded_blas():
+        if threads == 1:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(threads)
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) >= 4 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def run_workers(function: Callable[[int], Result], threads: int) -> list[Result]:
+    """Runs `function(0)` to `function(threads - 1)` at once; the first in the calling thread."""
+    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(function, worker) for worker in range(1, threads)]
+        return [function(0), *(future.result() for future in others)]
