@@ -17,7 +17,7 @@ from xopen import xopen
 from loglin.errors import InputError
 
 PathLike = str | os.PathLike[str]
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, IsalError)
+READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError, IsalError)  # type: ignore[assignment]
 
 
 def read_failure(source: object, error: Exception, place: str | None = None) -> InputError:

@@ -53,10 +53,8 @@ def save(
     contents = {"kind": kind, "version": version, "header": dict(header), "arrays": index, "size": size}
     encoded = json.dumps(contents).encode()
     with atomic_path(path) as scratch, open(scratch, "wb") as file:
-        for part in [
-            PREFIX.pack(MAGIC, len(encoded), crc32(encoded)) + encoded,
-            *map(_bytes_of, arrays.values()),
-        ]:
+        head = memoryview(PREFIX.pack(MAGIC, len(encoded), crc32(encoded)) + encoded)
+        for part in [head, *map(_bytes_of, arrays.values())]:
             file.write(part)
             file.write(bytes(-len(part) % ALIGNMENT))
 

@@ -24,7 +24,10 @@ AM: Table = {
     "export": ("am:export", "Write the model for Kaldi's nnet3 programs."),
     "compare": ("am:compare", "Compare the optimisers on your data."),
 }
-NGRAM: Table = {"train": ("ngram:train", "Estimate a modified Kneser-Ney model.")}
+NGRAM: Table = {
+    "train": ("ngram:train", "Estimate a modified Kneser-Ney model."),
+    "compile": ("ngram:compile_arpa", "Turn an ARPA file into a KenLM binary."),
+}
 LM: Table = {
     "train": ("rnnme:train", "Train an RNNME."),
     "perplexity": ("lm:perplexity", "Perplexity of a model or a mixture."),
@@ -44,6 +47,7 @@ LATTICE: Table = {
     "nbest": ("lattice:nbest", "The n best word sequences."),
     "mbr": ("words:mbr", "Minimum Bayes risk decoding."),
     "ctm": ("words:ctm", "Word times and confidences."),
+    "align-words": ("words:align_words", "Move arc boundaries to word boundaries."),
     "oracle": ("lattice:oracle", "Oracle WER and depth."),
     "posteriors": ("lattice:posteriors", "Posterior probabilities."),
     "prune": ("lattice:prune", "Keep the paths inside a beam."),

@@ -1,0 +1,98 @@
+import gzip
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from loglin import store, text
+from loglin.errors import InputError, LoglinError
+from loglin.files import atomic_files, atomic_text
+from loglin.options import Options, option
+from loglin.parallel import ordered_map
+
+ARRAYS = {"w": np.arange(6, dtype=np.float32).reshape(2, 3).T, "none": np.empty((0, 4), np.int64)}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_lines_as_users_save_them(tmp_path, ending, pack):
+    (tmp_path / "t").write_bytes(pack("\ufeffk a\u00a0b\tc\n\n  m".replace("\n", ending).encode() + b" \xe9"))
+    assert [number for number, _ in text.read_lines(tmp_path / "t")] == [1, 3]
+    assert text.read_keyed(tmp_path / "t") == {"k": ["a\u00a0b", "c"], "m": [text.decode(b"\xe9")]}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [("a b".encode("utf-16"), "UTF-16"), (gzip.compress(b"a b\n")[:-4], "cut short"), (b"a\na", "line 2")],
+)
+def test_bad_text(tmp_path, data, message):
+    (tmp_path / "t").write_bytes(data)
+    with pytest.raises(InputError, match=message):
+        text.read_keyed(tmp_path / "t")
+
+
+@pytest.mark.parametrize("writer", [atomic_text, atomic_files])
+def test_a_failure_leaves_nothing(tmp_path, writer):
+    with pytest.raises(KeyboardInterrupt), writer(tmp_path / "out"):
+        raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_files_in_a_directory_stay(tmp_path):
+    (tmp_path / "mine").write_text("old")
+    with atomic_files(tmp_path) as scratch:
+        (scratch / "new").write_text("new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"mine": "old", "new": "new"}
+
+
+def test_store_round_trip(tmp_path):
+    store.save(tmp_path / "m", "kind", 1, {"a": [1]}, ARRAYS)
+    stored = store.load(tmp_path / "m", "kind", 2)
+    assert (stored.header, stored.version) == ({"a": [1]}, 1)
+    np.testing.assert_equal(stored.arrays, ARRAYS)
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "version", "message"),
+    [
+        (bytes, "other", 2, "'other' is needed"),
+        (bytes, "kind", 1, "upgrade"),
+        (lambda data: data[:-1], "kind", 2, "cut short"),
+        (lambda data: data.replace(b"shape", b"shapf"), "kind", 2, "header: is damaged"),
+        (lambda data: data[:4096] + b"x" + data[4097:], "kind", 2, "array w: is damaged"),
+        (lambda data: b"", "kind", 2, "not a loglin model"),
+    ],
+)
+def test_store_refuses(tmp_path, change, kind, version, message):
+    store.save(tmp_path / "m", "kind", 2, {}, ARRAYS)
+    (tmp_path / "m").write_bytes(change((tmp_path / "m").read_bytes()))
+    with pytest.raises(InputError, match=message):
+        store.load(tmp_path / "m", kind, version)
+
+
+def test_ordered_map_streams_in_order():
+    items = iter(range(1000))
+    results = ordered_map(lambda item: item * item, items, threads=3)
+    assert [next(results) for _ in range(20)] == [item * item for item in range(20)]
+    assert next(items) < 40
+
+
+@pytest.mark.parametrize("value", [0.0, float("nan"), 3.0])
+def test_options_check_their_limits(value):
+    @dataclass(frozen=True)
+    class Search(Options):
+        lattice_beam: float = option(1.0, "", above=0, maximum=2)
+
+    with pytest.raises(LoglinError, match="--lattice-beam must be"):
+        Search(value)
+
+
+@pytest.mark.parametrize(("name", "status", "said"), [("portable", 0, '"kernels": "portable"'), ("z80", 1, "no such")])
+def test_kernels_can_be_forced(name, status, said):
+    command = [sys.executable, "-m", "loglin", "info", "--json"]
+    done = subprocess.run(command, env=os.environ | {"LOGLIN_KERNELS": name}, capture_output=True, text=True)
+    assert done.returncode == status
+    assert said in done.stdout + done.stderr

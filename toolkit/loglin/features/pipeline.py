@@ -1,0 +1,161 @@
+"""The features that a Kaldi system saw: CMVN, then deltas or splicing and a transform, then fMLLR."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from loglin.arrays import Doubles, Floats
+from loglin.errors import InputError, LoglinError
+from loglin.features.transforms import delta_matrix, normalise, splice, transform
+from loglin.files import PathLike
+from loglin.kaldi.config import read_config
+from loglin.kaldi.data import DataDir, existing_directory, job_files
+from loglin.kaldi.matrix import read_matrices, read_matrix
+
+MAX_CONTEXT = 100
+OPTION_FILES = {
+    "cmvn_opts": ("norm_means", "norm_vars"),
+    "splice_opts": ("left_context", "right_context"),
+    "delta_opts": ("delta_order", "delta_window"),
+}
+UNSUPPORTED_FILES = {"online_cmvn": "online CMVN", "raw_trans.1": "fMLLR on raw features"}
+_delta_matrix = lru_cache(maxsize=4)(delta_matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class FeaturePipeline:
+    """Names and defaults are Kaldi's. With a `matrix` the frames are spliced; without one, deltas are added."""
+
+    norm_means: bool = True
+    norm_vars: bool = False
+    left_context: int = 4
+    right_context: int = 4
+    delta_order: int = 2
+    delta_window: int = 2
+    fmllr: bool = False
+    matrix: Floats | None = None
+
+    @classmethod
+    def from_directory(cls, directory: PathLike) -> Self:
+        """Finds the pipeline in an alignment or model directory, as Kaldi's scripts do."""
+        directory = existing_directory(directory)
+        for name, method in UNSUPPORTED_FILES.items():
+            if (directory / name).exists():
+                raise InputError(directory / name, f"the system uses {method}, which is not supported")
+        pipeline = cls(fmllr=(directory / "trans.1").exists())
+        for name, options in OPTION_FILES.items():
+            if (directory / name).exists():
+                defaults = {option: getattr(pipeline, option) for option in options}
+                pipeline = replace(pipeline, **read_config(directory / name, defaults))
+        if (directory / "final.mat").exists():
+            pipeline = replace(pipeline, matrix=_finite(read_matrix(directory / "final.mat"), directory / "final.mat"))
+        if pipeline.norm_vars and not pipeline.norm_means:
+            raise InputError(directory / "cmvn_opts", "variances cannot be normalised without means")
+        if pipeline.delta_window < 1 or not all(0 <= frames <= MAX_CONTEXT for frames in pipeline.context):
+            raise InputError(directory, f"splice_opts or delta_opts asks for a context outside 0 to {MAX_CONTEXT}")
+        return pipeline
+
+    def header(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "matrix"}
+
+    def arrays(self) -> dict[str, Floats]:
+        return {} if self.matrix is None else {"pipeline_matrix": self.matrix}
+
+    @classmethod
+    def from_stored(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        return cls(**header, matrix=arrays.get("pipeline_matrix"))
+
+    @property
+    def context(self) -> tuple[int, int]:
+        """The frames to the left and to the right that `projection` spans."""
+        if self.matrix is None:
+            return (self.delta_order * self.delta_window,) * 2
+        return self.left_context, self.right_context
+
+    def projection(self, dimension: int) -> Floats:
+        """The matrix over spliced frames of this dimension, deltas being one too. It may be affine."""
+        if self.matrix is None:
+            return _delta_matrix(dimension, self.delta_order, self.delta_window)
+        frames = sum(self.context) + 1
+        if self.matrix.shape[1] - frames * dimension not in (0, 1):
+            raise LoglinError(
+                f"features of dimension {dimension}, spliced over {frames} frames, "
+                f"do not fit the {self.matrix.shape[1]} columns of the system's final.mat"
+            )
+        return self.matrix
+
+    def project(self, normalised: Floats) -> Floats:
+        """From features after CMVN to features before fMLLR."""
+        if not normalised.size:
+            return np.empty((0, 0 if self.matrix is None else len(self.matrix)), np.float32)
+        return transform(splice(normalised, *self.context), self.projection(normalised.shape[1]))
+
+    def read_normalised(self, data: DataDir) -> Iterator[tuple[str, Floats]]:
+        """The features after CMVN alone."""
+        if not self.norm_means:
+            yield from data.features()
+            return
+        script = data.file("cmvn.scp")
+        statistics = dict(read_matrices(f"scp:{script.absolute()}"))
+        for key, features in data.features():
+            if len(features):
+                own = _for_speaker(statistics, data, key, script).astype(np.float64)
+                self._check_statistics(own, features.shape[1], script, data.speaker(key))
+                features = normalise(features, own, self.norm_vars)
+            yield key, features
+
+    def _check_statistics(self, statistics: Doubles, dimension: int, script: Path, speaker: str) -> None:
+        if statistics.shape[1] != dimension + 1 or len(statistics) < 1 + self.norm_vars:
+            cause = f"statistics of shape {statistics.shape} do not fit features of dimension {dimension}"
+            raise InputError(script, cause, f"key {speaker}")
+        if not np.isfinite(statistics).all() or statistics[0, -1] < 1:
+            raise InputError(script, "the statistics are not finite, or count no frames", f"key {speaker}")
+
+    def read_transforms(self, data: DataDir, transform_dir: PathLike | None) -> dict[str, Floats]:
+        """The fMLLR matrix of each utterance; none where the system has no fMLLR."""
+        if not self.fmllr:
+            if transform_dir is not None:
+                raise InputError(transform_dir, "was given for fMLLR transforms, but the system has no fMLLR")
+            return {}
+        if transform_dir is None:
+            raise InputError(data.path, "the system uses fMLLR: name these speakers' transforms by --transform-dir")
+        matrices = {
+            key: _finite(matrix, path)
+            for path in job_files(transform_dir, "trans")
+            for key, matrix in read_matrices(path)
+        }
+        source = Path(transform_dir) / "trans.*"
+        return {key: _for_speaker(matrices, data, key, source) for key in data.utterances}
+
+    def read(self, data: DataDir, transform_dir: PathLike | None = None) -> Iterator[tuple[str, Floats]]:
+        """The features after the whole pipeline, in the order of `feats.scp`."""
+        transforms = self.read_transforms(data, transform_dir)
+        for key, normalised in self.read_normalised(data):
+            try:
+                features = self.project(normalised)
+            except LoglinError as error:
+                raise InputError(data.file("feats.scp"), str(error), f"key {key}") from error
+            if transforms and len(features):
+                dimension = features.shape[1]
+                if transforms[key].shape != (dimension, dimension + 1):
+                    cause = f"a transform of shape {transforms[key].shape} does not fit dimension {dimension}"
+                    raise InputError(transform_dir, cause, f"key {data.speaker(key)}")
+                features = transform(features, transforms[key])
+            yield key, features
+
+
+def _finite(matrix: Floats, source: Path) -> Floats:
+    if not np.isfinite(matrix).all():
+        raise InputError(source, "a matrix holds NaN or infinity")
+    return matrix.astype(np.float32)
+
+
+def _for_speaker(table: Mapping[str, Floats], data: DataDir, key: str, source: Path) -> Floats:
+    speaker = data.speaker(key)
+    if speaker not in table:
+        raise InputError(source, f"lacks the speaker {speaker}, of the utterance {key} in {data.path}")
+    return table[speaker]

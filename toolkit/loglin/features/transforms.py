@@ -1,0 +1,47 @@
+"""Kaldi's steps from stored features to a model's input, each on one utterance's frames."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from loglin.arrays import Doubles, Floats
+
+VARIANCE_FLOOR = 1e-20
+
+
+def normalise(features: Floats, statistics: Doubles, variances: bool = False) -> Floats:
+    """CMVN. Row 0 of the statistics holds the sums and then the count; row 1 the sums of squares."""
+    count = statistics[0, -1]
+    mean = statistics[0, :-1] / count
+    centred: Floats = features - mean.astype(np.float32)
+    if variances:
+        centred /= np.sqrt(np.maximum(statistics[1, :-1] / count - mean**2, VARIANCE_FLOOR))
+    return centred
+
+
+def splice(features: Floats, left: int, right: int) -> Floats:
+    """Joins each frame with its neighbours, earliest first. The first and last frames repeat past the ends."""
+    frames, dimension = features.shape
+    width = (left + 1 + right) * dimension
+    if not frames:
+        return np.empty((0, width), np.float32)
+    padded = features.take(np.arange(-left, frames + right), axis=0, mode="clip")
+    return sliding_window_view(padded.reshape(-1), width)[::dimension].copy()
+
+
+def delta_matrix(dimension: int, order: int, window: int) -> Floats:
+    """Kaldi's deltas, as a matrix over frames spliced with a context of `order * window` on each side."""
+    slope = np.arange(-window, window + 1, dtype=np.float64)
+    filters = [np.ones(1)]
+    for _ in range(order):
+        filters.append(np.convolve(filters[-1], slope / (slope @ slope)))
+    centred = [np.pad(taps, order * window - len(taps) // 2) for taps in filters]
+    return np.kron(centred, np.eye(dimension)).astype(np.float32)
+
+
+def transform(features: Floats, matrix: Floats) -> Floats:
+    """A linear map or, if the matrix has one more column than the features, an affine one."""
+    dimension = features.shape[1]
+    mapped = features @ matrix[:, :dimension].T
+    if matrix.shape[1] > dimension:
+        mapped += matrix[:, dimension]
+    return mapped

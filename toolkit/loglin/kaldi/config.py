@@ -1,0 +1,28 @@
+"""Kaldi's option files, such as `mfcc.conf` and `splice_opts`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.text import read_lines, split
+
+_BOOLEANS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": False, "0": False}
+
+
+def read_config(path: PathLike, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults with the file's values in place, each of its default's type. Names are as `left_context`."""
+    values = dict(defaults)
+    for number, line in read_lines(path):
+        for setting in split(line.partition("#")[0]):
+            flag, _, text = setting.partition("=")
+            name = flag.removeprefix("--").replace("-", "_").lower()
+            if not flag.startswith("--") or name not in defaults:
+                known = ", ".join(f"--{name.replace('_', '-')}" for name in defaults)
+                raise InputError(path, f"{setting} is not supported; the options are {known}", f"line {number}")
+            kind = type(defaults[name])
+            try:
+                values[name] = _BOOLEANS[text.lower()] if kind is bool else kind(text)
+            except (KeyError, ValueError) as error:
+                raise InputError(path, f"{flag} takes a {kind.__name__}, not {text!r}", f"line {number}") from error
+    return values

@@ -1,0 +1,109 @@
+"""Kaldi's matrices and vectors: float, double, text and the three compressed forms."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loglin.arrays import Floats
+from loglin.files import PathLike
+from loglin.kaldi.source import BINARY_MARKER, Source, encode_integer
+from loglin.kaldi.stream import open_input
+from loglin.kaldi.table import Entry, read_table, table_writer
+from loglin.kernels import unpack
+
+Matrix = NDArray[Any]  # float32, or float64 where it was stored so
+ROW_RANGE_SLACK = 3  # Kaldi lets a range overshoot, since segment times are rounded
+_SPAN = re.compile(r":|([0-9]+):([0-9]+)")
+
+
+def _checked_size(source: Source, rows: int, columns: int) -> int:
+    if rows < 0 or columns < 0 or (rows == 0) != (columns == 0):
+        raise source.error(f"is damaged: it claims a matrix of {rows} by {columns}")
+    return rows * columns
+
+
+def _decompress(source: Source, form: str) -> Floats:
+    minimum, width, rows, columns = source.unpack("<ffii")
+    size = _checked_size(source, rows, columns)
+    if not np.isfinite([minimum, width]).all():
+        raise source.error("is damaged: the range of a compressed matrix is not finite")
+    if form == "CM":
+        codes = source.array("<u2", 4 * columns).reshape(columns, 4)
+        quartiles = np.float32(minimum) + np.float32(width) * np.float32(1 / 65535) * codes.astype(np.float32)
+        return unpack.interpolate_quartiles(quartiles, source.array(np.uint8, size).reshape(columns, rows))
+    dtype = np.dtype("<u2" if form == "CM2" else "u1")
+    codes = source.array(dtype, size).reshape(rows, columns)
+    return np.float32(minimum) + codes.astype(np.float32) * np.float32(width / np.iinfo(dtype).max)
+
+
+def _parse_text(source: Source) -> Floats:
+    source.expect("[")
+    text = source.bracketed()
+    widths = [len(fields) for row in text.replace(b";", b"\n").splitlines() if (fields := row.split())]
+    if len(set(widths)) > 1:
+        raise source.error(f"has rows of {min(widths)} and of {max(widths)} numbers in one matrix")
+    return source.numbers(text.replace(b";", b" "), np.float32).reshape(len(widths), max(widths, default=0))
+
+
+def parse_matrix(source: Source) -> Matrix:
+    if not source.start_object():
+        return _parse_text(source)
+    form = source.expect("FM", "DM", "CM", "CM2", "CM3")
+    if form.startswith("CM"):
+        return _decompress(source, form)
+    rows, columns = source.integer(), source.integer()
+    values = source.array("<f4" if form == "FM" else "<f8", _checked_size(source, rows, columns))
+    return values.reshape(rows, columns).copy()
+
+
+def parse_vector(source: Source) -> Matrix:
+    """A vector inside an object whose mode is already known."""
+    if not source.binary:
+        return _parse_text(source).reshape(-1)
+    dtype = "<f4" if source.expect("FV", "DV") == "FV" else "<f8"
+    return source.array(dtype, source.integer()).copy()
+
+
+def select_range(matrix: Matrix, entry: Entry) -> Matrix:
+    """Applies `[first:last]` or `[first:last,first:last]`, whose ends are inclusive."""
+    spans = [_SPAN.fullmatch(span) for span in str(entry.range).split(",")]
+    slices = []
+    for span, size, slack in zip(spans, matrix.shape, (ROW_RANGE_SLACK, 0), strict=False):
+        if span is not None:
+            first, last = (int(span[1]), int(span[2])) if span[1] else (0, size - 1)
+            if first <= last < size + slack and first < size:
+                slices.append(slice(first, last + 1))
+    if len(slices) != len(spans):
+        raise entry.error(f"[{entry.range}] is no range of a matrix of {matrix.shape[0]} by {matrix.shape[1]}")
+    return matrix[tuple(slices)].copy()
+
+
+def encode_matrix(matrix: Matrix, text: bool = False) -> bytes:
+    """Float64 is written as double, and any other type as float."""
+    double = matrix.dtype == np.float64
+    matrix = np.ascontiguousarray(matrix, "<f8" if double else "<f4")
+    rows, columns = matrix.shape if matrix.size else (0, 0)
+    if text:
+        row_format = "\n  " + ("%.17g " if double else "%.9g ") * columns
+        body = (row_format * rows) % tuple(matrix.ravel().tolist())
+        return f" [{body or ' '}]\n".encode()
+    head = BINARY_MARKER + (b"DM " if double else b"FM ") + encode_integer(rows) + encode_integer(columns)
+    return head + matrix.reshape(-1).data
+
+
+def read_matrix(name: PathLike) -> Matrix:
+    """One matrix with no key, such as `final.mat`."""
+    with open_input(name) as source:
+        return parse_matrix(source)
+
+
+def read_matrices(rspec: PathLike) -> Iterator[tuple[str, Matrix]]:
+    return read_table(rspec, parse_matrix, select_range)
+
+
+def matrix_writer(wspec: PathLike) -> AbstractContextManager[Callable[[str, Matrix], None]]:
+    return table_writer(wspec, encode_matrix)

@@ -1,0 +1,164 @@
+"""Tables of keyed values, named by Kaldi's specifiers: `ark:...`, `scp:...` and `ark,scp:...`."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.kaldi.source import Source
+from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
+from loglin.text import WHITESPACE, clean_block, encode, number_lines, split
+
+Value = TypeVar("Value")
+READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
+WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
+_RANGE = re.compile(r"(.+)\[([^\[]*)\]")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of an scp file."""
+
+    key: str
+    location: str
+    range: str | None
+    script: str
+    line: int
+
+    def error(self, cause: str) -> InputError:
+        return InputError(self.script, cause, f"line {self.line}, key {self.key}")
+
+
+def _parse(specifier: PathLike, allowed: set[str]) -> tuple[set[str], PathLike]:
+    """A `Path` stands for that file: a script if it ends in `.scp`, or else an archive."""
+    if not isinstance(specifier, str):
+        return {"scp" if os.fspath(specifier).endswith(".scp") else "ark"}, specifier
+    prefix, colon, name = specifier.partition(":")
+    flags = set(re.split("[, ]+", prefix))
+    if not colon or not flags & {"ark", "scp"}:
+        raise InputError(specifier, "is not a Kaldi specifier; it should start with ark: or scp:")
+    if flags - allowed:
+        raise InputError(specifier, f"has the unknown flag {min(flags - allowed)!r}")
+    return flags, name.strip()
+
+
+def read_script(name: PathLike) -> list[Entry]:
+    entries = []
+    with open_input(name) as source:
+        for number, line in number_lines(clean_block(raw, source.name) for raw in iter(source.line, b"")):
+            key = split(line)[0]
+            location = line[len(key) :].strip(WHITESPACE)
+            ranged = _RANGE.fullmatch(location)
+            entry = Entry(key, ranged[1] if ranged else location, ranged[2] if ranged else None, source.name, number)
+            if not location:
+                raise entry.error("nothing follows the key")
+            entries.append(entry)
+    return entries
+
+
+def read_entries(
+    entries: list[Entry],
+    read_value: Callable[[Source], Value],
+    select: Callable[[Value, Entry], Value] | None = None,
+    permissive: bool = False,
+) -> Iterator[tuple[str, Value]]:
+    """The values that scp lines point to. `select` applies a range, for the types that have ranges."""
+    with ExitStack() as open_archive:
+        archive: Source | None = None
+
+        def read(entry: Entry) -> Value:
+            nonlocal archive
+            place = split_offset(entry.location)
+            if place is None:
+                with open_input(entry.location) as source:
+                    return read_value(source)
+            if archive is None or archive.name != place[0]:
+                archive = None
+                open_archive.close()
+                archive = Source(place[0], open_archive.enter_context(open_seekable(place[0])))
+            archive.seek(place[1])
+            return read_value(archive)
+
+        for entry in entries:
+            try:
+                value = read(entry)
+            except InputError as error:
+                if not permissive:
+                    raise entry.error(_explained(error)) from error
+                log.warning("skipped %s", entry.error(str(error)))
+                continue
+            if entry.range is not None:
+                if select is None:
+                    raise entry.error("has a range, which only a matrix can have")
+                value = select(value, entry)
+            yield entry.key, value
+
+
+def _explained(error: InputError) -> str:
+    if isinstance(error.__cause__, FileNotFoundError) and not os.path.isabs(error.source):
+        return f"{error} (as in Kaldi, the path is relative to the working directory, {os.getcwd()})"
+    return str(error)
+
+
+def _read_archive(name: PathLike, read_value: Callable[[Source], Value]) -> Iterator[tuple[str, Value]]:
+    with open_input(name) as source:
+        while key := source.token():
+            if "\0" in key:
+                raise source.error("is damaged, or no archive: binary data stands where a key should be")
+            source.key = key
+            if not source.peek(1):
+                raise source.error("is cut short: nothing follows the key")
+            yield key, read_value(source)
+            source.key = None
+
+
+def read_table(
+    rspec: PathLike, read_value: Callable[[Source], Value], select: Callable[[Value, Entry], Value] | None = None
+) -> Iterator[tuple[str, Value]]:
+    """Streams a table in its order. The flag `p` skips scp lines that fail; a damaged archive never passes."""
+    flags, name = _parse(rspec, READ_FLAGS)
+    if flags >= {"ark", "scp"}:
+        raise InputError(rspec, "a table is read from ark: or scp:, not from both")
+    if "ark" in flags:
+        return _read_archive(name, read_value)
+    return read_entries(read_script(name), read_value, select, permissive="p" in flags)
+
+
+@contextmanager
+def table_writer(
+    wspec: PathLike, encode_value: Callable[[Value, bool], bytes]
+) -> Iterator[Callable[[str, Value], None]]:
+    """Yields `write(key, value)`. `encode_value(value, text)` gives all that follows the key and its blank."""
+    flags, name = _parse(wspec, WRITE_FLAGS)
+    if "ark" not in flags:
+        raise InputError(wspec, "a table is written to ark:FILE or to ark,scp:FILE,SCRIPT")
+    with ExitStack() as outputs:
+        script = None
+        if "scp" in flags:
+            name, _, script_name = os.fspath(name).partition(",")
+            if not script_name or name in ("", "-") or name.startswith("|") or name.endswith(".gz"):
+                raise InputError(wspec, "ark,scp: needs FILE,SCRIPT, where FILE is a plain uncompressed file")
+            script = outputs.enter_context(open_output(script_name))
+        archive = outputs.enter_context(open_output(name))
+        offset = 0
+
+        def write(key: str, value: Value) -> None:
+            nonlocal offset
+            if split(key) != [key]:
+                raise InputError(wspec, f"the key {key!r} is empty or holds whitespace")
+            head, body = encode(key) + b" ", encode_value(value, "t" in flags)
+            archive.write(head)
+            archive.write(body)
+            if script is not None:
+                script.write(encode(f"{key} {name}:{offset + len(head)}\n"))
+            if "f" in flags:
+                archive.flush()
+            offset += len(head) + len(body)
+
+        yield write

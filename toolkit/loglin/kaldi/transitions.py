@@ -1,0 +1,88 @@
+"""Kaldi's transition model, which says what each transition-id stands for."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from loglin.arrays import Bools, Floats, Ints
+from loglin.files import PathLike
+from loglin.kaldi.matrix import parse_vector
+from loglin.kaldi.source import Source
+from loglin.kaldi.stream import open_input
+from loglin.kaldi.topology import Topology, parse_topology
+
+MAX_PDFS = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class TransitionModel:
+    """The arrays after `tuples` are indexed by transition-id, which counts from 1; index 0 is filler."""
+
+    topology: Topology
+    tuples: Ints  # row s - 1 is transition-state s: phone, HMM state, forward pdf, self-loop pdf
+    state: Ints  # the transition-state, from 1
+    phone: Ints
+    hmm_state: Ints
+    target: Ints  # the HMM state that the transition enters
+    pdf: Ints
+    is_self_loop: Bools
+    is_final: Bools
+    log_prob: Floats
+
+    @property
+    def num_ids(self) -> int:
+        """The highest transition-id."""
+        return len(self.pdf) - 1
+
+    @cached_property
+    def num_pdfs(self) -> int:
+        return int(self.tuples[:, 2:].max()) + 1
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for models of one tree and topology, however they were trained."""
+        return hashlib.sha256(np.stack([self.phone, self.hmm_state, self.target, self.pdf])).hexdigest()[:16]
+
+
+def _parse_tuples(source: Source) -> Ints:
+    tag = source.expect("<Triples>", "<Tuples>")
+    width = 3 if tag == "<Triples>" else 4
+    tuples = np.array([source.integer() for _ in range(width * source.integer())], np.int32).reshape(-1, width)
+    source.expect(tag.replace("<", "</"))
+    if not len(tuples) or tuples.min() < 0 or tuples[:, 2:].max() >= MAX_PDFS:
+        raise source.error(f"is damaged: it needs transition-states with pdfs from 0 to {MAX_PDFS - 1:,}")
+    return tuples.take([0, 1, 2, width - 1], axis=1)
+
+
+def _parse(source: Source) -> TransitionModel:
+    source.start_object()
+    source.expect("<TransitionModel>")
+    topology = parse_topology(source)
+    tuples = _parse_tuples(source)
+    source.expect("<LogProbs>")
+    log_prob = parse_vector(source).astype(np.float32)
+    source.expect("</LogProbs>")
+    source.expect("</TransitionModel>")
+
+    rows = [(0, 0, 0, -1, 0, False)]
+    for number, (phone, hmm_state, forward_pdf, self_loop_pdf) in enumerate(tuples.tolist(), 1):
+        states = topology.get(phone, [])
+        if hmm_state >= len(states):
+            raise source.error(f"is damaged: the topology has no state {hmm_state} of phone {phone}")
+        for target, _ in states[hmm_state].transitions:
+            pdf = self_loop_pdf if target == hmm_state else forward_pdf
+            rows.append((number, phone, hmm_state, target, pdf, target == len(states) - 1))
+    if len(rows) != len(log_prob):
+        raise source.error(f"is damaged: {len(rows) - 1} transitions have {len(log_prob) - 1} probabilities")
+    state, phones, hmm_states, targets, pdfs, final = np.array(rows, np.int32).T.copy()
+    return TransitionModel(
+        topology, tuples, state, phones, hmm_states, targets, pdfs, targets == hmm_states, final != 0, log_prob
+    )
+
+
+def read_transition_model(name: PathLike) -> TransitionModel:
+    """Reads the transition model that begins any `final.mdl`: GMM, nnet3 or chain."""
+    with open_input(name) as source:
+        return _parse(source)
