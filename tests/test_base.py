@@ -90,7 +90,9 @@ def test_options_check_their_limits(value):
         Search(value)
 
 
-@pytest.mark.parametrize(("name", "status", "said"), [("portable", 0, '"kernels": "portable"'), ("z80", 1, "no such")])
+@pytest.mark.parametrize(
+    ("name", "status", "said"), [("portable", 0, '"kernels": "portable"'), ("z80", 1, "no such")]
+)
 def test_kernels_can_be_forced(name, status, said):
     command = [sys.executable, "-m", "loglin", "info", "--json"]
     done = subprocess.run(command, env=os.environ | {"LOGLIN_KERNELS": name}, capture_output=True, text=True)

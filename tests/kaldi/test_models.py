@@ -37,7 +37,9 @@ def test_fsts_equal_their_text(models, name):
     lines = [[*map(float, line.split()), 0] for line in (models / f"{name}.txt").read_text().splitlines()]
     arcs = sorted((line[:5] for line in lines if len(line) > 4), key=lambda arc: arc[0])
     sources = np.repeat(np.arange(fst.num_states), np.diff(fst.arc_start))
-    found = np.column_stack([sources, *(fst.arcs[field] for field in ("target", "ilabel", "olabel", "weight"))])
+    found = np.column_stack(
+        [sources, *(fst.arcs[field] for field in ("target", "ilabel", "olabel", "weight"))]
+    )
     np.testing.assert_allclose(found, arcs, atol=1e-5)
     finals = {line[0]: line[1] for line in lines if len(line) < 4}
     assert {s: cost for s, cost in enumerate(fst.finals) if cost < np.inf} == pytest.approx(finals)
@@ -57,7 +59,8 @@ def test_aligned_fsts_and_embedded_symbols(models, kaldi, tmp_path, line):
 
 
 @pytest.mark.parametrize(
-    ("name", "read"), [("HCLG.fst", read_fst), ("G.fst", read_fst), ("chain.trans_mdl", read_transition_model)]
+    ("name", "read"),
+    [("HCLG.fst", read_fst), ("G.fst", read_fst), ("chain.trans_mdl", read_transition_model)],
 )
 def test_damage_is_refused_or_harmless(models, tmp_path, name, read):
     data, path, random = (models / name).read_bytes(), tmp_path / "damaged", np.random.default_rng(0)

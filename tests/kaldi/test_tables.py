@@ -89,7 +89,9 @@ class TestKaldisFiles:
 
     @pytest.mark.parametrize("path", ["matrices/float.ark", "matrices/double.ark", "alignments/ali.ark"])
     def test_we_write_kaldis_bytes(self, path, tmp_path):
-        read, writer = (read_alignments, alignment_writer) if "ali" in path else (read_matrices, matrix_writer)
+        read, writer = (
+            (read_alignments, alignment_writer) if "ali" in path else (read_matrices, matrix_writer)
+        )
         with writer(tmp_path / "copy") as write:
             for key, value in read(Path(path)):
                 write(key, value)
@@ -98,7 +100,10 @@ class TestKaldisFiles:
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_kaldi_io_both_ways(tmp_path, dtype):
-    matrix, ids = np.random.default_rng(0).normal(size=(5, 4)).astype(dtype), np.array([3, 1, 70000], np.int32)
+    matrix, ids = (
+        np.random.default_rng(0).normal(size=(5, 4)).astype(dtype),
+        np.array([3, 1, 70000], np.int32),
+    )
     with matrix_writer(f"ark,scp:{tmp_path}/m,{tmp_path}/m.scp") as write:
         write("k", matrix)
     with alignment_writer(tmp_path / "a") as write:
@@ -125,7 +130,9 @@ def test_pipes_and_gzip(archive):
 
 
 def test_text_as_windows_saves_it(archive):
-    text = b"".join(f"{key}\t".encode() + encode_matrix(matrix, True) + b"\n" for key, matrix in MATRICES.items())
+    text = b"".join(
+        f"{key}\t".encode() + encode_matrix(matrix, True) + b"\n" for key, matrix in MATRICES.items()
+    )
     Path("t").write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
     script = Path("m.scp").read_bytes().replace(b" ", b"\t").replace(b"\n", b" \r\n\r\n")
     Path("s").write_bytes(gzip.compress(b"\xef\xbb\xbf" + script))

@@ -28,7 +28,7 @@ _delta_matrix = lru_cache(maxsize=4)(delta_matrix)
 
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
-    """Names and defaults are Kaldi's. With a `matrix` the frames are spliced; without one, deltas are added."""
+    """Names and defaults are Kaldi's. With a `matrix` frames are spliced; without one, deltas are added."""
 
     norm_means: bool = True
     norm_vars: bool = False
@@ -52,11 +52,15 @@ class FeaturePipeline:
                 defaults = {option: getattr(pipeline, option) for option in options}
                 pipeline = replace(pipeline, **read_config(directory / name, defaults))
         if (directory / "final.mat").exists():
-            pipeline = replace(pipeline, matrix=_finite(read_matrix(directory / "final.mat"), directory / "final.mat"))
+            pipeline = replace(
+                pipeline, matrix=_finite(read_matrix(directory / "final.mat"), directory / "final.mat")
+            )
         if pipeline.norm_vars and not pipeline.norm_means:
             raise InputError(directory / "cmvn_opts", "variances cannot be normalised without means")
         if pipeline.delta_window < 1 or not all(0 <= frames <= MAX_CONTEXT for frames in pipeline.context):
-            raise InputError(directory, f"splice_opts or delta_opts asks for a context outside 0 to {MAX_CONTEXT}")
+            raise InputError(
+                directory, f"splice_opts or delta_opts asks for a context outside 0 to {MAX_CONTEXT}"
+            )
         return pipeline
 
     def header(self) -> dict[str, Any]:
@@ -122,7 +126,9 @@ class FeaturePipeline:
                 raise InputError(transform_dir, "was given for fMLLR transforms, but the system has no fMLLR")
             return {}
         if transform_dir is None:
-            raise InputError(data.path, "the system uses fMLLR: name these speakers' transforms by --transform-dir")
+            raise InputError(
+                data.path, "the system uses fMLLR: name these speakers' transforms by --transform-dir"
+            )
         matrices = {
             key: _finite(matrix, path)
             for path in job_files(transform_dir, "trans")

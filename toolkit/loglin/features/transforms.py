@@ -19,7 +19,7 @@ def normalise(features: Floats, statistics: Doubles, variances: bool = False) ->
 
 
 def splice(features: Floats, left: int, right: int) -> Floats:
-    """Joins each frame with its neighbours, earliest first. The first and last frames repeat past the ends."""
+    """Joins each frame with its neighbours, earliest first. The first and last frames are repeated."""
     frames, dimension = features.shape
     width = (left + 1 + right) * dimension
     if not frames:

@@ -11,7 +11,7 @@ _BOOLEANS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": 
 
 
 def read_config(path: PathLike, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults with the file's values in place, each of its default's type. Names are as `left_context`."""
+    """The defaults with the file's values in place, each of its default's type. Names use `_`."""
     values = dict(defaults)
     for number, line in read_lines(path):
         for setting in split(line.partition("#")[0]):
@@ -19,10 +19,14 @@ def read_config(path: PathLike, defaults: Mapping[str, Any]) -> dict[str, Any]:
             name = flag.removeprefix("--").replace("-", "_").lower()
             if not flag.startswith("--") or name not in defaults:
                 known = ", ".join(f"--{name.replace('_', '-')}" for name in defaults)
-                raise InputError(path, f"{setting} is not supported; the options are {known}", f"line {number}")
+                raise InputError(
+                    path, f"{setting} is not supported; the options are {known}", f"line {number}"
+                )
             kind = type(defaults[name])
             try:
                 values[name] = _BOOLEANS[text.lower()] if kind is bool else kind(text)
             except (KeyError, ValueError) as error:
-                raise InputError(path, f"{flag} takes a {kind.__name__}, not {text!r}", f"line {number}") from error
+                raise InputError(
+                    path, f"{flag} takes a {kind.__name__}, not {text!r}", f"line {number}"
+                ) from error
     return values

@@ -28,7 +28,7 @@ def maybe_gzipped(path: PathLike) -> Path:
 
 
 def job_files(directory: PathLike, stem: str, suffix: str = "") -> list[Path]:
-    """`STEM.1SUFFIX` to `STEM.NSUFFIX`, all present. `num_jobs` gives N, so older runs' leftovers stay out."""
+    """`STEM.1SUFFIX` to `STEM.NSUFFIX`, all present. `num_jobs` gives N, so stale files stay out."""
     directory = existing_directory(directory)
     pattern = re.compile(rf"{re.escape(stem)}\.([0-9]+){re.escape(suffix)}")
     numbers = [int(match[1]) for path in directory.iterdir() if (match := pattern.fullmatch(path.name))]
@@ -101,7 +101,9 @@ class DataDir:
             features = matrix.astype(np.float32, copy=False)
             dimension = dimension or features.shape[1]
             if len(features) and features.shape[1] != dimension:
-                raise entry.error(f"has {features.shape[1]} features a frame; those before it have {dimension}")
+                raise entry.error(
+                    f"has {features.shape[1]} features a frame; those before it have {dimension}"
+                )
             if not (finite := np.isfinite(features)).all():
                 raise entry.error(f"frame {finite.all(axis=1).argmin()} holds NaN or infinity")
             yield key, features

@@ -38,7 +38,7 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fst:
-    """The arcs of state s are `arcs[arc_start[s] : arc_start[s + 1]]`. Weights are costs; inf is not final."""
+    """The arcs of state s are `arcs[arc_start[s] : arc_start[s + 1]]`. A final cost of inf means none."""
 
     start: int
     finals: Floats
@@ -102,7 +102,9 @@ def _parse_const(source: Source, header: Header) -> Fst:
 def _parse_vector(source: Source, header: Header) -> Fst:
     parts = unpack.vector_fst(source.window(sys.maxsize), header.num_states)
     if parts is None:
-        raise source.error(f"is cut short or damaged: it does not hold the {header.num_states:,} states it claims")
+        raise source.error(
+            f"is cut short or damaged: it does not hold the {header.num_states:,} states it claims"
+        )
     finals, arc_start, arc_bytes = parts
     return Fst(header.start, finals, arc_start, arc_bytes.view(ARC))
 
@@ -112,13 +114,17 @@ def _parse(source: Source) -> Fst:
     parsers = {"const": _parse_const, "vector": _parse_vector}
     if header.arc_type != "standard" or header.fst_type not in parsers:
         kind = f"{header.fst_type[:30]!a} with {header.arc_type[:30]!a} arcs"
-        raise InputError(source.name, f"is an FST of type {kind}; const or vector with standard arcs is needed")
+        raise InputError(
+            source.name, f"is an FST of type {kind}; const or vector with standard arcs is needed"
+        )
     fst = parsers[header.fst_type](source, header)
     if fst.start < 0:
         raise InputError(source.name, "is an empty FST")
     if (arc := unpack.first_bad_arc(fst.arcs.view(np.uint8), fst.num_states)) >= 0:
         state = np.searchsorted(fst.arc_start, arc, "right") - 1
-        raise InputError(source.name, "is damaged: an arc has an impossible label, weight or target", f"state {state}")
+        raise InputError(
+            source.name, "is damaged: an arc has an impossible label, weight or target", f"state {state}"
+        )
     if not (valid := fst.finals > -np.inf).all():
         raise InputError(source.name, "is damaged: a final weight is no cost", f"state {valid.argmin()}")
     return fst

@@ -78,7 +78,9 @@ def select_range(matrix: Matrix, entry: Entry) -> Matrix:
             if first <= last < size + slack and first < size:
                 slices.append(slice(first, last + 1))
     if len(slices) != len(spans):
-        raise entry.error(f"[{entry.range}] is no range of a matrix of {matrix.shape[0]} by {matrix.shape[1]}")
+        raise entry.error(
+            f"[{entry.range}] is no range of a matrix of {matrix.shape[0]} by {matrix.shape[1]}"
+        )
     return matrix[tuple(slices)].copy()
 
 

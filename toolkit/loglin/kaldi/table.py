@@ -55,7 +55,9 @@ def read_script(name: PathLike) -> list[Entry]:
             key = split(line)[0]
             location = line[len(key) :].strip(WHITESPACE)
             ranged = _RANGE.fullmatch(location)
-            entry = Entry(key, ranged[1] if ranged else location, ranged[2] if ranged else None, source.name, number)
+            entry = Entry(
+                key, ranged[1] if ranged else location, ranged[2] if ranged else None, source.name, number
+            )
             if not location:
                 raise entry.error("nothing follows the key")
             entries.append(entry)
@@ -119,9 +121,11 @@ def _read_archive(name: PathLike, read_value: Callable[[Source], Value]) -> Iter
 
 
 def read_table(
-    rspec: PathLike, read_value: Callable[[Source], Value], select: Callable[[Value, Entry], Value] | None = None
+    rspec: PathLike,
+    read_value: Callable[[Source], Value],
+    select: Callable[[Value, Entry], Value] | None = None,
 ) -> Iterator[tuple[str, Value]]:
-    """Streams a table in its order. The flag `p` skips scp lines that fail; a damaged archive never passes."""
+    """Streams a table in its order. The flag `p` skips scp lines that fail; a damaged archive fails."""
     flags, name = _parse(rspec, READ_FLAGS)
     if flags >= {"ark", "scp"}:
         raise InputError(rspec, "a table is read from ark: or scp:, not from both")
@@ -134,7 +138,7 @@ def read_table(
 def table_writer(
     wspec: PathLike, encode_value: Callable[[Value, bool], bytes]
 ) -> Iterator[Callable[[str, Value], None]]:
-    """Yields `write(key, value)`. `encode_value(value, text)` gives all that follows the key and its blank."""
+    """Yields `write(key, value)`. `encode_value(value, text)` gives what follows the key and its blank."""
     flags, name = _parse(wspec, WRITE_FLAGS)
     if "ark" not in flags:
         raise InputError(wspec, "a table is written to ark:FILE or to ark,scp:FILE,SCRIPT")

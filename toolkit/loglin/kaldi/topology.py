@@ -28,7 +28,9 @@ def _parse_binary(source: Source) -> Topology:
     def state() -> HmmState:
         forward = source.integer()
         self_loop = source.integer() if separate_self_loops else forward
-        return HmmState(forward, self_loop, [(source.integer(), source.real()) for _ in range(source.integer())])
+        return HmmState(
+            forward, self_loop, [(source.integer(), source.real()) for _ in range(source.integer())]
+        )
 
     entries = [[state() for _ in range(source.integer())] for _ in range(count)]
     source.expect("</Topology>")

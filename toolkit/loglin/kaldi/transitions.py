@@ -43,13 +43,17 @@ class TransitionModel:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for models of one tree and topology, however they were trained."""
-        return hashlib.sha256(np.stack([self.phone, self.hmm_state, self.target, self.pdf])).hexdigest()[:16]
+        return hashlib.sha256(np.stack([self.phone, self.hmm_state, self.target, self.pdf]).data).hexdigest()[
+            :16
+        ]
 
 
 def _parse_tuples(source: Source) -> Ints:
     tag = source.expect("<Triples>", "<Tuples>")
     width = 3 if tag == "<Triples>" else 4
-    tuples = np.array([source.integer() for _ in range(width * source.integer())], np.int32).reshape(-1, width)
+    tuples = np.array([source.integer() for _ in range(width * source.integer())], np.int32).reshape(
+        -1, width
+    )
     source.expect(tag.replace("<", "</"))
     if not len(tuples) or tuples.min() < 0 or tuples[:, 2:].max() >= MAX_PDFS:
         raise source.error(f"is damaged: it needs transition-states with pdfs from 0 to {MAX_PDFS - 1:,}")
@@ -78,7 +82,16 @@ def _parse(source: Source) -> TransitionModel:
         raise source.error(f"is damaged: {len(rows) - 1} transitions have {len(log_prob) - 1} probabilities")
     state, phones, hmm_states, targets, pdfs, final = np.array(rows, np.int32).T.copy()
     return TransitionModel(
-        topology, tuples, state, phones, hmm_states, targets, pdfs, targets == hmm_states, final != 0, log_prob
+        topology,
+        tuples,
+        state,
+        phones,
+        hmm_states,
+        targets,
+        pdfs,
+        targets == hmm_states,
+        final != 0,
+        log_prob,
     )
 
 
