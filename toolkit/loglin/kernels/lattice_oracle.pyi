@@ -1,0 +1,3 @@
+from loglin.arrays import Ints
+
+def nearest_path(lattice: object, word: Ints, backwards: Ints) -> tuple[int, Ints]: ...

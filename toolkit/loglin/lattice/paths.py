@@ -1,0 +1,111 @@
+"""Paths through a lattice: the best, the n best, the posteriors of arcs, and pruning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loglin.arrays import Doubles, Ints
+from loglin.kernels import lattice_paths
+from loglin.lattice.lattice import Lattice, LatticeError
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """A complete path, as indices of the arcs of its lattice."""
+
+    lattice: Lattice
+    arcs: Ints
+
+    @property
+    def words(self) -> Ints:
+        words = self.lattice.word[self.arcs]
+        return words[words.nonzero()]
+
+    @property
+    def transition_ids(self) -> Ints:
+        return self.lattice.ids_of(self.arcs)[1]
+
+    @property
+    def graph(self) -> float:
+        return float(self.lattice.graph[self.arcs].sum(dtype=np.float64))
+
+    @property
+    def acoustic(self) -> float:
+        """Unscaled."""
+        return float(self.lattice.acoustic[self.arcs].sum(dtype=np.float64))
+
+    def as_lattice(self) -> Lattice:
+        states = np.arange(len(self.arcs) + 1, dtype=np.int32)
+        return self.lattice.copy_arcs(self.arcs, states, states[1:])
+
+
+def cheapest_path(lattice: Lattice, costs: Doubles) -> Path:
+    """The best path under any cost for each arc."""
+    if not lattice.num_states:
+        raise LatticeError("the lattice is empty")
+    if costs.shape != (lattice.num_arcs,):
+        raise ValueError("expected one cost for each arc")
+    return Path(lattice, lattice_paths.best_path(lattice, costs))
+
+
+def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Path:
+    """The path with the least graph + acoustic_scale * acoustic + penalty * words."""
+    return cheapest_path(lattice, lattice.costs(acoustic_scale, penalty))
+
+
+def nbest(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 0.0) -> list[Path]:
+    """The best path of each of the `count` best word sequences, best first."""
+    parents, arcs, ends = _best_path_tree(lattice, count, lattice.costs(acoustic_scale, penalty))
+    previous = (parents - 1).tolist()
+    paths = []
+    for branch in ends.tolist():
+        branches = []
+        while branch >= 0:
+            branches.append(branch)
+            branch = previous[branch]
+        paths.append(Path(lattice, arcs[branches[::-1]]))
+    return paths
+
+
+def nbest_lattice(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 0.0) -> Lattice:
+    """The paths of `nbest` as one lattice, in which they share their beginnings."""
+    parents, arcs, _ = _best_path_tree(lattice, count, lattice.costs(acoustic_scale, penalty))
+    return lattice.rewire(arcs, parents, np.arange(1, len(arcs) + 1, dtype=np.int32))
+
+
+def posteriors(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Doubles:
+    """For each arc, the probability that a path takes it."""
+    return np.exp(-_excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=True))
+
+
+def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float = 0.0) -> Lattice:
+    """Keep the arcs that lie on a path within `beam` of the best."""
+    rounding = 1e-6  # The best path must outlive a beam of 0.
+    excess = _excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=False)
+    kept = np.flatnonzero(excess <= beam + rounding).astype(np.int32)
+    return lattice.rewire(kept, lattice.source[kept], lattice.target[kept])
+
+
+def state_times(lattice: Lattice) -> Ints:
+    """The frame at which each state lies, and last the number of frames of the longest path."""
+    lengths = np.diff(lattice.id_start)
+    times = (-lattice_paths.forward_costs(lattice, -lengths.astype(np.float64))).astype(np.int32)
+    if not ((times[lattice.source] + lengths == times[lattice.target]) | lattice.is_final).all():
+        raise LatticeError("paths into one state differ in their number of frames")
+    return times
+
+
+def _excess_costs(lattice: Lattice, costs: Doubles, summed: bool) -> Doubles:
+    """The cost of the paths through each arc, less that of all paths."""
+    forward = lattice_paths.forward_costs(lattice, costs, summed)
+    backward = lattice_paths.backward_costs(lattice, costs, summed)
+    excess: Doubles = forward[lattice.source] + costs + backward[lattice.target] - backward[0]
+    return excess
+
+
+def _best_path_tree(lattice: Lattice, count: int, costs: Doubles) -> tuple[Ints, Ints, Ints]:
+    backward = lattice_paths.backward_costs(lattice, costs)
+    slack = costs + backward[lattice.target] - backward[lattice.source]
+    return lattice_paths.best_path_tree(lattice, slack, count)
