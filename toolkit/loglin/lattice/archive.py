@@ -1,0 +1,120 @@
+"""Tables of lattices in Kaldi's forms: compact or plain, binary or text, with float or double costs."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.kaldi.fst import MAGIC, encode_header, read_header
+from loglin.kaldi.source import Source
+from loglin.kaldi.table import read_table, table_writer
+from loglin.kernels import lattice_encode, lattice_parse
+from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.plain import fold, unfold, with_single_finals
+
+log = logging.getLogger(__name__)
+
+Keyed = tuple[str, Lattice]
+
+ARC_TYPES = {  # whether it is compact, and whether its costs are doubles
+    "compactlattice44": (True, False),
+    "compactlattice84": (True, True),
+    "lattice4": (False, False),
+    "lattice8": (False, True),
+}
+_BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
+_TEXT_START = re.compile(rb"[ \t\r]*(\n|$)")
+
+
+def read_lattices(rspec: PathLike) -> Iterator[Keyed]:
+    """Streams (key, lattice) pairs. Each record may have any form; plain lattices become compact."""
+    return read_table(rspec, read_lattice)
+
+
+def lattice_writer(
+    wspec: PathLike, compact: bool = True
+) -> AbstractContextManager[Callable[[str, Lattice], None]]:
+    """A context that yields `write(key, lattice)`. A file appears only if the context ends well."""
+    return table_writer(wspec, partial(encode_lattice, compact=compact))
+
+
+def write_lattices(wspec: PathLike, lattices: Iterable[Keyed], compact: bool = True) -> int:
+    """Writes (key, lattice) pairs, and returns how many there were."""
+    count = 0
+    with lattice_writer(wspec, compact) as write:
+        for key, lattice in lattices:
+            write(key, lattice)
+            count += 1
+    return count
+
+
+def tallied(lattices: Iterable[Keyed], source: object, keep_empty: bool = False) -> Iterator[Keyed]:
+    """Names each empty lattice and logs the totals. An archive with nothing else is an error."""
+    total = empty = 0
+    for key, lattice in lattices:
+        total += 1
+        if not lattice.num_states:
+            empty += 1
+            log.warning("%s: the lattice is empty%s", key, "" if keep_empty else ", and is skipped")
+        if lattice.num_states or keep_empty:
+            yield key, lattice
+    if not total or (empty == total and not keep_empty):
+        raise InputError(source, "holds only empty lattices" if total else "holds no lattices")
+    log.log(logging.WARNING if empty else logging.INFO, "%d lattices, %d of them empty", total, empty)
+
+
+def read_lattice(source: Source) -> Lattice:
+    try:
+        return _read_binary(source) if MAGIC.startswith(source.peek(4)) else _read_text(source)
+    except (LatticeError, ValueError) as error:
+        raise source.error(str(error)) from error
+
+
+def _read_binary(source: Source) -> Lattice:
+    header = read_header(source)
+    if header.fst_type != "vector" or header.arc_type not in ARC_TYPES:
+        raise source.error(
+            f"holds a {header.fst_type[:30]!a} FST of {header.arc_type[:30]!a} arcs, not a lattice"
+        )
+    compact, double_costs = ARC_TYPES[header.arc_type]
+    parser = lattice_parse.BinaryParser(header.num_states, compact, double_costs)
+    while parser.needed:
+        window = source.window(parser.needed)
+        if len(window) < parser.needed:
+            raise source.error("is cut short inside a lattice")
+        source.skip(parser.feed(window))
+    if header.start < 0:
+        return Lattice.empty()
+    lattice = Lattice.from_arcs(*parser.arrays(), start=header.start)
+    return lattice if compact else fold(lattice)
+
+
+def _read_text(source: Source) -> Lattice:
+    window = source.window(64)
+    if not _TEXT_START.match(window):
+        raise source.error("holds something other than a lattice")
+    while not (blank := _BLANK_LINE.search(window)):
+        longer = source.window(2 * len(window))
+        if len(longer) == len(window):
+            raise source.error("is cut short: a lattice in text must end with a blank line")
+        window = longer
+    text = source.take(blank.end())
+    lines = text.strip()
+    if not lines:
+        return Lattice.empty()
+    arcs, plain = lattice_parse.parse_text(lines)
+    lattice = Lattice.from_arcs(*arcs, start=int(lines[:64].split()[0]))
+    return fold(lattice) if plain else lattice
+
+
+def encode_lattice(lattice: Lattice, text: bool, compact: bool = True) -> bytes:
+    """What follows a key and its blank in an archive."""
+    lattice = with_single_finals(lattice if compact else unfold(lattice))
+    if text:
+        return lattice_encode.encode_text(lattice, compact)
+    start = 0 if lattice.num_states else -1
+    header = encode_header("compactlattice44" if compact else "lattice4", start, lattice.num_states)
+    return lattice_encode.encode_binary(header, lattice, compact)
