@@ -1,11 +1,22 @@
 """What every language model offers. Perplexity, rescoring, tuning and sampling are written over this."""
 
-from collections.abc import Sequence
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from loglin.arrays import Floats, Ints
+from loglin.errors import LoglinError
+from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
+from loglin.text import split
 
 END = -1  # the word index of </s>
+LN_10 = math.log(10)
+SENTENCES_AT_ONCE = 512
+
+Sentence = str | Sequence[str]
 
 
 class Scorer(Protocol):
@@ -24,14 +35,116 @@ class Scorer(Protocol):
         """Frees all states, whose handles are then invalid."""
 
 
-class LanguageModel(Protocol):
-    """Immutable, and shared by threads."""
+class LanguageModel(ABC):
+    """Immutable, and shared by threads. A subclass gives its words and a scorer; the rest follows."""
+
+    order: int | None = None  # the n of an n-gram; None where the history is unbounded
+    unknown: str  # the token by which it scores the words that it lacks
 
     @property
-    def order(self) -> int | None:
-        """The n of an n-gram; None where the history is unbounded."""
+    @abstractmethod
+    def words(self) -> Sequence[str]:
+        """The words that it knows, without the sentence markers and the unknown token."""
 
+    @abstractmethod
     def __contains__(self, word: str) -> bool: ...
 
+    @abstractmethod
     def scorer(self, words: Sequence[str]) -> Scorer:
         """A scorer for these words. Those that the model lacks stand for its unknown word."""
+
+    def knows(self, word: str) -> bool:
+        """Whether the word has a probability of its own, which the unknown token has not."""
+        return word != self.unknown and word in self
+
+    def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
+        """The natural log probability of each token: an index into `words`, or END after every sentence.
+
+        Without `bos` a sentence starts with no context, in a model that has such a state.
+        """
+        scorer = self.scorer(words)
+        scores = np.empty(len(tokens), np.float32)
+        starts = sentence_starts(tokens)
+        for first in range(0, len(starts), SENTENCES_AT_ONCE):
+            places = starts[first : first + SENTENCES_AT_ONCE]
+            states = np.full(len(places), scorer.start(), np.int32)
+            while True:
+                scores[places] = scorer.score(states, tokens[places])
+                going = tokens[places] != END
+                if not going.any():
+                    break
+                states = scorer.advance(states[going], tokens[places[going]])
+                places = places[going] + 1
+            scorer.clear()
+        return scores
+
+    def word_scores(self, sentences: Iterable[Sentence], bos: bool = True) -> list[Floats]:
+        """For each sentence, the log10 probabilities of its words and of </s>. Faster than one at a time."""
+        words, tokens = number_words(sentences)
+        scores = self.score_text(words, tokens, bos) / np.float32(LN_10)
+        return np.split(scores, sentence_starts(tokens))[1:]
+
+    def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
+        """The log10 probability of a sentence, as `kenlm.Model.score` gives it."""
+        return sum(self._log_probs(words_of(sentence), bos, eos)) / LN_10
+
+    def full_scores(
+        self, sentence: Sentence, bos: bool = True, eos: bool = True
+    ) -> Iterator[tuple[float, int, bool]]:
+        """For each word and </s>: its log10 probability, the n-gram's length, and whether it is unknown."""
+        words = words_of(sentence)
+        scores = [score / LN_10 for score in self._log_probs(words, bos, eos)]
+        unknown = [*(not self.knows(word) for word in words), False]
+        return zip(scores, self.ngram_lengths(words, bos), unknown, strict=False)
+
+    def perplexity(self, sentence: Sentence) -> float:
+        """The perplexity of one sentence, counting </s>."""
+        scores = self._log_probs(words_of(sentence), True, True)
+        return math.exp(-sum(scores) / len(scores))
+
+    def ngram_lengths(self, words: Sequence[str], bos: bool) -> Sequence[int]:
+        """How many tokens the probability of each word, and of </s>, depends on: by default all so far."""
+        return range(1 + bos, 2 + bos + len(words))
+
+    def _log_probs(self, words: Sequence[str], bos: bool, eos: bool) -> list[float]:
+        tokens = np.arange(len(words) + 1, dtype=np.int32)
+        tokens[-1] = END
+        scores: list[float] = self.score_text(words, tokens, bos).tolist()
+        return scores if eos else scores[:-1]
+
+
+def words_of(sentence: Sentence) -> list[str]:
+    """The words of a sentence, without the markers at its ends."""
+    words = split(sentence) if isinstance(sentence, str) else list(sentence)
+    while words and words[-1] in (BEGIN_WORD, END_WORD):
+        del words[-1]
+    while words and words[0] in (BEGIN_WORD, END_WORD):
+        del words[0]
+    if BEGIN_WORD in words or END_WORD in words:
+        raise LoglinError(f"{BEGIN_WORD} or {END_WORD} between words; give one sentence at a time")
+    return words
+
+
+def number_words(sentences: Iterable[Sentence]) -> tuple[list[str], Ints]:
+    """Sentences as the arguments of `score_text`."""
+    ids: dict[str, int] = {}
+    tokens: list[int] = []
+    for sentence in sentences:
+        tokens += [ids.setdefault(word, len(ids)) for word in words_of(sentence)]
+        tokens.append(END)
+    return list(ids), np.array(tokens, np.int32)
+
+
+def sentence_starts(tokens: Ints) -> Ints:
+    """Where each sentence starts, in a text that has END after every one."""
+    if len(tokens) and tokens[-1] != END:
+        raise ValueError("the last token must be END")
+    return np.append(0, np.flatnonzero(tokens == END) + 1)[:-1].astype(np.int32)
+
+
+def checked(indices: Ints, size: int, lowest: int = 0) -> Ints:
+    """Handles or word indices in the form that kernels take, after a check of their range."""
+    indices = np.ascontiguousarray(indices, np.int32)
+    if len(indices) and not (indices.min() >= lowest and indices.max() < size):
+        raise IndexError(f"a state or a word is not in the range from {lowest} to {size - 1}")
+    return indices

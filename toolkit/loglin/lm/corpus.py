@@ -1,0 +1,109 @@
+"""Text as word ids: a sentence a line, each followed by id 0, which is </s>."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
+
+import numpy as np
+
+from loglin.arrays import Ints
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.kernels.tokenizer import Tokenizer
+from loglin.lm.scratch import ScratchFile
+from loglin.lm.vocabulary import BEGIN_WORD, DEFAULT_UNKNOWN, END_WORD, Vocabulary
+from loglin.text import decode, read_blocks, split
+
+BLOCK_TOKENS = 1 << 18
+
+
+class Corpus:
+    """Texts that are read once and kept as ids in a temporary file, so that any size fits.
+
+    `vocabulary` has the words in the order of their first appearance, with their counts. Given a
+    `word_list`, other words become `unknown`, and listed words that never appear come last.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[PathLike],
+        word_list: Iterable[str] | None = None,
+        unknown: str = DEFAULT_UNKNOWN,
+        directory: PathLike | None = None,
+    ) -> None:
+        if split(unknown) != [unknown] or unknown in (BEGIN_WORD, END_WORD):
+            raise LoglinError(f"{unknown!r} cannot stand for unknown words")
+        self._file = ScratchFile(directory)
+        self._size = 0
+        self._read(paths)
+        words = self._seen[2:]
+        if word_list is not None:
+            listed = dict.fromkeys(word for word in word_list if word != BEGIN_WORD)
+            if listed.keys().isdisjoint(words):
+                raise InputError(paths[0], "none of its words is in the vocabulary; is the case the same?")
+            words = [*(word if word in listed else unknown for word in words), *listed]
+        self.use(Vocabulary(list(dict.fromkeys([END_WORD, *words, unknown])), unknown))
+
+    def _read(self, paths: Sequence[PathLike]) -> None:
+        tokenizer = Tokenizer()
+        counts = np.zeros(0, np.int64)
+        for path in paths:
+            for ids in _encode_file(path, tokenizer):
+                self._file.append(ids)
+                self._size += len(ids)
+                earlier, counts = counts, np.bincount(ids, minlength=len(tokenizer))
+                counts[: len(earlier)] += earlier
+        if not self._size:
+            raise InputError(", ".join(map(str, paths)), "the text has no words")
+        self._seen = decode(b"\n".join(tokenizer.words())).split("\n")
+        self._seen_counts = counts
+
+    def use(self, vocabulary: Vocabulary) -> None:
+        """Give ids of this vocabulary from now on; `self.vocabulary` is a copy with this text's counts."""
+        self._renumber = vocabulary.encode(self._seen)
+        counts = np.zeros(len(vocabulary), np.int64)
+        np.add.at(counts, self._renumber, self._seen_counts)
+        self.vocabulary = vocabulary.with_counts(counts)
+
+    def __len__(self) -> int:
+        """The number of tokens, sentence ends included."""
+        return self._size
+
+    def read(self, start: int = 0, stop: int | None = None) -> Ints:
+        """Return a range of tokens. Threads may call this at once."""
+        start, stop, _ = slice(start, stop).indices(self._size)
+        ids = np.empty(max(stop - start, 0), np.int32)
+        self._file.read_into(ids, start * ids.itemsize)
+        return self._renumber.take(ids)
+
+    def blocks(self, size: int = BLOCK_TOKENS) -> Iterator[Ints]:
+        """Yield all of the text in whole sentences: at most `size` tokens, or more for a longer sentence."""
+        start, length = 0, size
+        while start < self._size:
+            ids = self.read(start, start + length)
+            ends = np.flatnonzero(ids == 0)
+            if len(ends):
+                yield ids[: ends[-1] + 1]
+                start, length = start + int(ends[-1]) + 1, size
+            else:
+                length *= 2
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _encode_file(path: PathLike, tokenizer: Tokenizer) -> Iterator[Ints]:
+    line = 1
+    for block in read_blocks(path):
+        ids, marker = tokenizer.encode(block)
+        if marker >= 0:
+            line += block.count(b"\n", 0, marker)
+            cause = f"{BEGIN_WORD} or {END_WORD} between words; put each sentence on a line of its own"
+            raise InputError(path, cause, f"line {line}")
+        line += block.count(b"\n")
+        yield ids

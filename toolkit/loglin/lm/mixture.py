@@ -1,0 +1,161 @@
+"""Linear interpolation of language models, word by word."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from loglin.arrays import Doubles, Floats, Ints
+from loglin.errors import LoglinError
+from loglin.kernels.lm_states import StatePairs
+from loglin.lm.protocol import LanguageModel, Scorer, checked
+
+WEIGHT_TOLERANCE = 1e-6
+MAX_TUNING_STEPS = 1000
+
+
+class Mixture(LanguageModel):
+    """P(w | h) = sum of weight * P_model(w | h). The weights are equal unless given.
+
+    Its vocabulary is the union of the models'. A model divides its unknown word's probability equally
+    between that word and the others that it lacks, so the mixture still sums to one.
+    """
+
+    def __init__(self, models: Sequence[LanguageModel], weights: Sequence[float] | None = None) -> None:
+        if not models:
+            raise LoglinError("a mixture needs at least one model")
+        self.models = tuple(models)
+        self.weights = checked_weights(weights, len(models))
+        self.unknown = models[0].unknown
+        orders = [model.order or 0 for model in models]
+        self.order = max(orders) if all(orders) else None
+
+    @cached_property
+    def words(self) -> list[str]:
+        union = dict.fromkeys(chain.from_iterable(model.words for model in self.models))
+        return [word for word in union if word not in self._unknown_tokens]
+
+    @cached_property
+    def _unknown_tokens(self) -> set[str]:
+        return {model.unknown for model in self.models}
+
+    def __contains__(self, word: str) -> bool:
+        return any(word in model for model in self.models)
+
+    def knows(self, word: str) -> bool:
+        return word not in self._unknown_tokens and word in self
+
+    @cached_property
+    def _lacking(self) -> list[int]:
+        if len(self.models) == 1:
+            return [0]
+        return [sum(word not in model for word in self.words) for model in self.models]
+
+    def log_shares(self, words: Sequence[str]) -> Floats:
+        """What to add to each model's score of each word, and of END in the last column."""
+        shares = np.zeros((len(self.models), len(words) + 1), np.float32)
+        for model, lacking, row in zip(self.models, self._lacking, shares, strict=True):
+            if lacking:
+                row[:-1] = [not model.knows(word) for word in words]
+                row *= -np.log1p(lacking)
+        return shares
+
+    def score_parts(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
+        """Like `score_text`, with a row for each model, before weighting."""
+        scores = np.stack([model.score_text(words, tokens, bos) for model in self.models])
+        return scores + self.log_shares(words)[:, tokens] if any(self._lacking) else scores
+
+    def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
+        return mix(self.score_parts(words, tokens, bos), self.weights)
+
+    def ngram_lengths(self, words: Sequence[str], bos: bool) -> list[int]:
+        lengths = (model.ngram_lengths(words, bos) for model in self.models)
+        return [max(each) for each in zip(*lengths, strict=True)]
+
+    def scorer(self, words: Sequence[str]) -> Scorer:
+        scorers = [model.scorer(words) for model in self.models]
+        return (
+            scorers[0] if len(scorers) == 1 else _MixtureScorer(scorers, self.weights, self.log_shares(words))
+        )
+
+
+class JointStates:
+    """The states of several scorers that advance together. Equal tuples of states share a handle."""
+
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self.scorers = scorers
+        self._pairs = [StatePairs() for _ in scorers[1:]]
+
+    def start(self) -> int:
+        return int(self._join([np.array([scorer.start()], np.int32) for scorer in self.scorers])[0])
+
+    def advance(self, states: Ints, words: Ints) -> Ints:
+        parts = zip(self.scorers, self.split(states), strict=True)
+        return self._join([scorer.advance(own, words) for scorer, own in parts])
+
+    def clear(self) -> None:
+        self._pairs = [StatePairs() for _ in self._pairs]
+        for scorer in self.scorers:
+            scorer.clear()
+
+    def split(self, states: Ints) -> list[Ints]:
+        """Each scorer's own handles."""
+        parts = [checked(states, len(self._pairs[-1]))]
+        for pairs in reversed(self._pairs):
+            parts[:1] = pairs.split(parts[0])
+        return parts
+
+    def _join(self, parts: Sequence[Ints]) -> Ints:
+        joined = parts[0]
+        for pairs, part in zip(self._pairs, parts[1:], strict=True):
+            joined = pairs.join(joined, part)
+        return joined
+
+
+class _MixtureScorer(JointStates):
+    def __init__(self, scorers: Sequence[Scorer], weights: Sequence[float], log_shares: Floats) -> None:
+        super().__init__(scorers)
+        self._weights, self._log_shares = weights, log_shares
+
+    def score(self, states: Ints, words: Ints) -> Floats:
+        parts = zip(self.scorers, self.split(states), strict=True)
+        scores = np.stack([scorer.score(own, words) for scorer, own in parts])
+        return mix(scores + self._log_shares[:, words], self._weights)
+
+
+def checked_weights(weights: Sequence[float] | None, count: int) -> tuple[float, ...]:
+    """Weights that sum to exactly one, from weights that do so as far as they were typed."""
+    if weights is None:
+        return (1 / count,) * count
+    if len(weights) != count:
+        raise LoglinError(f"{len(weights)} weights were given for {count} models")
+    if not (all(weight >= 0 for weight in weights) and abs(sum(weights) - 1) < 0.011):
+        raise LoglinError(f"weights must be at least 0 and sum to 1, unlike {','.join(map(str, weights))}")
+    return tuple(float(weight / sum(weights)) for weight in weights)
+
+
+def mix(scores: Floats, weights: Sequence[float]) -> Floats:
+    """The log of the weighted sum of the rows' probabilities."""
+    used = [(row, weight) for row, weight in zip(scores, weights, strict=True) if weight]
+    if len(used) == 1:
+        only: Floats = used[0][0]
+        return only
+    terms = np.stack([row + np.float32(np.log(weight)) for row, weight in used])
+    top = terms.max(axis=0)
+    mixed: Floats = top + np.log(np.exp(terms - top).sum(axis=0))
+    return mixed
+
+
+def best_weights(scores: Floats) -> tuple[float, ...]:
+    """The weights that make the tokens most probable, by expectation maximisation. The problem is convex."""
+    probabilities: Doubles = np.exp(scores - scores.max(axis=0), dtype=np.float64)
+    weights = np.full(len(scores), 1 / len(scores))
+    for _ in range(MAX_TUNING_STEPS):
+        before, weights = (
+            weights,
+            weights * (probabilities @ (1 / (weights @ probabilities))) / scores.shape[1],
+        )
+        if np.abs(weights - before).max() < WEIGHT_TOLERANCE:
+            break
+    return tuple(weights.tolist())

@@ -1,0 +1,1 @@
+"""N-gram models: estimation, ARPA files, KenLM's binary format, and scoring through KenLM."""

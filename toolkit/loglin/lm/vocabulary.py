@@ -1,0 +1,86 @@
+"""The words of a language model, and the token that stands for all others."""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from loglin.arrays import Ints, Longs
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.text import read_lines, split
+
+logger = logging.getLogger(__name__)
+
+BEGIN_WORD = "<s>"
+END_WORD = "</s>"
+DEFAULT_UNKNOWN = "<unk>"
+KENLM_UNKNOWNS = ("<unk>", "<UNK>")  # one word to KenLM
+USUAL_UNKNOWNS = (*KENLM_UNKNOWNS, "<OOV>", "<oov>", "[UNK]", "[unk]", "<RNN_UNK>")
+
+
+class Vocabulary:
+    """Words by id, with their counts in some text.
+
+    Word 0 is </s>. <s> is never predicted and has no id. The unknown token is one of the words.
+    """
+
+    def __init__(
+        self, words: Sequence[str], unknown: str = DEFAULT_UNKNOWN, counts: Longs | None = None
+    ) -> None:
+        self.words = list(words)
+        self.ids = dict(zip(self.words, range(len(self.words)), strict=True))
+        if self.ids.get(END_WORD) != 0 or unknown not in self.ids or len(self.ids) != len(self.words):
+            raise LoglinError(f"a vocabulary starts with {END_WORD}, holds {unknown} and has no word twice")
+        self.unknown = unknown
+        self.unknown_id = self.ids[unknown]
+        self.counts = np.zeros(len(self.words), np.int64) if counts is None else counts
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self.ids
+
+    def encode(self, words: Iterable[str]) -> Ints:
+        """Return the id of each word, or of the unknown token in its place."""
+        find, unknown = self.ids.get, self.unknown_id
+        return np.array([find(word, unknown) for word in words], np.int32)
+
+    def with_counts(self, counts: Longs) -> "Vocabulary":
+        other = copy.copy(self)
+        other.counts = counts
+        return other
+
+    def by_frequency(self) -> "Vocabulary":
+        """Return the same words with the most frequent first, after </s>."""
+        order = np.append(0, 1 + np.argsort(-self.counts[1:], kind="stable"))
+        return Vocabulary([self.words[i] for i in order.tolist()], self.unknown, self.counts[order])
+
+
+def read_word_list(path: PathLike) -> list[str]:
+    """Read one word a line. A number after it is ignored, so a Kaldi `words.txt` or a count file will do."""
+    words: dict[str, None] = {}
+    for number, line in read_lines(path):
+        word, *rest = split(line)
+        if len(rest) > 1 or (rest and not rest[0].isdigit()):
+            raise InputError(path, "expected one word, with at most a number after it", f"line {number}")
+        is_kaldi_symbol = rest and (word == "<eps>" or (word[0] == "#" and word[1:].isdigit()))
+        if not is_kaldi_symbol and word not in (BEGIN_WORD, END_WORD):
+            words[word] = None
+    if not words:
+        raise InputError(path, "the vocabulary has no words")
+    return list(words)
+
+
+def choose_unknown(requested: str, was_trained: Callable[[str], bool]) -> str:
+    """Return the token by which a model should score the words that it lacks.
+
+    That is the requested one if the model saw it in training. Otherwise it is a usual spelling that
+    the model did see: a model trained on <OOV> would charge <unk> thousands of times too much.
+    """
+    chosen = next(filter(was_trained, (requested, *USUAL_UNKNOWNS)), requested)
+    if chosen != requested:
+        logger.warning("a model has %s for unknown words, so it is used in place of %s", chosen, requested)
+    return chosen
