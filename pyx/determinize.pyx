@@ -1,0 +1,298 @@
+"""Pruned determinization of a lattice on its words, keeping the best alignment of each word sequence.
+
+A state of the result is a subset: the input states that some word sequence leads to, each with the costs and
+the transition-ids that have not been written to an arc yet. Subsets are expanded in the order of their first
+input state. Every way into a subset is then known before it is expanded, so its forward cost is exact, it can
+be freed at once, and the result comes out topologically sorted.
+"""
+
+from cython.operator cimport dereference, preincrement
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libcpp.algorithm cimport nth_element, reverse, sort
+from libcpp.map cimport multimap
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
+
+import numpy as np
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll" (uint64_t bits)
+
+include "determinize_strings.pxi"
+include "determinize_output.pxi"
+
+cdef double DELTA = 1.0 / 1024  # costs closer than this count as equal, as in OpenFst
+
+
+cdef struct Element:
+    int32_t state
+    int32_t node  # the end of its string of transition-ids
+    double graph
+    double acoustic
+
+
+cdef struct Arrival:
+    Element origin  # the costs include the arc; the node does not
+    int32_t arc  # -1 for none
+
+
+cdef cppclass Subset:
+    vector[Element] elements  # by rising state
+    vector[Node] nodes
+    int32_t name  # its state in the output
+    double forward
+    double backward
+
+
+ctypedef pair[int32_t, uint64_t] Key  # first state, and a hash of all states and strings
+ctypedef multimap[Key, Subset] Queue
+ctypedef pair[int32_t, int32_t] IntPair
+
+
+cdef class Determinizer:
+    cdef const int32_t[::1] arc_start, word, target, id_start, ids
+    cdef const float[::1] graph, acoustic
+    cdef int32_t end
+    cdef double scale, limit
+    cdef size_t max_pending
+    cdef readonly double narrowest_beam
+
+    cdef vector[double] backward
+    cdef vector[bint] inside  # by arc: on some path within the beam
+    cdef Queue pending
+    cdef Strings strings
+    cdef Output output
+
+    # The closure in progress. Its states are reached and left in rising order, within a window that slides.
+    cdef vector[uint64_t] reached
+    cdef vector[int32_t] arrival_of  # by state
+    cdef vector[Arrival] arrivals
+    cdef vector[Element] exits
+    cdef int32_t lowest, highest
+
+    def __init__(self, const int32_t[::1] arc_start, const int32_t[::1] word, const int32_t[::1] target,
+                 const float[::1] graph, const float[::1] acoustic, const int32_t[::1] id_start,
+                 const int32_t[::1] ids):
+        self.arc_start, self.word, self.target, self.id_start, self.ids = arc_start, word, target, id_start, ids
+        self.graph, self.acoustic = graph, acoustic
+        self.end = arc_start.shape[0] - 1
+
+    def run(self, double beam, double acoustic_scale, size_t max_pending):
+        """Returns the arrays of the result, in the order in which the input's were given."""
+        cdef Subset subset
+        self.scale, self.max_pending, self.narrowest_beam = acoustic_scale, max_pending, beam
+        with nogil:
+            self.measure(beam)
+            self.reached.resize(self.end // 64 + 1)
+            self.arrival_of.resize(self.end + 1)
+            self.lowest, self.highest = INT32_MAX, 0
+            if self.backward[0] < INFINITY:
+                self.strings.restart(subset.nodes)
+                self.arrive(Element(0, 0, 0, 0), -1)
+                self.close()
+                self.enqueue(0, 0)
+            while not self.pending.empty():
+                self.take_next(subset)
+                self.expand(subset)
+                if self.pending.size() > self.max_pending:
+                    self.drop_worse_half()
+        return output_arrays(self.output)
+
+    cdef inline double cost(self, double graph, double acoustic) noexcept nogil:
+        return graph + self.scale * acoustic
+
+    cdef int measure(self, double beam) except -1 nogil:
+        """Find each state's backward cost, and the arcs inside the beam."""
+        cdef vector[double] forward = vector[double](self.end + 1, INFINITY)
+        cdef int32_t state, arc
+        cdef double cost
+        self.backward.resize(self.end + 1, INFINITY)
+        self.inside.resize(self.word.shape[0])
+        self.backward[self.end] = forward[0] = 0
+        for state in range(self.end - 1, -1, -1):
+            for arc in range(self.arc_start[state], self.arc_start[state + 1]):
+                cost = self.cost(self.graph[arc], self.acoustic[arc]) + self.backward[self.target[arc]]
+                self.backward[state] = min(self.backward[state], cost)
+        self.limit = self.backward[0] + beam + DELTA
+        for state in range(self.end):
+            for arc in range(self.arc_start[state], self.arc_start[state + 1]):
+                cost = forward[state] + self.cost(self.graph[arc], self.acoustic[arc])
+                forward[self.target[arc]] = min(forward[self.target[arc]], cost)
+                cost += self.backward[self.target[arc]]
+                self.inside[arc] = cost <= self.limit and cost < INFINITY
+        return 0
+
+    cdef void take_next(self, Subset& subset) noexcept nogil:
+        cdef Subset* first = &dereference(self.pending.begin()).second
+        subset.elements.swap(first.elements)
+        subset.nodes.swap(first.nodes)
+        subset.name, subset.forward = first.name, first.forward
+        self.pending.erase(self.pending.begin())
+
+    cdef int expand(self, Subset& subset) except -1 nogil:
+        """Write the subset's arcs: one for each word inside the beam, and one to the end if it is final."""
+        cdef vector[pair[IntPair, int32_t]] choices  # (word, arc), element
+        cdef Element element
+        cdef size_t i, first = 0, last
+        cdef int32_t arc, word
+        cdef double best
+        self.output.open_state(subset.name)
+        self.strings.restart(subset.nodes)
+        for i in range(subset.elements.size()):
+            element = subset.elements[i]
+            if element.state < self.end:
+                for arc in range(self.arc_start[element.state], self.arc_start[element.state + 1]):
+                    if self.word[arc] != 0 and self.inside[arc]:
+                        choices.push_back(pair[IntPair, int32_t](IntPair(self.word[arc], arc), i))
+        sort(choices.begin(), choices.end())
+
+        while first < choices.size():
+            word, last, best = choices[first].first.first, first, INFINITY
+            while last < choices.size() and choices[last].first.first == word:
+                element = self.follow(subset.elements[choices[last].second], choices[last].first.second)
+                best = min(best, self.cost(element.graph, element.acoustic) + self.backward[element.state])
+                last += 1
+            if subset.forward + best <= self.limit:
+                for i in range(first, last):
+                    arc = choices[i].first.second
+                    self.arrive(self.follow(subset.elements[choices[i].second], arc), arc)
+                self.close()
+                self.add_arc(word, subset.forward)
+                self.strings.forget_new()
+            first = last
+
+        element = subset.elements.back()
+        if element.state == self.end and subset.forward + self.cost(element.graph, element.acoustic) <= self.limit:
+            self.strings.spell(element.node, self.output.ids)
+            self.output.add_arc(0, END, element.graph, element.acoustic)
+        return 0
+
+    cdef inline Element follow(self, Element element, int32_t arc) noexcept nogil:
+        return Element(self.target[arc], element.node, element.graph + self.graph[arc],
+                       element.acoustic + self.acoustic[arc])
+
+    cdef inline int arrive(self, Element element, int32_t arc) except -1 nogil:
+        cdef int32_t state = element.state
+        cdef uint64_t bit = <uint64_t> 1 << (state & 63)
+        cdef Arrival* known
+        if self.reached[state >> 6] & bit:
+            known = &self.arrivals[self.arrival_of[state]]
+            if self.cost(element.graph, element.acoustic) < self.cost(known.origin.graph, known.origin.acoustic):
+                known[0] = Arrival(element, arc)
+        else:
+            self.reached[state >> 6] |= bit
+            self.arrival_of[state] = self.arrivals.size()
+            self.arrivals.push_back(Arrival(element, arc))
+            self.lowest, self.highest = min(self.lowest, state), max(self.highest, state)
+        return 0
+
+    cdef int close(self) except -1 nogil:
+        """Follow arcs without words from the states reached; `exits` become those that a word or the end leaves."""
+        cdef int32_t group = self.lowest >> 6, state, arc, i
+        cdef Element element
+        cdef bint is_exit
+        self.exits.clear()
+        while group <= self.highest >> 6:
+            if self.reached[group] == 0:
+                group += 1
+                continue
+            state = group * 64 + lowest_bit(self.reached[group])
+            self.reached[group] &= self.reached[group] - 1
+            element, arc = self.arrivals[self.arrival_of[state]].origin, self.arrivals[self.arrival_of[state]].arc
+            if arc >= 0:
+                for i in range(self.id_start[arc], self.id_start[arc + 1]):
+                    element.node = self.strings.extend(element.node, self.ids[i])
+            is_exit = state == self.end
+            if not is_exit:
+                for arc in range(self.arc_start[state], self.arc_start[state + 1]):
+                    if not self.inside[arc]:
+                        continue
+                    if self.word[arc] == 0:
+                        self.arrive(self.follow(element, arc), arc)
+                    else:
+                        is_exit = True
+            if is_exit:
+                self.exits.push_back(element)
+        self.arrivals.clear()
+        self.lowest, self.highest = INT32_MAX, 0
+        return 0
+
+    cdef int add_arc(self, int32_t word, double forward) except -1 nogil:
+        """Move what the exits have in common, the least cost and the shared start of their strings, to an arc."""
+        if self.exits.empty():  # rounding at the very edge of the beam
+            return 0
+        cdef Element best = self.exits[0]
+        cdef size_t i
+        for i in range(self.exits.size()):
+            if self.cost(self.exits[i].graph, self.exits[i].acoustic) < self.cost(best.graph, best.acoustic):
+                best = self.exits[i]
+        for i in range(self.exits.size()):
+            self.exits[i].graph -= best.graph
+            self.exits[i].acoustic -= best.acoustic
+        cdef int32_t name = self.enqueue(forward + self.cost(best.graph, best.acoustic), INT32_MAX)
+        return self.output.add_arc(word, name, best.graph, best.acoustic)
+
+    cdef int32_t enqueue(self, double forward, int32_t longest_prefix) except -1 nogil:
+        """The name of the subset that the exits form. Their strings' shared start goes to the output."""
+        cdef size_t i
+        cdef uint64_t fingerprint = 0
+        cdef Element* element
+        for i in range(self.exits.size()):
+            longest_prefix = min(longest_prefix, self.strings.keep(self.exits[i].node))
+        self.strings.split_prefix(longest_prefix, self.output.ids)
+        for i in range(self.exits.size()):
+            element = &self.exits[i]
+            element.node = self.strings.renumbered[element.node]
+            fingerprint = mix(mix(fingerprint, element.state), self.strings.hashes[element.node])
+
+        cdef pair[Key, Subset] entry
+        entry.first = Key(self.exits[0].state, fingerprint)
+        cdef multimap[Key, Subset].iterator place = self.pending.lower_bound(entry.first)
+        cdef Subset* subset
+        while place != self.pending.end() and dereference(place).first == entry.first:
+            subset = &dereference(place).second
+            if self.has_exits(subset.elements):
+                subset.forward = min(subset.forward, forward)
+                return subset.name
+            preincrement(place)
+
+        subset = &dereference(self.pending.insert(entry)).second
+        subset.elements, subset.nodes = self.exits, self.strings.remainder
+        subset.name, subset.forward, subset.backward = self.output.new_name(), forward, INFINITY
+        for i in range(self.exits.size()):
+            element = &self.exits[i]
+            subset.backward = min(subset.backward,
+                                  self.cost(element.graph, element.acoustic) + self.backward[element.state])
+        return subset.name
+
+    cdef bint has_exits(self, vector[Element]& elements) noexcept nogil:
+        cdef size_t i
+        if elements.size() != self.exits.size():
+            return False
+        for i in range(elements.size()):
+            if (elements[i].state != self.exits[i].state or fabs(elements[i].graph - self.exits[i].graph) > DELTA
+                    or fabs(elements[i].acoustic - self.exits[i].acoustic) * self.scale > DELTA):
+                return False
+        return True
+
+    cdef int drop_worse_half(self) except -1 nogil:
+        """Narrow the beam here and now, which bounds the memory and keeps the time linear."""
+        cdef vector[pair[double, int32_t]] ranks
+        cdef multimap[Key, Subset].iterator place = self.pending.begin()
+        cdef Subset* subset
+        while place != self.pending.end():
+            subset = &dereference(place).second
+            ranks.push_back(pair[double, int32_t](subset.forward + subset.backward, subset.name))
+            preincrement(place)
+        cdef size_t half = (ranks.size() + 1) // 2
+        nth_element(ranks.begin(), ranks.begin() + half, ranks.end())
+        self.narrowest_beam = min(self.narrowest_beam, max(ranks[half].first - self.backward[0], 0))
+        place = self.pending.begin()
+        while place != self.pending.end():
+            subset = &dereference(place).second
+            if pair[double, int32_t](subset.forward + subset.backward, subset.name) < ranks[half]:
+                preincrement(place)
+            else:
+                place = self.pending.erase(place)
+        return 0

@@ -1,0 +1,344 @@
+"""Viterbi beam search over a decoding graph, keeping every path near the best.
+
+A decoder's time goes on cache misses and on branches that cannot be predicted. So a frame is a few flat loops
+over blocks of arcs: list them, score them, merge them into tokens. Each loop prefetches for the next, and
+writes its result whether it is wanted or not, advancing the output by the outcome of the test.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
+from libc.string cimport memmove, memset
+from libcpp.algorithm cimport nth_element
+from libcpp.vector cimport vector
+
+import numpy as np
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch" (const void* address)
+
+include "search_growing.pxi"
+include "search_graph.pxi"
+include "search_trellis.pxi"
+include "search_lattice.pxi"
+
+cdef enum:
+    BLOCK = 512  # arcs listed before they are scored
+    GROUP = 4  # arcs listed at once; most states have no more
+    BINS = 512
+    PRUNE_AFTER_LINKS = 1 << 20
+    PRUNE_OVERLAP = 100  # frames pruned again, now that more of their future is known
+
+cdef float BEAM_DELTA = 0.5  # Kaldi's margin on a beam that max_active or min_active has set
+
+
+cdef class Search(Trellis):
+    """One utterance at a time; the buffers are kept for the next."""
+
+    cdef const int32_t[::1] pdfs  # by input label
+    cdef float beam, lattice_beam, acoustic_scale
+    cdef int32_t min_active, max_active
+
+    cdef vector[float] pdf_costs  # this frame's, and one more for epsilon
+    cdef Growing[int32_t] states  # by token of the newest frame
+    cdef Growing[int32_t] source_states
+    cdef Growing[int32_t] sources  # the tokens to expand
+    cdef vector[float] scratch
+    cdef float cutoff, adaptive_beam
+
+    # A state has a token in the newest frame if its slot, less `first_slot`, is a token's number. Raising
+    # `first_slot` therefore empties the table.
+    cdef uint32_t[::1] slots
+    cdef uint32_t first_slot
+
+    cdef uint32_t listed_arcs[BLOCK + GROUP]
+    cdef int32_t listed_sources[BLOCK + GROUP]
+    cdef size_t pruned_links
+    cdef int64_t pruned_frames
+    cdef double total_offset
+
+    def __init__(self, SearchGraph graph, const int32_t[::1] pdfs, int32_t num_pdfs, float beam,
+                 float lattice_beam, float acoustic_scale, int32_t min_active, int32_t max_active):
+        """`pdfs[0]` must be `num_pdfs`."""
+        self.graph, self.pdfs = graph, pdfs
+        self.beam, self.lattice_beam, self.acoustic_scale = beam, lattice_beam, acoustic_scale
+        self.min_active, self.max_active = min_active, max_active
+        self.pdf_costs.resize(num_pdfs + 1)
+        self.slots = np.zeros(graph.finals.shape[0], np.uint32)
+        self.first_slot = 1
+        self.restart()
+
+    def restart(self):
+        self.clear()
+        self.pruned_links = self.pruned_frames = 0
+        self.total_offset = 0
+        self.open_frame(0)
+        self.states.append(self.graph.start)
+        self.costs.append(0)
+        self.slots[self.graph.start] = self.first_slot
+        self.frames.back().tokens = 1
+        self.cutoff, self.adaptive_beam = self.beam, INFINITY
+        self.follow_epsilons()
+
+    def advance(self, const float[:, ::1] log_likelihoods):
+        """Returns the number of frames taken, which is less than given only if no path goes on."""
+        cdef int64_t time
+        with nogil:
+            for time in range(log_likelihoods.shape[0]):
+                self.emit(&log_likelihoods[time, 0])
+                if self.states.size == 0:
+                    with gil:
+                        return time
+                self.follow_epsilons()
+                if self.links.size > self.pruned_links + PRUNE_AFTER_LINKS:
+                    self.prune(max(self.pruned_frames - PRUNE_OVERLAP, 0), NULL, self.lattice_beam)
+                    self.pruned_links, self.pruned_frames = self.links.size, self.frames.size()
+        return log_likelihoods.shape[0]
+
+    def reached_final(self):
+        return any(self.graph.finals[self.states.data[token]] < INFINITY for token in range(self.states.size))
+
+    def best_path(self, bint use_finals):
+        """The best path so far: its cost, and its arcs as rows of (ilabel, olabel, weight's bits, target)."""
+        cdef vector[float] totals = self.totals(use_finals)
+        cdef int32_t token = position_of_least(totals.data(), totals.size())
+        with nogil:
+            self.trace_back(token)
+        cdef int32_t[:, ::1] arcs = np.empty((self.trail.size(), 4), np.int32)
+        memmove(&arcs[0, 0], self.trail.data(), self.trail.size() * sizeof(Arc))
+        return self.total_offset + totals[token], arcs.base
+
+    def take_lattice(self, bint use_finals):
+        """Prune for the last time, and give the lattice's arrays. The search must be restarted afterwards."""
+        cdef vector[float] excess = self.totals(use_finals), finals
+        cdef float best = excess[position_of_least(excess.data(), excess.size())]
+        cdef size_t token
+        for token in range(excess.size()):
+            excess[token] -= best
+            if excess[token] <= self.lattice_beam:  # these tokens get the first numbers, in this order
+                finals.push_back(self.graph.finals[self.states.data[token]] if use_finals else 0)
+        with nogil:
+            self.prune(0, excess.data(), self.lattice_beam)
+        finals.resize(self.frames.back().tokens, INFINITY)
+        if self.links.size + finals.size() > INT32_MAX - 2:
+            raise OverflowError("the lattice has more than 2**31 arcs")
+        arrays = lattice_arrays(self, finals, self.acoustic_scale)
+        if self.links.capacity > 4 * PRUNE_AFTER_LINKS:
+            self.links.release()
+            self.costs.release()
+        return arrays
+
+    cdef vector[float] totals(self, bint use_finals):
+        cdef const float* costs = self.costs.data + self.frames.back().first_token
+        cdef vector[float] totals
+        cdef size_t token
+        for token in range(self.states.size):
+            totals.push_back(costs[token] + (self.graph.finals[self.states.data[token]] if use_finals else 0))
+        return totals
+
+    cdef int open_frame(self, float offset) except -1 nogil:
+        cdef Frame frame
+        frame.first_token, frame.first_link, frame.offset = self.costs.size, self.links.size, offset
+        frame.tokens = frame.links[0] = frame.links[1] = 0
+        self.frames.push_back(frame)
+        self.total_offset += offset
+        self.first_slot += self.states.size
+        if self.first_slot > INT32_MAX:
+            memset(&self.slots[0], 0, self.slots.shape[0] * sizeof(uint32_t))
+            self.first_slot = 1
+        self.states.size = 0
+        return 0
+
+    cdef int emit(self, const float* log_likelihoods) except -1 nogil:
+        cdef size_t first_token = self.frames.back().first_token
+        cdef const float* costs = self.costs.data + first_token
+        cdef int32_t tokens = self.states.size, token, count = 1
+        cdef int32_t best = position_of_least(costs, tokens)
+        cdef float limit = self.choose_beam(costs, tokens, costs[best])
+
+        # The best token goes first, since it makes the cutoff for the others tight at once.
+        self.sources.size = self.source_states.size = 0
+        self.sources.make_room(tokens + 1)
+        self.source_states.make_room(tokens + 1)
+        cdef int32_t* sources = self.sources.data
+        cdef int32_t* source_states = self.source_states.data
+        sources[0], source_states[0] = best, self.states.data[best]
+        for token in range(tokens):
+            sources[count], source_states[count] = token, self.states.data[token]
+            count += (costs[token] <= limit) & (token != best)
+
+        cdef float* pdf_costs = self.pdf_costs.data()
+        cdef float scale = self.acoustic_scale, offset = costs[best]
+        cdef size_t pdf
+        for pdf in range(self.pdf_costs.size() - 1):
+            pdf_costs[pdf] = -scale * log_likelihoods[pdf] - offset
+        self.pdf_costs[self.pdfs[0]] = INFINITY
+        self.cutoff = INFINITY
+        self.open_frame(offset)
+        return self.expand(EMITTING, count, first_token)
+
+    cdef float choose_beam(self, const float* costs, int32_t tokens, float best) except? -1 nogil:
+        """The highest cost to go on with, by Kaldi's rules. Sets the beam for the tokens that come of them."""
+        cdef float limit = best + self.beam
+        cdef int32_t token, inside = 0
+        for token in range(tokens):
+            inside += costs[token] <= limit
+        if inside > self.max_active:
+            limit = self.select(costs, tokens, self.max_active, best, limit)
+        elif inside > self.min_active:
+            self.adaptive_beam = self.beam
+            return limit
+        elif tokens > self.min_active:
+            limit = self.select(costs, tokens, self.min_active, limit, limit + self.beam)
+        else:
+            limit = INFINITY
+        self.adaptive_beam = limit - best + BEAM_DELTA
+        return limit
+
+    cdef float select(self, const float* costs, int32_t tokens, int32_t rank, float low, float high) except? -1 nogil:
+        """The cost of this rank. A histogram from `low` to `high` leaves few to compare."""
+        cdef int32_t[BINS] counts
+        cdef float density = (BINS - 1) / max(high - low, <float> 1e-6)
+        cdef int32_t token, chosen = 0, count = 0
+        memset(counts, 0, sizeof(counts))
+        self.sources.size = 0
+        self.sources.make_room(tokens)
+        cdef int32_t* bins = self.sources.data
+        for token in range(tokens):
+            bins[token] = <int32_t> min(max((costs[token] - low) * density, <float> 0), <float> (BINS - 1))
+        for token in range(tokens):
+            counts[bins[token]] += 1
+        while rank >= counts[chosen]:
+            rank -= counts[chosen]
+            chosen += 1
+        self.scratch.resize(counts[chosen] + 1)
+        cdef float* candidates = self.scratch.data()
+        for token in range(tokens):
+            candidates[count] = costs[token]
+            count += bins[token] == chosen
+        nth_element(candidates, candidates + rank, candidates + count)
+        return candidates[rank]
+
+    cdef int follow_epsilons(self) except -1 nogil:
+        """Expand in waves; a token goes again only if a wave has made it cheaper."""
+        cdef const State* graph_states = self.graph.states.data()
+        cdef size_t first_token = self.frames.back().first_token, link, first_link
+        cdef const float* costs = self.costs.data + first_token
+        cdef const int32_t* states = self.states.data
+        cdef int32_t tokens = self.states.size, token, count = 0
+        cdef float cutoff = self.cutoff
+        self.sources.size = self.source_states.size = 0
+        self.sources.make_room(tokens)
+        self.source_states.make_room(tokens)
+        cdef int32_t* sources = self.sources.data
+        cdef int32_t* source_states = self.source_states.data
+        for token in range(tokens):
+            sources[count], source_states[count] = token, states[token]
+            count += has_epsilons(graph_states, states[token]) & (costs[token] < cutoff)
+
+        self.pdf_costs[self.pdfs[0]] = 0
+        self.adaptive_beam = INFINITY
+        self.scratch.clear()  # by token: its cost when it was last expanded
+        while count:
+            self.scratch.resize(self.states.size, INFINITY)
+            for token in range(count):
+                self.scratch[self.sources.data[token]] = self.costs.data[first_token + self.sources.data[token]]
+            first_link = self.links.size
+            self.expand(EPSILON, count, first_token)
+            self.scratch.resize(self.states.size, INFINITY)
+            self.sources.size = self.source_states.size = 0
+            for link in range(first_link, self.links.size):
+                token = self.links.data[link].target
+                if (has_epsilons(graph_states, self.states.data[token])
+                        & (self.costs.data[first_token + token] < self.scratch[token])):
+                    self.scratch[token] = self.costs.data[first_token + token]
+                    self.sources.append(token)
+                    self.source_states.append(self.states.data[token])
+            count = self.sources.size
+        return 0
+
+    cdef int expand(self, int kind, int32_t count, size_t first_source) except -1 nogil:
+        """Take the arcs of this kind out of the first `count` of `sources` into the newest frame."""
+        cdef const State* states = self.graph.states.data()
+        cdef const Arc* arcs = self.graph.arcs[kind]
+        cdef const int32_t* sources = self.sources.data
+        cdef const int32_t* source_states = self.source_states.data
+        cdef uint32_t arc, end, lane, listed = 0
+        cdef int32_t i, source
+        for i in range(count):
+            source = sources[i]
+            arc, end = states[source_states[i]].first_arc[kind], states[source_states[i] + 1].first_arc[kind]
+            while True:
+                prefetch(arcs + arc)
+                for lane in range(<uint32_t> GROUP):
+                    self.listed_arcs[listed + lane] = arc + lane
+                for lane in range(<uint32_t> GROUP):
+                    self.listed_sources[listed + lane] = source
+                lane = min(end - arc, <uint32_t> GROUP)
+                listed += lane
+                arc += lane
+                if listed >= BLOCK:
+                    self.merge(kind, self.score(arcs, listed, first_source))
+                    listed = 0
+                if arc == end:
+                    break
+        return self.merge(kind, self.score(arcs, listed, first_source))
+
+    cdef int64_t score(self, const Arc* arcs, uint32_t listed, size_t first_source) except -1 nogil:
+        """Write a link, with a state as its target, for each listed arc inside the beam. Returns how many."""
+        self.links.make_room(listed)
+        cdef Link* links = self.links.data + self.links.size
+        cdef const float* costs = self.costs.data + first_source
+        cdef const float* pdf_costs = self.pdf_costs.data()
+        cdef const int32_t* pdfs = &self.pdfs[0]
+        cdef const uint32_t* slots = &self.slots[0]
+        cdef float cost, cutoff = self.cutoff, beam = self.adaptive_beam
+        cdef const Arc* arc
+        cdef int64_t i, count = 0
+        for i in range(listed):
+            arc = arcs + self.listed_arcs[i]
+            cost = costs[self.listed_sources[i]] + arc.weight + pdf_costs[pdfs[arc.ilabel]]
+            prefetch(slots + arc.target)
+            links[count] = Link(self.listed_sources[i], arc.target, self.listed_arcs[i], cost)
+            count += cost < cutoff
+            cutoff = min(cutoff, cost + beam)
+        self.cutoff = cutoff
+        return count
+
+    cdef int merge(self, int kind, int64_t count) except -1 nogil:
+        """Find or make the token of each new link's target, and give it the lower cost."""
+        self.states.make_room(count)
+        self.costs.make_room(count)
+        cdef Frame* frame = &self.frames.back()
+        cdef Link* links = self.links.data + self.links.size
+        cdef float* costs = self.costs.data + frame.first_token
+        cdef int32_t* states = self.states.data
+        cdef uint32_t* slots = &self.slots[0]
+        cdef const State* graph_states = self.graph.states.data()
+        cdef uint32_t token, tokens = frame.tokens, first_slot = self.first_slot
+        cdef int32_t state
+        cdef int64_t i
+        for i in range(count):
+            costs[tokens + i] = INFINITY
+        for i in range(count):
+            state = links[i].target
+            prefetch(graph_states + state)
+            token = min(slots[state] - first_slot, tokens)  # an old slot wraps round to a huge number
+            tokens += token == tokens
+            slots[state] = first_slot + token
+            states[token] = state
+            costs[token] = min(costs[token], links[i].cost)
+            links[i].target = token
+        frame.tokens = self.states.size = tokens
+        frame.links[kind] += count
+        self.costs.size = frame.first_token + tokens
+        self.links.size += count
+        return 0
+
+
+cdef inline int32_t position_of_least(const float* values, int32_t count) noexcept nogil:
+    cdef int32_t i, best = 0
+    cdef float least = values[0]
+    for i in range(count):
+        if values[i] < least:
+            best, least = i, values[i]
+    return best

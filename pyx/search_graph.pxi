@@ -1,0 +1,71 @@
+# The graph as the search sees it. Arcs stay where they are, usually in a memory-mapped file; only the
+# epsilon arcs are copied, so that following them does not mean reading every arc of a state.
+
+cdef packed struct Arc:
+    int32_t ilabel
+    int32_t olabel
+    float weight
+    int32_t target
+
+
+cdef enum:
+    EMITTING = 0
+    EPSILON = 1
+
+
+cdef struct State:
+    uint32_t first_arc[2]  # by kind; the next state's entry ends the range
+
+
+cdef class SearchGraph:
+    """Immutable, and shared by the searches of all threads."""
+
+    cdef const Arc[::1] stored_arcs
+    cdef const float[::1] finals
+    cdef vector[Arc] epsilon_arcs
+    cdef vector[State] states
+    cdef const Arc* arcs[2]
+    cdef int32_t start
+    cdef readonly int32_t lowest_label, highest_label
+
+    def __init__(self, int32_t start, const float[::1] finals, const int64_t[::1] arc_start, const Arc[::1] arcs):
+        cdef int64_t state, arc
+        cdef int32_t lowest = 0, highest = 0
+        self.start, self.finals, self.stored_arcs = start, finals, arcs
+        self.states.resize(arc_start.shape[0])
+        for state in range(finals.shape[0]):
+            for arc in range(arc_start[state], arc_start[state + 1]):
+                lowest, highest = min(lowest, arcs[arc].ilabel), max(highest, arcs[arc].ilabel)
+                if arcs[arc].ilabel == 0:
+                    self.epsilon_arcs.push_back(arcs[arc])
+            self.states[state + 1].first_arc[EMITTING] = arc_start[state + 1]
+            self.states[state + 1].first_arc[EPSILON] = self.epsilon_arcs.size()
+        self.lowest_label, self.highest_label = lowest, highest
+        self.arcs[<int> EMITTING] = &arcs[0]
+        self.arcs[<int> EPSILON] = self.epsilon_arcs.data()
+
+    def has_epsilon_cycle(self):
+        """Peel off states that no epsilon arc enters; arcs that are never reached lie on or after a cycle."""
+        cdef vector[int32_t] entering = vector[int32_t](self.finals.shape[0])
+        cdef vector[int32_t] ready
+        cdef size_t arc, peeled = 0
+        cdef int32_t state, target
+        for arc in range(self.epsilon_arcs.size()):
+            entering[self.epsilon_arcs[arc].target] += 1
+        for state in range(self.finals.shape[0]):
+            if has_epsilons(self.states.data(), state) and entering[state] == 0:
+                ready.push_back(state)
+        while not ready.empty():
+            state = ready.back()
+            ready.pop_back()
+            for arc in range(self.states[state].first_arc[EPSILON], self.states[state + 1].first_arc[EPSILON]):
+                peeled += 1
+                target = self.epsilon_arcs[arc].target
+                entering[target] -= 1
+                if entering[target] == 0:
+                    ready.push_back(target)
+        return peeled < self.epsilon_arcs.size()
+
+
+cdef inline bint has_epsilons(const State* states, int32_t state) noexcept nogil:
+    return states[state].first_arc[<int> EPSILON] != states[state + 1].first_arc[<int> EPSILON]

@@ -1,0 +1,44 @@
+# An array of plain values that grows by realloc. Unlike std::vector it neither clears new room nor holds two
+# copies while growing, which matters for arrays of gigabytes; inner loops write past `size` and then set it.
+
+from libc.stdlib cimport free, realloc
+
+
+cdef cppclass Growing[T]:
+    T* data
+    size_t size
+    size_t capacity
+
+    __init__() nogil:
+        this.data = NULL
+        this.size = 0
+        this.capacity = 0
+
+    __dealloc__() nogil:
+        free(this.data)
+
+    int make_room(size_t more) except -1 nogil:
+        cdef size_t capacity = this.size + more
+        if capacity <= this.capacity:
+            return 0
+        capacity += capacity // 2
+        cdef T* moved = <T*> realloc(this.data, capacity * sizeof(T))
+        if moved == NULL:
+            with gil:
+                raise MemoryError()
+        this.data = moved
+        this.capacity = capacity
+        return 0
+
+    int append(T value) except -1 nogil:
+        if this.size == this.capacity:
+            this.make_room(1)
+        this.data[this.size] = value
+        this.size += 1
+        return 0
+
+    void release() noexcept nogil:
+        free(this.data)
+        this.data = NULL
+        this.size = 0
+        this.capacity = 0

@@ -1,0 +1,82 @@
+# A pruned trellis as the arrays of a lattice: a state per token and an arc per link, topologically sorted.
+
+cdef int number_states(const Frame* frame, const Link* links, int32_t first, int32_t* states) except -1 nogil:
+    """Number a frame's tokens from `first` on, so that every epsilon link leads to a higher number."""
+    cdef vector[int32_t] depth = vector[int32_t](frame.tokens)
+    cdef const Link* epsilons = links + frame.first_link + frame.links[<int> EMITTING]
+    cdef int32_t i, level, deepest = 0
+    cdef bint changed = True
+    while changed:
+        changed = False
+        for i in range(frame.links[<int> EPSILON]):
+            if depth[epsilons[i].target] <= depth[epsilons[i].source]:
+                depth[epsilons[i].target] = depth[epsilons[i].source] + 1
+                deepest = max(deepest, depth[epsilons[i].target])
+                changed = True
+    for level in range(deepest + 1):
+        for i in range(frame.tokens):
+            if depth[i] == level:
+                states[i] = first
+                first += 1
+    return 0
+
+
+cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float acoustic_scale):
+    """The arrays that a Lattice is made of. `finals` are the final weights of the last frame's tokens."""
+    cdef const Frame* frame = &trellis.frames.back()
+    cdef int32_t end = trellis.costs.size, arcs = trellis.links.size, token, i, source, place
+    cdef size_t time, source_frame
+    cdef int kind
+    cdef const Link* link
+    cdef const Arc* arc
+    cdef float step
+    for token in range(frame.tokens):
+        arcs += finals[token] < INFINITY
+
+    arrays = [np.zeros(end + 2, np.int32)] + [np.zeros(arcs, dtype) for dtype in ("i4", "i4", "f4", "f4", "i4")]
+    cdef int32_t[::1] arc_start = arrays[0], word = arrays[1], target = arrays[2], label = arrays[5]
+    cdef float[::1] graph = arrays[3], acoustic = arrays[4]
+    cdef vector[int32_t] states = vector[int32_t](end)
+
+    with nogil:
+        # A counting sort by source: counts go two places up, so that filling leaves each start where it belongs.
+        for time in range(trellis.frames.size()):
+            frame = &trellis.frames[time]
+            number_states(frame, trellis.links.data, frame.first_token, &states[frame.first_token])
+            link = trellis.links.data + frame.first_link
+            for kind in range(2):
+                for i in range(frame.links[kind]):
+                    source_frame = (frame - 1).first_token if kind == EMITTING else frame.first_token
+                    arc_start[states[source_frame + link.source] + 2] += 1
+                    link += 1
+        for token in range(frame.tokens):
+            arc_start[states[frame.first_token + token] + 2] += finals[token] < INFINITY
+        for source in range(end):
+            arc_start[source + 2] += arc_start[source + 1]
+
+        for time in range(trellis.frames.size()):
+            frame = &trellis.frames[time]
+            link = trellis.links.data + frame.first_link
+            for kind in range(2):
+                for i in range(frame.links[kind]):
+                    source = link.source + ((frame - 1).first_token if kind == EMITTING else frame.first_token)
+                    place = arc_start[states[source] + 1]
+                    arc_start[states[source] + 1] += 1
+                    arc = &trellis.graph.arcs[kind][link.arc]
+                    word[place], label[place], graph[place] = arc.olabel, arc.ilabel, arc.weight
+                    target[place] = states[frame.first_token + link.target]
+                    if kind == EMITTING:
+                        step = link.cost - (trellis.costs.data[source] + arc.weight)
+                        acoustic[place] = (<double> step + frame.offset) / acoustic_scale
+                    link += 1
+        for token in range(frame.tokens):
+            if finals[token] < INFINITY:
+                source = states[frame.first_token + token]
+                target[arc_start[source + 1]], graph[arc_start[source + 1]] = end, finals[token]
+                arc_start[source + 1] += 1
+
+    cdef int32_t[::1] id_start = np.zeros(arcs + 1, np.int32)
+    for i in range(arcs):
+        label[id_start[i]] = label[i]
+        id_start[i + 1] = id_start[i] + (label[i] != 0)
+    return arrays[0][:end + 1], *arrays[1:5], id_start.base, arrays[5][:id_start[arcs]]

@@ -1,0 +1,112 @@
+"""`decode`, `lattice generate` and `am align`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from loglin.cli.common import PATH, json_option, options_from, report
+from loglin.decode.align import AlignOptions, align_directory
+from loglin.decode.corpus import (
+    DecodeOptions,
+    GenerateOptions,
+    Model,
+    decode_directory,
+    decode_utterances,
+    write_lattices,
+)
+from loglin.decode.graph import Graph
+from loglin.kaldi.data import DataDir
+from loglin.kaldi.matrix import read_matrices
+
+log = logging.getLogger(__name__)
+transform_dir_option = click.option(
+    "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
+)
+
+
+def _load_model(model_dir: Path) -> Model:
+    from loglin.acoustic.model import AcousticModel  # `lattice generate` starts sooner without it
+
+    return AcousticModel.load(model_dir)
+
+
+@click.command()
+@click.argument("model_dir", type=PATH)
+@click.argument("graph_dir", type=PATH)
+@click.argument("data", type=PATH)
+@click.argument("decode_dir", type=PATH)
+@options_from(DecodeOptions)
+@transform_dir_option
+@json_option
+def decode(
+    model_dir: Path,
+    graph_dir: Path,
+    data: Path,
+    decode_dir: Path,
+    options: DecodeOptions,
+    transform_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Decode a data directory into lattices, which `loglin score` and Kaldi's programs read.
+
+    GRAPH_DIR holds an HCLG.fst that was made with the model's tree.
+
+    \b
+    Example:
+      loglin decode exp/loglin exp/tri2b/graph data/dev exp/loglin/decode_dev
+    """
+    model, utterances = _load_model(model_dir), DataDir(data)
+    graph = Graph.from_directory(graph_dir, model.transitions)
+    report(decode_directory(model, graph, utterances, decode_dir, options, transform_dir).summary(), as_json)
+
+
+@click.command()
+@click.argument("final_mdl")
+@click.argument("hclg")
+@click.argument("rspec")
+@click.argument("wspec")
+@options_from(GenerateOptions)
+def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: GenerateOptions) -> None:
+    """Decode any model's log-likelihoods into lattices, in place of Kaldi's latgen-faster-mapped.
+
+    \b
+    Example:
+      loglin lattice generate --beam 15 --lattice-beam 8 --acoustic-scale 1.0 \\
+          exp/chain/final.mdl exp/chain/graph/HCLG.fst ark:output.ark ark:lat.1.gz
+    """
+    results = decode_utterances(Graph.read(hclg, final_mdl), read_matrices(rspec), options, source=rspec)
+    totals = write_lattices(results, wspec)
+    log.info(  # not on stdout, where the lattices may be going
+        "decoded %(utterances)d utterances (%(partial)d partial) and skipped %(skipped)d; "
+        "%(frames)d frames, at a cost of %(cost_per_frame).5f each",
+        totals.summary(),
+    )
+
+
+@click.command()
+@click.argument("model_dir", type=PATH)
+@click.argument("lang_dir", type=PATH)
+@click.argument("data", type=PATH)
+@click.argument("ali_dir", type=PATH)
+@options_from(AlignOptions)
+@transform_dir_option
+@json_option
+def align(
+    model_dir: Path,
+    lang_dir: Path,
+    data: Path,
+    ali_dir: Path,
+    options: AlignOptions,
+    transform_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Align a data directory with its transcripts, for `loglin am train` or Kaldi's training scripts.
+
+    \b
+    Example:
+      loglin am align exp/loglin data/lang data/train exp/loglin_ali
+    """
+    model = _load_model(model_dir)
+    totals = align_directory(model, model_dir, lang_dir, DataDir(data), ali_dir, options, transform_dir)
+    report({name: value for name, value in totals.summary().items() if name != "partial"}, as_json)

@@ -1,0 +1,188 @@
+"""Forced alignment of transcripts, as Kaldi's `steps/align_si.sh` does it."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from loglin.arrays import Floats
+from loglin.decode.corpus import Model, Score, Totals, feed, remove_other_jobs
+from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, Hypothesis, SearchOptions
+from loglin.decode.graph import Graph
+from loglin.decode.hmm import Hmms, transition_costs
+from loglin.decode.transcript_graph import GraphCompiler
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike, atomic_files
+from loglin.kaldi.alignment import alignment_writer
+from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
+from loglin.kaldi.fst import read_fst
+from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.kaldi.symbols import read_symbols
+from loglin.kaldi.transitions import TransitionModel
+from loglin.kaldi.tree import read_tree
+from loglin.options import Options, option, threads_option
+from loglin.parallel import ordered_map
+from loglin.progress import progress
+from loglin.text import read_lines
+
+SYSTEM_FILES = (
+    "final.mdl",
+    "tree",
+    "phones.txt",
+    "final.occs",
+    "final.mat",
+    "splice_opts",
+    "cmvn_opts",
+    "delta_opts",
+)
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AlignOptions(Options):
+    """The scales are those of Kaldi's scripts. The beams are wider, since that costs next to nothing here."""
+
+    beam: float = option(40.0, "Keep tokens within this cost of the frame's best.", above=0, maximum=MAX_BEAM)
+    retry_beam: float = option(
+        400.0, "The beam of a second try, if it is wider.", minimum=0, maximum=MAX_BEAM
+    )
+    acoustic_scale: float = option(0.1, "Weight of the log-likelihoods.", minimum=1e-4, maximum=1e4)
+    transition_scale: float = option(
+        1.0, "Weight of the choice of the next HMM state.", minimum=0, maximum=1e4
+    )
+    self_loop_scale: float = option(0.1, "Weight of the choice to stay or to leave.", minimum=0, maximum=1e4)
+    threads: int = threads_option()
+
+
+class AlignmentError(LoglinError):
+    """One transcript cannot be aligned with its frames."""
+
+
+class Aligner:
+    """Aligns transcripts by a lang directory's lexicon and a model's tree. Threads may share it."""
+
+    def __init__(
+        self,
+        transitions: TransitionModel,
+        tree: PathLike,
+        lang_dir: PathLike,
+        options: AlignOptions | None = None,
+    ) -> None:
+        self.transitions, self.options = transitions, options or AlignOptions()
+        self._lang, self._tree = existing_directory(lang_dir), tree
+        self.words = read_symbols(maybe_gzipped(self._lang / "words.txt"))
+        oov = self._lang / "oov.txt"
+        self.unknown = " ".join(line.strip() for _, line in read_lines(oov)) if oov.exists() else None
+        if self.unknown is not None and self.unknown not in self.words.ids:
+            raise InputError(oov, f"{self.unknown!r} is not in words.txt")
+        costs = transition_costs(transitions, self.options.transition_scale, self.options.self_loop_scale)
+        hmms = Hmms(read_tree(tree), transitions, costs)
+        self._compiler = GraphCompiler(read_fst(maybe_gzipped(self._lang / "L.fst")), hmms)
+
+    def align(
+        self, words: Sequence[str], features: Floats, score: Score = lambda scores: scores
+    ) -> Hypothesis:
+        """`features` are log-likelihoods, unless `score` makes them so. Unknown words are read as `oov.txt`'s."""
+        graph, options = self._graph(words), self.options
+        for beam in sorted({options.beam, max(options.beam, options.retry_beam)}):
+            decoder = Decoder(
+                graph, SearchOptions(beam, lattice_beam=0, acoustic_scale=options.acoustic_scale)
+            )
+            try:
+                feed(decoder, features, score)
+            except DeadEndError:
+                continue
+            if (best := decoder.best()).complete and len(features):
+                return best
+        raise AlignmentError(
+            f"its {len(words)} words do not fit its {len(features)} frames, with beam {beam:g}"
+        )
+
+    def _graph(self, words: Sequence[str]) -> Graph:
+        ids = [self.words.ids.get(word) or self.words.ids.get(self.unknown or "", 0) for word in words]
+        if 0 in ids:
+            raise AlignmentError(f"{words[ids.index(0)]} is not in words.txt, and there is no oov.txt")
+        try:
+            fst = self._compiler.compile(ids)
+        except LoglinError as error:
+            raise InputError(f"{self._tree} and {self._lang}", str(error)) from error
+        if fst is None:
+            lacking = [
+                word for word, index in zip(words, ids, strict=True) if not self._compiler.compile([index])
+            ]
+            raise AlignmentError(
+                f"L.fst has no pronunciation of {lacking[0] if lacking else 'its transcript'}"
+            )
+        return Graph(fst, self.transitions, self._lang / "L.fst")
+
+
+def align_directory(
+    model: Model,
+    model_dir: PathLike,
+    lang_dir: PathLike,
+    data: DataDir,
+    ali_dir: PathLike,
+    options: AlignOptions | None = None,
+    transform_dir: PathLike | None = None,
+) -> Totals:
+    """Write `ali.1.gz`, with the files of `model_dir` that say what the alignments and the features mean."""
+    model_dir, ali_dir = Path(model_dir), Path(ali_dir)
+    _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
+    aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
+    transcripts = data.transcripts()
+    if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
+        log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])
+
+    def align(utterance: tuple[str, Floats]) -> tuple[str, Hypothesis | None]:
+        key, features = utterance
+        try:
+            if key not in transcripts:
+                raise AlignmentError("it has no transcript")
+            return key, aligner.align(transcripts[key], features, model.log_likelihoods)
+        except AlignmentError as error:
+            log.warning("%s: skipped: %s", key, error)
+            return key, None
+
+    totals = Totals()
+    results = ordered_map(align, model.pipeline.read(data, transform_dir), aligner.options.threads)
+    with atomic_files(ali_dir) as scratch:
+        with alignment_writer(scratch / "ali.1.gz") as write:
+            for key, best in progress(
+                results, total=len(data.utterances), desc="aligning", unit="utterances"
+            ):
+                totals.count(best)
+                if best is not None:
+                    write(key, best.alignment)
+        if totals.skipped >= totals.utterances:
+            cause = f"{totals.skipped} of its {len(data.utterances)} utterances could not be aligned"
+            raise InputError(data.path, cause)
+        _describe_system(model_dir, transform_dir, scratch)
+        stale = {*SYSTEM_FILES, "trans.1"} - {path.name for path in scratch.iterdir()}
+    for name in stale:  # another system's, which would change how the features are made
+        (ali_dir / name).unlink(missing_ok=True)
+    remove_other_jobs(ali_dir, "ali", ".gz")
+    remove_other_jobs(ali_dir, "trans")
+    return totals
+
+
+def _check_phones(of_lang: Path, of_model: Path) -> None:
+    if of_lang.exists() and of_model.exists():
+        lang_ids = read_symbols(of_lang).ids
+        for phone, index in read_symbols(of_model).ids.items():
+            if not phone.startswith("#") and lang_ids.get(phone) != index:
+                raise InputError(of_lang, f"does not give {phone} the id {index}, as {of_model} does")
+
+
+def _describe_system(model_dir: Path, transform_dir: PathLike | None, directory: Path) -> None:
+    (directory / "num_jobs").write_text("1\n")
+    for name in SYSTEM_FILES:
+        if (model_dir / name).exists():
+            shutil.copyfile(model_dir / name, directory / name)
+    if transform_dir is not None:
+        transforms = {
+            key: matrix for path in job_files(transform_dir, "trans") for key, matrix in read_matrices(path)
+        }
+        with matrix_writer(directory / "trans.1") as write:
+            for key in sorted(transforms):
+                write(key, transforms[key])

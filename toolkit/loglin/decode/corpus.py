@@ -1,0 +1,158 @@
+"""Decoding many utterances on threads: from log-likelihoods, or from a data directory and a model."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from loglin.arrays import Floats
+from loglin.decode.decoder import CHUNK_FRAMES, DeadEndError, Decoder, Hypothesis, Result, SearchOptions
+from loglin.decode.graph import Graph
+from loglin.errors import InputError, LoglinError
+from loglin.features.pipeline import FeaturePipeline
+from loglin.files import PathLike, atomic_files
+from loglin.kaldi.data import DataDir
+from loglin.kaldi.transitions import TransitionModel
+from loglin.lattice.archive import lattice_writer
+from loglin.options import threads_option
+from loglin.parallel import ordered_map
+from loglin.progress import progress
+
+Score = Callable[[Floats], Floats]
+log = logging.getLogger(__name__)
+
+
+class Model(Protocol):
+    """What decoding and alignment ask of an acoustic model. It must score each frame by itself."""
+
+    @property
+    def pipeline(self) -> FeaturePipeline: ...
+
+    @property
+    def transitions(self) -> TransitionModel: ...
+
+    def log_likelihoods(self, features: Floats, /) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class GenerateOptions(SearchOptions):
+    threads: int = threads_option()
+
+
+def _search_option(name: str, default: float) -> Any:
+    return field(default=default, metadata=SearchOptions.__dataclass_fields__[name].metadata)
+
+
+@dataclass(frozen=True)
+class DecodeOptions(GenerateOptions):
+    """Defaults for the log-linear model; docs/decoding.md says how they were chosen."""
+
+    beam: float = _search_option("beam", 13.0)
+    lattice_beam: float = _search_option("lattice_beam", 8.0)
+    max_active: int = _search_option("max_active", 7000)
+    acoustic_scale: float = _search_option("acoustic_scale", 0.1)
+
+
+@dataclass
+class Totals:
+    """`partial` utterances reached no final state, and `skipped` ones have no result."""
+
+    utterances: int = 0
+    partial: int = 0
+    skipped: int = 0
+    frames: int = 0
+    cost: float = 0.0
+
+    def count(self, best: Hypothesis | None) -> None:
+        if best is None:
+            self.skipped += 1
+            return
+        self.utterances += 1
+        self.partial += not best.complete
+        self.frames += len(best.alignment)
+        self.cost += best.cost
+
+    def summary(self) -> dict[str, float]:
+        counts = {name: value for name, value in vars(self).items() if name != "cost"}
+        return {**counts, "cost_per_frame": self.cost / max(self.frames, 1)}
+
+
+def feed(decoder: Decoder, features: Floats, score: Score) -> None:
+    """Score and search a chunk at a time, so that a long utterance's log-likelihoods never exist at once."""
+    for first in range(0, len(features), CHUNK_FRAMES):
+        decoder.accept(score(features[first : first + CHUNK_FRAMES]))
+
+
+def decode_utterances(
+    graph: Graph,
+    utterances: Iterable[tuple[str, Floats]],
+    options: GenerateOptions,
+    score: Score = lambda log_likelihoods: log_likelihoods,
+    source: object = "input",
+) -> Iterator[tuple[str, Result | None]]:
+    """Results in the order given. An utterance with no frames or no path gets a warning and None."""
+    local = threading.local()
+
+    def decode(utterance: tuple[str, Floats]) -> tuple[str, Result | None]:
+        key, features = utterance
+        if not len(features):
+            log.warning("%s: skipped: it has no frames", key)
+            return key, None
+        if not hasattr(local, "decoder"):
+            local.decoder = Decoder(graph, options)
+        try:
+            feed(local.decoder, features, score)
+            result = local.decoder.finish(key)
+        except DeadEndError as error:
+            log.warning("%s: skipped: %s", key, error)
+            return key, None
+        except LoglinError as error:
+            raise InputError(source, str(error), f"key {key}") from error
+        if not result.best.complete:
+            log.warning("%s: no final state was in reach, so the result is partial", key)
+        return key, result
+
+    return ordered_map(decode, utterances, options.threads)
+
+
+def write_lattices(
+    results: Iterable[tuple[str, Result | None]], wspec: PathLike, expected: int | None = None
+) -> Totals:
+    totals = Totals()
+    with lattice_writer(wspec) as write:
+        for key, result in progress(results, total=expected, desc="decoding", unit="utterances"):
+            totals.count(None if result is None else result.best)
+            if result is not None:
+                write(key, result.lattice)
+        if not totals.utterances:
+            raise LoglinError(f"none of the {totals.skipped} utterances could be decoded")
+    return totals
+
+
+def remove_other_jobs(directory: PathLike, stem: str, suffix: str = "") -> None:
+    """Kaldi's scripts read `STEM.*`, so the files of an earlier run with more jobs must not stay beside ours."""
+    pattern = re.compile(rf"{re.escape(stem)}\.(?!1\b)[0-9]+{re.escape(suffix)}")
+    for path in Path(directory).iterdir():
+        if pattern.fullmatch(path.name):
+            path.unlink()
+
+
+def decode_directory(
+    model: Model,
+    graph: Graph,
+    data: DataDir,
+    decode_dir: PathLike,
+    options: DecodeOptions | None = None,
+    transform_dir: PathLike | None = None,
+) -> Totals:
+    """Write `lat.1.gz` and `num_jobs`. `DataDir(path, only=keys)` decodes a subset."""
+    features = model.pipeline.read(data, transform_dir)
+    results = decode_utterances(graph, features, options or DecodeOptions(), model.log_likelihoods, data.path)
+    with atomic_files(decode_dir) as scratch:
+        totals = write_lattices(results, scratch / "lat.1.gz", len(data.utterances))
+        (scratch / "num_jobs").write_text("1\n")
+    remove_other_jobs(decode_dir, "lat", ".gz")
+    return totals

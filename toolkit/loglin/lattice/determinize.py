@@ -1,0 +1,47 @@
+"""One path for each word sequence."""
+
+import logging
+
+from loglin.errors import LoglinError
+from loglin.kernels.determinize import Determinizer
+from loglin.lattice.lattice import Lattice
+
+MAX_PENDING = 4000
+log = logging.getLogger(__name__)
+
+
+def determinize(
+    lattice: Lattice,
+    beam: float = float("inf"),
+    acoustic_scale: float = 0.1,
+    *,
+    max_pending: int = MAX_PENDING,
+    name: str = "lattice",
+) -> Lattice:
+    """Keep every word sequence within `beam` of the best once, with the costs and alignment of its best path.
+
+    Paths are compared by graph cost plus `acoustic_scale` times acoustic cost. Only final weights have word 0 in
+    the result. Where more than `max_pending` of its states are open at once the worse half are dropped, with a
+    warning that gives `name`; the best path always stays.
+    """
+    if not (beam >= 0 and 0 <= acoustic_scale < float("inf") and max_pending >= 1):
+        raise LoglinError(
+            "determinization needs a beam and an acoustic scale of at least 0, and room for a state"
+        )
+    if not lattice.num_states:
+        return lattice
+    kernel = Determinizer(
+        lattice.arc_start,
+        lattice.word,
+        lattice.target,
+        lattice.graph,
+        lattice.acoustic,
+        lattice.id_start,
+        lattice.transition_ids,
+    )
+    result = Lattice(*kernel.run(beam, acoustic_scale, max_pending))
+    if kernel.narrowest_beam < beam:
+        log.warning(
+            "%s: too dense to determinize in full; the beam is %.1f in places", name, kernel.narrowest_beam
+        )
+    return result
