@@ -1,0 +1,21 @@
+"""Vector access to rows whose length need not be a multiple of the lanes."""
+
+from vector cimport LANES, load, load_first, store, store_first, vfloat
+
+
+cdef inline vfloat load_part(const float *row, Py_ssize_t at, Py_ssize_t length, float rest) noexcept nogil:
+    """The vector at `at`, with `rest` in the lanes beyond the row's end."""
+    if at + LANES <= length:
+        return load(row + at)
+    return load_first(row + at, max(length - at, 0), rest)
+
+
+cdef inline void store_part(float *row, Py_ssize_t at, Py_ssize_t length, vfloat x) noexcept nogil:
+    if at + LANES <= length:
+        store(row + at, x)
+    else:
+        store_first(row + at, x, max(length - at, 0))
+
+
+cdef inline Py_ssize_t blocks(Py_ssize_t length, Py_ssize_t size) noexcept nogil:
+    return (length + size - 1) // size

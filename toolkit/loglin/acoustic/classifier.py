@@ -1,0 +1,97 @@
+"""The log-linear model itself: p(class | x) = softmax(parameters @ features(x))."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loglin.acoustic.frames import Frames
+from loglin.arrays import Doubles, Floats
+from loglin.errors import LoglinError
+from loglin.features.maps import FeatureMap
+from loglin.kernels.simd import posteriors, quantised
+from loglin.optim.objective import Batch
+from loglin.parallel import ordered_map
+from loglin.store import Stored
+
+BLOCK = 1024  # frames scored at once in float32: enough for BLAS to amortise its packing
+QUANTISED_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
+
+
+class Assessment(NamedTuple):
+    cross_entropy: float  # nats a frame
+    frame_error: float
+    frames: int
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Immutable, so threads may share it."""
+
+    feature_map: FeatureMap
+    parameters: Floats  # [classes, features]; the last column holds the biases
+    counts: Doubles  # training frames of each class
+
+    @property
+    def classes(self) -> int:
+        return len(self.parameters)
+
+    def log_posteriors(self, frames: Floats, quick: bool = False) -> Floats:
+        """[frames, classes]. `quick` allows 8-bit products, on instruction sets where they are faster."""
+        if frames.ndim != 2 or (len(frames) and frames.shape[1] != self.feature_map.dim):
+            raise LoglinError(f"the model takes {self.feature_map.dim} features a frame, not shape {frames.shape}")
+        out = np.empty((len(frames), self.classes), np.float32)
+        quick = quick and quantised.FAST
+        block = QUANTISED_BLOCK if quick else BLOCK
+        room = quantised.Features(block, self._balance) if quick else None
+        for at in range(0, len(frames), block):
+            features, scores = self.feature_map(frames[at : at + block]), out[at : at + block]
+            if room is None:
+                np.matmul(features, self.parameters.T, out=scores)
+            else:
+                room.fill(features, 0)
+                self._weights.score(room, 0, scores)
+            posteriors.log_softmax(scores)
+        return out
+
+    def assess(self, frames: Frames, threads: int, limit: int | None = None, quick: bool = False) -> Assessment:
+        """On all the frames, or on `limit` of them, evenly spaced."""
+
+        def totals(piece: Batch) -> Doubles:
+            scores, labels = self.log_posteriors(frames[piece], quick), frames.labels[piece.indices]
+            loss = -scores[np.arange(len(piece)), labels].sum(dtype=np.float64)
+            return np.array([loss, np.count_nonzero(scores.argmax(axis=1) != labels)])
+
+        batch = Batch.spread(len(frames), limit or len(frames))
+        loss, errors = np.sum(list(ordered_map(totals, batch.split(BLOCK), threads)), axis=0) / len(batch)
+        return Assessment(float(loss), float(errors), len(batch))
+
+    @cached_property
+    def _balance(self) -> Floats:
+        return column_balance(self.parameters)
+
+    @cached_property
+    def _weights(self) -> quantised.Weights:
+        return quantised.Weights(self.parameters, self._balance)
+
+    def header(self) -> dict[str, Any]:
+        return {"terms": self.feature_map.header()}
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {"parameters": self.parameters, "counts": self.counts, **self.feature_map.arrays()}
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self:
+        feature_map = FeatureMap.from_stored(stored.header["terms"], stored.arrays)
+        return cls(feature_map, stored.arrays["parameters"], stored.arrays["counts"])
+
+
+def column_balance(parameters: Floats) -> Floats:
+    """Factors that split each column's size evenly between its weights and its feature, for quantising."""
+    weights = parameters[:, :-1]
+    power = np.einsum("cd,cd->d", weights, weights)
+    typical = float(power.mean())
+    balance: Floats = (power / typical + 0.1) ** 0.25 if typical > 0 else np.ones_like(power)
+    return balance

@@ -1,0 +1,171 @@
+"""Training a classifier on labelled frames: the start, the rate, the run and the choice among its results."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from loglin.acoustic.classifier import Assessment, Classifier
+from loglin.acoustic.frames import Frames
+from loglin.acoustic.gaussians import gaussian_scores
+from loglin.acoustic.objective import CrossEntropy
+from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, FitOptions
+from loglin.acoustic.quick_sgd import QuickSgd
+from loglin.arrays import Doubles, Floats
+from loglin.errors import LoglinError
+from loglin.features.maps import FeatureMap
+from loglin.optim.base import BatchOptimizer, Optimizer, Plan
+from loglin.optim.methods import OPTIMIZERS
+from loglin.optim.objective import Batch
+from loglin.optim.run import minimise
+from loglin.optim.tuning import descend, tune
+from loglin.parallel import single_threaded_blas
+
+log = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+NORMALISATION_FRAMES = 65536
+CHOICE_FRAMES = 8192  # for choosing a single number
+CHECK_FRAMES = 32768  # for the history and early stopping
+CHECKS = 8
+PATIENCE = 4  # checks in a row that get worse
+GAUSSIAN_SCALE = 0.4
+TRIAL_SHARE, TRIAL_FRAMES = 1 / 64, 1_000_000  # the length of one trial of a rate: of the run, and at most
+MAX_PARAMETERS = 2**28
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that is decided before the first step."""
+
+    start: Classifier
+    objective: CrossEntropy
+    method: type[Optimizer]
+    plan: Plan
+
+    @classmethod
+    def prepare(
+        cls, train: Frames, held_out: Frames | None, options: FitOptions, initial: Classifier | None = None
+    ) -> Self:
+        start = _continued(initial, train) if initial else _fresh(train, held_out or train, options)
+        objective = CrossEntropy(train, start.feature_map, options.alpha, options.threads, start.parameters)
+        method = QuickSgd if options.optimizer == "sgd" and not options.exact else OPTIMIZERS[options.optimizer]
+        stochastic = not issubclass(method, BatchOptimizer)
+        usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
+        batch_size = min(options.batch_size, max(len(train) // 16, 1))
+        plan = Plan(
+            sweeps=usual_sweeps if options.sweeps is None else options.sweeps,
+            rate=options.rate or method.natural_rate(objective, batch_size),
+            batch_size=batch_size,
+            tau=0.25 if options.schedule == "inverse" else None,
+            seed=options.seed,
+        )
+        if stochastic and options.rate is None and plan.sweeps:
+            samples = min(round(TRIAL_SHARE * plan.sweeps * len(train)), TRIAL_FRAMES)
+            plan = tune(method, objective, start.parameters, plan, max(samples, 8 * batch_size))
+        return cls(start, objective, method, plan)
+
+    def models(self, stops: Sequence[float]) -> Iterator[tuple[float, Classifier]]:
+        """The model at each of these sweeps."""
+        for sweep, parameters in minimise(self.method, self.objective, self.start.parameters, self.plan, stops):
+            yield sweep, replace(self.start, parameters=parameters.astype(np.float32, copy=False))
+
+
+def fit(
+    train: Frames, held_out: Frames | None, options: FitOptions, initial: Classifier | None = None
+) -> tuple[Classifier, list[Record]]:
+    """The trained classifier, and a record of each check on the way."""
+    began = time.perf_counter()
+    history: list[Record] = []
+
+    def check(model: Classifier, sweep: float, **more: float) -> float:
+        record = {"sweep": sweep, **more}
+        record["objective"] = run.objective.value(model.parameters, Batch.spread(len(train), CHOICE_FRAMES // 2))
+        if held_out:
+            found = _assess(model, held_out, options, CHECK_FRAMES)
+            record |= {"held_out_cross_entropy": found.cross_entropy, "held_out_frame_error": found.frame_error}
+        record["seconds"] = time.perf_counter() - began
+        log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in record.items()))
+        history.append(record)
+        return record.get("held_out_cross_entropy", 0.0)
+
+    with single_threaded_blas():
+        run = Run.prepare(train, held_out, options, initial)
+        best, losses = run.start, [check(run.start, 0, rate=run.plan.rate)]
+        if not run.plan.sweeps:
+            return best, history
+        choosing = held_out is not None and options.early_stopping
+        for sweep, model in run.models(_stops(run)):
+            losses.append(check(model, sweep))
+            if not choosing or losses[-1] == min(losses):
+                best = model
+            elif len(losses) > PATIENCE + 1 and (np.diff(losses[-PATIENCE - 1 :]) > 0).all():
+                log.info("stopped early: the held-out cross-entropy keeps rising")
+                break
+    return best, history
+
+
+def _stops(run: Run) -> list[float]:
+    """About two checks a sweep, and at most CHECKS for stochastic methods, whose last steps count most."""
+    sweeps = run.plan.sweeps
+    if issubclass(run.method, BatchOptimizer):
+        return [*range(1, int(np.ceil(sweeps))), sweeps]
+    checks = int(np.clip(2 * sweeps, 1, max(CHECKS, sweeps)))
+    return [sweeps * (number + 1) / checks for number in range(checks)]
+
+
+def _assess(model: Classifier, frames: Frames, options: FitOptions, limit: int) -> Assessment:
+    return model.assess(frames, options.threads, limit, quick=not options.exact)
+
+
+def _log_shares(counts: Doubles) -> Floats:
+    """Centred log priors, finite for classes that were not seen."""
+    logs = np.log(counts + 0.5)
+    return np.asarray(logs - logs.mean(), np.float32)
+
+
+def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
+    dim = train.sample(1).shape[1]
+    width = dim * (dim + 3) // 2 if options.order == 2 else dim
+    if (width + options.clusters) * train.classes > MAX_PARAMETERS or width > 2**15:
+        raise LoglinError(
+            f"{dim} dimensions give {width:,} features for each of {train.classes:,} classes, which is too many; "
+            "reduce the dimension, or use order 1"
+        )
+    sample = train.sample(NORMALISATION_FRAMES)
+    feature_map = FeatureMap.estimate(sample, options.order, options.clusters, options.normalise, options.seed)
+    zero = Classifier(
+        feature_map, np.zeros((train.classes, feature_map.width), np.float32), train.counts().astype(np.float64)
+    )
+    if options.start == "zero":
+        return zero
+    gaussians = gaussian_scores(train, feature_map, options.threads)
+
+    def scaled(scale: float) -> Classifier:
+        parameters = scale * gaussians
+        parameters[:, -1] += _log_shares(zero.counts)
+        return replace(zero, parameters=parameters)
+
+    # Gaussians are overconfident, by a factor that depends on the features.
+    def loss(scale: float) -> float:
+        return _assess(scaled(scale), judge, options, CHOICE_FRAMES).cross_entropy
+
+    return scaled(descend(loss, GAUSSIAN_SCALE, 1.25, moves=4))
+
+
+def _continued(initial: Classifier, train: Frames) -> Classifier:
+    """The same likelihoods under the new data's priors. Classes that only the old data had stay seen."""
+    dim = train.sample(1).shape[1]
+    if (dim, train.classes) != (initial.feature_map.dim, initial.classes):
+        raise LoglinError(
+            f"the initial model has {initial.feature_map.dim} inputs and {initial.classes} classes, "
+            f"but the data has {dim} and {train.classes}"
+        )
+    counts = train.counts() + initial.counts * min(1, 10 * initial.classes / initial.counts.sum())
+    parameters = initial.parameters.copy()
+    parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)
+    return Classifier(initial.feature_map, parameters, counts)

@@ -1,0 +1,98 @@
+"""The hybrid acoustic model: a classifier of HMM states, with the Kaldi system that it belongs to."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from loglin import store
+from loglin.acoustic.classifier import Classifier
+from loglin.arrays import Floats
+from loglin.errors import InputError
+from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
+from loglin.files import PathLike, atomic_files
+from loglin.kaldi.data import existing_directory
+from loglin.kaldi.matrix import encode_matrix
+from loglin.kaldi.transitions import TransitionModel, read_transition_model
+from loglin.options import flag
+
+KIND, VERSION = "acoustic", 1
+MODEL_FILE = "final.loglin"
+SYSTEM_FILES = ("final.mdl", "tree", "phones.txt")
+UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no training frames
+
+
+@dataclass(frozen=True, eq=False)
+class AcousticModel:
+    """Immutable, so threads may share it."""
+
+    classifier: Classifier
+    pipeline: FeaturePipeline
+    transitions: TransitionModel
+    system_dir: Path  # holds final.mdl
+    training: dict[str, Any] = field(default_factory=dict)  # how it was made, for the record
+
+    @cached_property
+    def log_priors(self) -> Floats:
+        counts = self.classifier.counts
+        log_priors = np.full(len(counts), UNSEEN_PENALTY, np.float32)
+        return np.log(counts / counts.sum(), out=log_priors, where=counts > 0)  # type: ignore[no-any-return]
+
+    def log_likelihoods(self, features: Floats, quick: bool = False) -> Floats:
+        """log p(pdf | frame) - log p(pdf) as [frames, pdfs], for features from `pipeline`.
+
+        `quick` allows 8-bit products: over three times as fast, and within about 0.1 of the exact scores.
+        """
+        scores = self.classifier.log_posteriors(features, quick)
+        scores -= self.log_priors
+        return scores
+
+    @classmethod
+    def load(cls, model_dir: PathLike) -> Self:
+        directory = existing_directory(model_dir)
+        if not (directory / MODEL_FILE).exists():
+            raise InputError(directory, f"holds no {MODEL_FILE}; `loglin am train` makes one")
+        stored = store.load(directory / MODEL_FILE, KIND, VERSION)
+        transitions = read_transition_model(directory / "final.mdl")
+        if transitions.fingerprint != stored.header["tree"]:
+            raise InputError(directory / "final.mdl", f"is from another tree than {MODEL_FILE} was trained on")
+        pipeline = FeaturePipeline.from_stored(stored.header["pipeline"], stored.arrays)
+        return cls(Classifier.from_stored(stored), pipeline, transitions, directory, stored.header["training"])
+
+    def save(self, model_dir: PathLike, extra_files: dict[str, bytes] | None = None) -> None:
+        """Writes the model, and beside it the files in which Kaldi's scripts look for the system."""
+        check_destination(model_dir)
+        header = self.classifier.header() | {
+            "tree": self.transitions.fingerprint,
+            "pipeline": self.pipeline.header(),
+            "training": self.training,
+        }
+        sources = [self.system_dir / name for name in SYSTEM_FILES]
+        files = {source.name: source.read_bytes() for source in sources if source.exists()}
+        files |= _pipeline_files(self.pipeline) | (extra_files or {})
+        with atomic_files(model_dir) as scratch:
+            store.save(scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays())
+            for name, contents in files.items():
+                (scratch / name).write_bytes(contents)
+        for stale in {*SYSTEM_FILES, *OPTION_FILES, "final.mat"} - set(files):
+            Path(model_dir, stale).unlink(missing_ok=True)
+
+
+def check_destination(model_dir: PathLike) -> None:
+    directory = Path(model_dir)
+    if directory.exists() and not directory.is_dir():
+        raise InputError(directory, "is a file, where a model directory is to be written")
+    if (directory / "final.mdl").exists() and not (directory / MODEL_FILE).exists():
+        raise InputError(directory, "holds a Kaldi model, which would be overwritten; choose another directory")
+
+
+def _pipeline_files(pipeline: FeaturePipeline) -> dict[str, bytes]:
+    def options(name: str) -> bytes:
+        settings = (f"{flag(option)}={getattr(pipeline, option)}".lower() for option in OPTION_FILES[name])
+        return " ".join(settings).encode() + b"\n"
+
+    if pipeline.matrix is None:
+        return {name: options(name) for name in ("cmvn_opts", "delta_opts")}
+    return {name: options(name) for name in ("cmvn_opts", "splice_opts")} | {"final.mat": encode_matrix(pipeline.matrix)}

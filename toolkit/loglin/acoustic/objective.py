@@ -1,0 +1,70 @@
+"""The training criterion: mean negative log posterior of the labels, plus a penalty on the weights."""
+
+import numpy as np
+
+from loglin.acoustic.frames import Frames
+from loglin.arrays import Floats
+from loglin.features.maps import FeatureMap
+from loglin.kernels.simd import posteriors
+from loglin.optim.objective import Array, Batch, Evaluation
+from loglin.optim.summation import sum_over
+
+BIAS_SHARE = 0.1  # of the rate
+
+
+class CrossEntropy:
+    """F = -mean(log p(label | x)) + alpha/2 |weights - anchor|^2. The biases are not penalised."""
+
+    def __init__(
+        self, frames: Frames, feature_map: FeatureMap, alpha: float, threads: int, anchor: Floats | None = None
+    ) -> None:
+        self.frames, self.feature_map, self.alpha, self.threads = frames, feature_map, alpha, threads
+        self.size = len(frames)
+        self.anchor = np.zeros((frames.classes, feature_map.width), np.float32) if anchor is None else anchor
+        self.curvature = float(np.square(feature_map(frames.sample(1024))).sum(axis=1).mean())
+        self.relative_rates: Array = np.ones(feature_map.width, np.float32)
+        self.relative_rates[-1] = BIAS_SHARE
+
+    def value(self, parameters: Array, batch: Batch | None = None) -> float:
+        (loss,) = self._means(parameters, batch, derivatives=0)
+        return float(loss) + self._penalty(self._offset(parameters))
+
+    def evaluate(self, parameters: Array, batch: Batch | None = None, diagonal: bool = False) -> Evaluation:
+        loss, gradient, *curvature = self._means(parameters, batch, derivatives=2 if diagonal else 1)
+        offset = self._offset(parameters)
+        found = Evaluation(float(loss) + self._penalty(offset), gradient, *curvature)
+        offset *= self.alpha
+        found.gradient += offset
+        if found.diagonal is not None:
+            found.diagonal[:, :-1] += self.alpha
+        return found
+
+    def _offset(self, parameters: Array) -> Array:
+        offset = parameters - self.anchor
+        offset[:, -1] = 0
+        return offset
+
+    def _penalty(self, offset: Array) -> float:
+        return self.alpha / 2 * float(np.vdot(offset, offset))
+
+    def _means(self, parameters: Array, batch: Batch | None, derivatives: int) -> list[Array]:
+        """The loss, then its gradient and its Hessian's diagonal, as far as asked."""
+        weights = parameters.astype(np.float32, copy=False)
+
+        def terms(piece: Batch) -> list[Array]:
+            features, labels = self.feature_map(self.frames[piece]), self.frames.labels[piece.indices]
+            errors = features @ weights.T
+            found: list[Array] = [np.array(posteriors.errors(errors, labels))]
+            if derivatives > 0:
+                found.append(errors.T @ features)
+            if derivatives > 1:
+                np.abs(errors, out=errors)  # p or 1 - p: either gives the variance p (1 - p)
+                errors *= 1 - errors
+                found.append(errors.T @ np.square(features, out=features))
+            return found
+
+        batch = batch or self.frames.everything()
+        totals = sum_over(batch, terms, self.threads, parameters.dtype)
+        for total in totals:
+            total /= len(batch)
+        return totals

@@ -1,0 +1,52 @@
+"""What an optimiser may ask of the function that it minimises."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some samples, and the seed of whatever is random about them: a batch is one fixed function."""
+
+    indices: NDArray[np.int64]
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def split(self, size: int) -> list["Batch"]:
+        """Consecutive pieces. A sample keeps its own seed: the batch's, plus its position."""
+        return [Batch(self.indices[at : at + size], self.seed + at) for at in range(0, len(self), size)]
+
+    @classmethod
+    def spread(cls, total: int, limit: int) -> "Batch":
+        """At most `limit` of `total` samples, evenly spaced."""
+        count = min(total, limit)
+        return cls(np.arange(count, dtype=np.int64) * total // max(count, 1))
+
+
+@dataclass
+class Evaluation:
+    value: float
+    gradient: Array
+    diagonal: Array | None = None  # of the Hessian, when asked for
+
+
+class Objective(Protocol):
+    """F(w) = the mean loss of `size` samples + alpha/2 |w - anchor|^2."""
+
+    size: int
+    alpha: float
+    curvature: float  # roughly the largest curvature of one sample's loss: it sets the scale of rates
+    relative_rates: Array  # each parameter's share of the rate; broadcasts against the parameters
+
+    def value(self, parameters: Array, batch: Batch | None = None) -> float:
+        """F on a batch, or on all samples."""
+
+    def evaluate(self, parameters: Array, batch: Batch | None = None, diagonal: bool = False) -> Evaluation:
+        """F and its derivatives, in new arrays that have the precision of `parameters`."""

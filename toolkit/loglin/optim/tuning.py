@@ -1,0 +1,51 @@
+"""Choosing the rate, and how fast it falls, by short trials on a subsample."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from loglin.optim.base import Optimizer, Plan
+from loglin.optim.objective import Array, Batch, Objective
+
+log = logging.getLogger(__name__)
+
+MAX_MOVES = 12
+
+
+def tune(method: type[Optimizer], objective: Objective, start: Array, plan: Plan, samples: int) -> Plan:
+    """`plan` with the rate, and tau if it has one, that end lowest in a run of `samples` samples."""
+    probe = Batch.spread(objective.size, max(samples // 4, 2048))
+
+    @cache
+    def outcome(rate: float, tau: float | None) -> float:
+        trial = replace(plan, sweeps=samples / objective.size, rate=rate, tau=tau)
+        optimizer = method(objective, start, trial)
+        with np.errstate(all="ignore"):  # too high a rate may overflow; it then loses
+            for _ in optimizer.advance(0, trial.sweeps):
+                pass
+            value = objective.value(optimizer.parameters, probe)
+        log.debug("trial of rate %.3g, tau %s: %.4f", rate, tau, value)
+        return value if math.isfinite(value) else math.inf
+
+    rate = descend(lambda rate: outcome(rate, plan.tau), plan.rate, 2)
+    if plan.tau is None:
+        return replace(plan, rate=rate)
+    return replace(plan, rate=rate, tau=descend(lambda tau: outcome(rate, tau), plan.tau, 4, moves=1))
+
+
+def descend(loss: Callable[[float], float], guess: float, factor: float, moves: int = MAX_MOVES) -> float:
+    """A local minimum of `loss` among `guess` times the powers of `factor`."""
+    best, lowest = guess, loss(guess)
+    for ratio in (1 / factor, factor):
+        for _ in range(moves):
+            value = loss(best * ratio)
+            if value >= lowest and math.isfinite(lowest):
+                break
+            best, lowest = best * ratio, value
+        if best != guess:
+            break
+    return best
