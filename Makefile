@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet
+KERNEL_SOURCES := $(shell find pyx -type f)
+
+.PHONY: build demo test lint clean
+
+build: $(VENV)/built
+
+demo: build
+	recipes/demo/run.sh
+
+test: build $(VENV)/with-test
+	$(BIN)/pytest -q -n auto
+
+lint: build $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNEL_SOURCES))
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) build toolkit/*.egg-info
+	find toolkit -name '*.so' -delete
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install 'pip>=25.1'
+	touch $@
+
+$(VENV)/built: $(VENV)/created pyproject.toml setup.py $(KERNEL_SOURCES)
+	@echo "Building the kernels and KenLM; this takes a few minutes."
+	$(PIP) install --editable '.[audio,plot]'
+	touch $@
+
+$(VENV)/with-%: $(VENV)/created pyproject.toml
+	$(PIP) install --group $*
+	touch $@
