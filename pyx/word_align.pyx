@@ -1,0 +1,168 @@
+"""Redraws a lattice's arcs so that each holds one word or one silence, with exactly its frames.
+
+A state of the result is a state of the input with the words and transition-ids that have been read
+on the way to it and not yet written. From each, a depth-first search reads on until a unit is whole.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t
+from libcpp.string cimport string
+from libcpp.unordered_map cimport unordered_map
+from libcpp.vector cimport vector
+
+
+cpdef enum Position:
+    NONWORD
+    BEGIN
+    INTERNAL
+    END
+    SINGLETON
+
+
+cpdef enum Outcome:
+    ALIGNED
+    CUT_SHORT  # a path ends inside a word
+    BROKEN  # the transition-ids do not spell phones and words
+    TOO_LARGE
+
+
+cdef struct Step:  # an arc to read, and what was read before it
+    int32_t arc
+    size_t num_ids
+    size_t num_words
+    double graph
+    double acoustic
+
+
+cdef struct Arc:
+    int32_t source
+    int32_t target  # -1: a final weight
+    int32_t word
+    int32_t frames
+    float graph
+    float acoustic
+
+
+cdef object ARC = np.dtype(
+    {"names": ["source", "target", "word", "frames", "graph", "acoustic"], "formats": ["i4"] * 4 + ["f4"] * 2}
+)
+
+
+cdef class WordAligner:
+    """`phone`, `position`, `hmm_state`, `is_final` and `is_self_loop` are indexed by transition-id."""
+
+    cdef const int32_t[::1] arc_start, word, target, id_start, transition_ids
+    cdef const float[::1] graph, acoustic
+    cdef const int32_t[::1] phone, position, hmm_state, is_final, is_self_loop
+    cdef vector[int32_t] ids, words  # read and not yet written
+    cdef vector[string] states  # each is int32s: input state, number of words, words, ids
+    cdef unordered_map[string, int32_t] numbers
+    cdef vector[Arc] arcs
+    cdef vector[int32_t] arc_ids
+    cdef int64_t budget
+    cdef Outcome outcome
+
+    def __init__(self, lattice, phone, position, hmm_state, is_final, is_self_loop):
+        self.arc_start, self.word, self.target = lattice.arc_start, lattice.word, lattice.target
+        self.graph, self.acoustic = lattice.graph, lattice.acoustic
+        self.id_start, self.transition_ids = lattice.id_start, lattice.transition_ids
+        self.phone, self.position, self.hmm_state = phone, position, hmm_state
+        self.is_final, self.is_self_loop = is_final, is_self_loop
+
+    def run(self, int64_t budget):
+        """The outcome, the arcs (records, by source) and their ids, handling at most `budget` ids."""
+        cdef size_t state = 0
+        self.budget = budget
+        with nogil:
+            self.number_state(0, 0, 0)
+            while state < self.states.size() and self.outcome <= CUT_SHORT:
+                self.expand(state)
+                state += 1
+        arcs = np.frombuffer((<char*>self.arcs.data())[:self.arcs.size() * sizeof(Arc)], ARC)
+        return self.outcome, arcs, np.frombuffer((<char*>self.arc_ids.data())[:4 * self.arc_ids.size()], "i4")
+
+    cdef int32_t number_state(self, int32_t state, size_t ids_written, size_t words_written) except -1 nogil:
+        cdef int32_t num_words = self.words.size() - words_written
+        cdef string key = string(<char*>&state, 4)
+        key.append(<char*>&num_words, 4)
+        key.append(<char*>(self.words.data() + words_written), 4 * num_words)
+        key.append(<char*>(self.ids.data() + ids_written), 4 * (self.ids.size() - ids_written))
+        if not self.numbers.count(key):
+            self.numbers[key] = self.states.size()
+            self.states.push_back(key)
+        return self.numbers[key]
+
+    cdef size_t unit_length(self) noexcept nogil:
+        """The frames of the first word or silence, or 0 unless the next one is seen to begin."""
+        cdef size_t i = 0, size = self.ids.size()
+        cdef int32_t first, last
+        while i < size:
+            first = self.ids[i]
+            if (i > 0) != (self.position[first] == INTERNAL or self.position[first] == END):
+                self.outcome = BROKEN
+            while i < size and not self.is_final[self.ids[i]]:
+                i += 1
+            if i == size:
+                break
+            last = self.ids[i]
+            if self.phone[last] != self.phone[first]:
+                self.outcome = BROKEN
+            i += 1
+            # Kaldi's graphs put a state's self-loops after the transition that leaves it.
+            while (
+                i < size
+                and self.is_self_loop[self.ids[i]]
+                and self.hmm_state[self.ids[i]] == self.hmm_state[last]
+            ):
+                i += 1
+            if i < size and self.position[first] != BEGIN and self.position[first] != INTERNAL:
+                return i
+        return 0
+
+    cdef int write_unit(self, int32_t source, int32_t state, Step step) except -1 nogil:
+        """Write an arc if a unit is whole, or if the path ends at `state`; say whether one was written."""
+        cdef size_t frames = self.unit_length()
+        cdef bint at_end = state == self.arc_start.shape[0] - 1
+        cdef bint is_word = self.ids.empty() or self.position[self.ids[0]] != NONWORD
+        cdef bint labelled = is_word and not self.words.empty()
+        cdef Arc arc = Arc(source, -1, self.words[0] if labelled else 0, 0, step.graph, step.acoustic)
+        if not at_end and (frames == 0 or is_word != labelled):
+            return False
+        if not (self.ids.empty() and self.words.empty()):
+            if self.ids.empty() or is_word != labelled:
+                self.outcome = max(self.outcome, CUT_SHORT if frames == 0 else BROKEN)
+            arc.frames = frames if frames else self.ids.size()
+            arc.target = self.number_state(state, arc.frames, labelled)
+            self.arc_ids.insert(self.arc_ids.end(), self.ids.begin(), self.ids.begin() + arc.frames)
+        self.arcs.push_back(arc)
+        return True
+
+    cdef int expand(self, int32_t source) except -1 nogil:
+        cdef const int32_t* key = <const int32_t*>self.states[source].data()
+        cdef const int32_t* ids = &self.transition_ids[0]
+        cdef int32_t state = key[0], arc
+        cdef vector[Step] stack
+        cdef Step step = Step(-1, 0, 0, 0.0, 0.0)
+        self.words.assign(key + 2, key + 2 + key[1])
+        self.ids.assign(key + 2 + key[1], key + self.states[source].size() // 4)
+        while self.outcome <= CUT_SHORT:
+            self.budget -= self.ids.size() + self.words.size() + 16  # 16: the room that a state takes
+            if self.budget < 0:
+                self.outcome = TOO_LARGE
+            elif not self.write_unit(source, state, step):
+                for arc in range(self.arc_start[state + 1] - 1, self.arc_start[state] - 1, -1):
+                    stack.push_back(Step(arc, self.ids.size(), self.words.size(), step.graph, step.acoustic))
+            if stack.empty():
+                break
+            step = stack.back()
+            stack.pop_back()
+            arc, state = step.arc, self.target[step.arc]
+            self.ids.resize(step.num_ids)
+            self.ids.insert(self.ids.end(), ids + self.id_start[arc], ids + self.id_start[arc + 1])
+            self.words.resize(step.num_words)
+            if self.word[arc] != 0:
+                self.words.push_back(self.word[arc])
+            step.graph += self.graph[arc]
+            step.acoustic += self.acoustic[arc]
+        return 0

@@ -1,0 +1,176 @@
+"""`loglin score` and `loglin wer`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import click
+
+from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option
+from loglin.errors import LoglinError
+from loglin.files import atomic_text
+from loglin.scoring import tables
+from loglin.scoring.bootstrap import BootstrapOptions, Interval, paired_bootstrap, wer_interval
+from loglin.scoring.directory import best_line, read_setting, write_scores
+from loglin.scoring.report import System, html_report
+from loglin.scoring.sweep import SweepOptions, sweep_directory, unknown_words
+from loglin.scoring.wer import Counts, read_speakers, read_transcripts, sum_by_speaker
+from loglin.scoring.wer import score as score_transcripts
+
+
+def filter_options(command: Command) -> Command:
+    keep = click.option("--keep-unknown", is_flag=True, help="Score the unknown word instead of dropping it.")
+    ignore = click.option(
+        "--ignore", multiple=True, metavar="WORD", help="Drop this word too; may be repeated."
+    )
+    return unknown_option(keep(ignore(command)))
+
+
+def _dropped(unknown: Iterable[str], keep_unknown: bool, ignore: Iterable[str]) -> set[str]:
+    return {*ignore} if keep_unknown else {*ignore, *unknown}
+
+
+def _figures(counts: Counts) -> dict[str, object]:
+    return {"wer": counts.wer, "errors": counts.errors, **counts._asdict()}
+
+
+def _each(table: Mapping[str, Counts]) -> dict[str, object]:
+    return {key: _figures(counts) for key, counts in table.items()}
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.argument("graph_dir", type=PATH)
+@click.argument("decode_dir", type=PATH)
+@options_from(SweepOptions)
+@click.option(
+    "--tuned-on",
+    type=PATH,
+    metavar="DECODE_DIR",
+    help="Report the setting chosen there, not the best one here.",
+)
+@filter_options
+@json_option
+def score(
+    data: Path,
+    graph_dir: Path,
+    decode_dir: Path,
+    options: SweepOptions,
+    tuned_on: Path | None,
+    unknown: str,
+    keep_unknown: bool,
+    ignore: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Sweep the LM weight and the penalty over DECODE_DIR/lat.*.gz, and write score_kaldi.sh's files there.
+
+    The unknown word is dropped: that of GRAPH_DIR/oov.txt or, with no such file, <unk> and <oov> in
+    either case. An utterance with no lattice counts as deletions.
+
+    \b
+    Example:
+      loglin score data/dev exp/tri2b/graph exp/loglin/decode_dev
+      loglin score data/test exp/tri2b/graph exp/loglin/decode_test --tuned-on exp/loglin/decode_dev
+    """
+    tuned = read_setting(tuned_on) if tuned_on else None
+    if tuned and tuned not in options.settings:
+        raise LoglinError(
+            f"{tuned_on} chose {tuned}, which is outside this sweep; use the same range for both"
+        )
+    dropped = _dropped({unknown, *unknown_words(graph_dir)}, keep_unknown, ignore)
+    sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=dropped)
+    chosen = tuned or sweep.best()
+    scores = sweep[chosen]
+    speakers = read_speakers(data / "utt2spk", scores.references)
+    interval = wer_interval(scores.utterances)
+    write_scores(decode_dir, sweep, chosen, speakers, interval)
+    if as_json:
+        report({**_figures(scores.total), "interval": interval, **chosen._asdict()}, as_json)
+    else:
+        click.echo(best_line(decode_dir, sweep, chosen))
+
+
+def _span(interval: Interval, sign: str = "") -> str:
+    return f"95% interval [ {interval.low:{sign}.2f}, {interval.high:{sign}.2f} ]"
+
+
+def _system_lines(system: System, speakers: Mapping[str, str] | None, per_utterance: bool) -> Iterator[str]:
+    alignments = system.scores.alignments() if speakers or per_utterance else {}
+    if per_utterance:
+        yield from tables.per_utterance(alignments)
+    if speakers:
+        yield from tables.per_speaker(alignments, speakers)
+    yield from tables.summary(system.scores.total)
+    yield _span(system.interval)
+
+
+def _system_json(
+    system: System, speakers: Mapping[str, str] | None, per_utterance: bool
+) -> dict[str, object]:
+    result = {**_figures(system.scores.total), "interval": system.interval}
+    if speakers:
+        result["speakers"] = _each(sum_by_speaker(system.scores.utterances, speakers))
+    if per_utterance:
+        result["utterances"] = _each(system.scores.utterances)
+    return result
+
+
+@click.command()
+@click.argument("ref", type=PATH)
+@click.argument("hyp", type=PATH)
+@click.argument("hyp2", type=PATH, required=False)
+@click.option("--utt2spk", type=PATH, help="Add each speaker's figures.")
+@click.option("--per-utterance", is_flag=True, help="Add each utterance's alignment, or its figures in JSON.")
+@click.option("--html", type=PATH, help="Write a report with the aligned errors, as one file.")
+@filter_options
+@options_from(BootstrapOptions)
+@json_option
+def wer(
+    ref: Path,
+    hyp: Path,
+    hyp2: Path | None,
+    utt2spk: Path | None,
+    per_utterance: bool,
+    html: Path | None,
+    unknown: str,
+    keep_unknown: bool,
+    ignore: tuple[str, ...],
+    options: BootstrapOptions,
+    as_json: bool,
+) -> None:
+    """Word error rate with its 95 % interval; with HYP2, a paired bootstrap of HYP2 against HYP.
+
+    Files hold lines of `utterance word word ...`. The unknown word is dropped from all of them. An
+    utterance with no hypothesis counts as deletions.
+
+    \b
+    Example:
+      loglin wer data/test/text first_pass.txt rescored.txt --utt2spk data/test/utt2spk --html report.html
+    """
+    dropped = _dropped([unknown], keep_unknown, ignore)
+    references = read_transcripts(ref, dropped)
+    speakers = read_speakers(utt2spk, references) if utt2spk else None
+    systems = []
+    for path in filter(None, [hyp, hyp2]):
+        scores = score_transcripts(references, read_transcripts(path, dropped), path)
+        systems.append(System(str(path), scores, wer_interval(scores.utterances, options)))
+    comparison = None
+    if hyp2:
+        comparison = paired_bootstrap(systems[0].scores.utterances, systems[1].scores.utterances, options)
+    if html:
+        with atomic_text(html) as file:
+            file.write(html_report(systems, comparison, speakers))
+    if as_json:
+        result, *others = (_system_json(system, speakers, per_utterance) for system in systems)
+        if comparison:
+            result |= {"second": others[0], "comparison": comparison._asdict()}
+        report(result, as_json)
+        return
+    for system in systems:
+        lines = "\n".join(_system_lines(system, speakers, per_utterance))
+        click.echo(f"{system.name}:\n{lines}\n" if comparison else lines)
+    if comparison:
+        click.echo(
+            f"Second minus first: {comparison.difference:+.2f} points, {_span(comparison.interval, '+')}, "
+            f"p = {comparison.p_value:.2g}\n"
+            f"Probability that the second is better: {100 * comparison.probability_of_improvement:.2f} %"
+        )

@@ -1,0 +1,169 @@
+"""The `loglin lattice` commands that give words: `mbr`, `ctm`, `align-words` and `draw`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from loglin.cli.common import PATH, options_from
+from loglin.errors import InputError
+from loglin.kaldi.segments import Segment, read_segments
+from loglin.kaldi.stream import open_output
+from loglin.kaldi.symbols import read_symbols
+from loglin.kaldi.transitions import read_transition_model
+from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
+from loglin.lattice.ctm import CtmOptions, ctm_lines, timed_words
+from loglin.lattice.draw import DrawOptions, to_dot, write_drawing
+from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.mbr import confusion_network
+from loglin.lattice.spelling import check_words
+from loglin.lattice.word_align import WordAligner
+from loglin.options import threads_option
+from loglin.parallel import ordered_map
+from loglin.text import encode
+
+Result = TypeVar("Result")
+
+words_option = click.option("--words", type=PATH, required=True, help="The lattices' words.txt.")
+
+
+@dataclass(frozen=True)
+class ArchiveOptions(CtmOptions):
+    threads: int = threads_option()
+
+
+def _each(
+    rspec: str, function: Callable[[str, Lattice], Result], threads: int, keep_empty: bool = False
+) -> Iterator[Result]:
+    def apply(item: Keyed) -> Result:
+        try:
+            return function(*item)
+        except LatticeError as error:
+            raise InputError(rspec, str(error), f"utterance {item[0]}") from error
+
+    return ordered_map(apply, tallied(read_lattices(rspec), rspec, keep_empty), threads)
+
+
+def _write(output: str, texts: Iterator[str]) -> None:
+    with open_output(output) as file:
+        file.writelines(map(encode, texts))
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("output", default="-")
+@words_option
+@click.option("--network", is_flag=True, help="Write the confusion network: [ word posterior ... ] a slot.")
+@options_from(ArchiveOptions, without=["mbr", "frame_shift"])
+def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOptions) -> None:
+    """Write each lattice's words of least Bayes risk, as `utterance word word ...`.
+
+    \b
+    Example:
+      loglin lattice mbr ark:decode/lat.1.gz --words graph/words.txt --acoustic-scale 0.067 > hyp.txt
+    """
+    spelling = read_symbols(words).words
+
+    def line(key: str, lattice: Lattice) -> str:
+        check_words(lattice, spelling)
+        result = confusion_network(lattice, options.acoustic_scale, options.penalty)
+        fields = [spelling[word] for word in result.words]
+        if network:
+            slots = ([f"{spelling[word]} {share:.7g}" for word, share in slot] for slot in result.slots())
+            fields = [f"[ {' '.join(slot)} ]" for slot in slots]
+        return " ".join([key, *fields]) + "\n"
+
+    _write(output, _each(rspec, line, options.threads))
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("output", default="-")
+@words_option
+@click.option("--model", type=PATH, help="The final.mdl, to align the words with.")
+@click.option("--word-boundary", type=PATH, help="By default phones/word_boundary.int beside --words.")
+@click.option("--aligned", is_flag=True, help="The lattices are word-aligned already; no --model is needed.")
+@click.option("--segments", type=PATH, help="Give recordings and the times in them, not utterances.")
+@options_from(ArchiveOptions)
+def ctm(
+    rspec: str,
+    output: str,
+    words: Path,
+    model: Path | None,
+    word_boundary: Path | None,
+    aligned: bool,
+    segments: Path | None,
+    options: ArchiveOptions,
+) -> None:
+    """Write `utterance channel start duration word confidence` for each word of the best path.
+
+    \b
+    Example:
+      loglin lattice ctm ark:decode/lat.1.gz --words graph/words.txt --model final.mdl --acoustic-scale 0.067
+    """
+    if aligned == bool(model):
+        raise click.UsageError("word times need aligned lattices: give either --model or --aligned")
+    spelling = read_symbols(words).words
+    boundaries = word_boundary or words.parent / "phones" / "word_boundary.int"
+    aligner = WordAligner(read_transition_model(model), boundaries) if model else None
+    places = read_segments(segments) if segments else {}
+
+    def lines(key: str, lattice: Lattice) -> str:
+        check_words(lattice, spelling)
+        if segments and key not in places:
+            raise InputError(segments, f"lacks the utterance {key}")
+        place = places.get(key, Segment(key))
+        timed = timed_words(aligner.align(lattice, key) if aligner else lattice, spelling, options)
+        return ctm_lines(place.recording, timed, place.start, 1 + (place.channel or 0))
+
+    _write(output, _each(rspec, lines, options.threads))
+
+
+@click.command()
+@click.argument("word_boundary", type=PATH)
+@click.argument("model", type=PATH)
+@click.argument("rspec")
+@click.argument("wspec")
+@options_from(ArchiveOptions, without=["acoustic_scale", "penalty", "mbr", "frame_shift"])
+def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, options: ArchiveOptions) -> None:
+    """Redraw lattices so that each arc is one word or one silence, with exactly its frames.
+
+    \b
+    Example:
+      loglin lattice align-words graph/phones/word_boundary.int final.mdl ark:lat.1.gz ark:aligned.gz
+    """
+    aligner = WordAligner(read_transition_model(model), word_boundary)
+    write_lattices(
+        wspec, _each(rspec, lambda key, lattice: (key, aligner.align(lattice, key)), options.threads, True)
+    )
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("output", type=PATH, required=False)
+@words_option
+@click.option("--utterance", metavar="KEY", help="The lattice to draw; by default the first.")
+@options_from(DrawOptions)
+def draw(rspec: str, output: Path | None, words: Path, utterance: str | None, options: DrawOptions) -> None:
+    """Draw one lattice: as DOT text, or by Graphviz if OUTPUT ends in .svg, .pdf or .png.
+
+    \b
+    Example:
+      loglin lattice draw ark:decode/lat.1.gz lattice.svg --words graph/words.txt --utterance spk1-0004
+    """
+    spelling = read_symbols(words).words
+    found = next((item for item in read_lattices(rspec) if utterance in (None, item[0])), None)
+    if found is None:
+        raise InputError(rspec, f"has no lattice for {utterance}" if utterance else "holds no lattices")
+    key, lattice = found
+    try:
+        check_words(lattice, spelling)
+        dot = to_dot(key, lattice, spelling, options)
+    except LatticeError as error:
+        raise InputError(rspec, str(error), f"utterance {key}") from error
+    if output:
+        write_drawing(output, dot)
+    else:
+        click.echo(dot, nl=False)

@@ -1,0 +1,35 @@
+"""A data directory's `segments`: where each utterance lies in its recording."""
+
+import math
+from typing import NamedTuple
+
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.text import read_keyed
+
+
+class Segment(NamedTuple):
+    """Times are in seconds, and channels count from 0."""
+
+    recording: str
+    start: float = 0.0
+    end: float = math.inf
+    channel: int | None = None
+
+
+def _parse(recording: str, start: str, end: str, channel: str | None = None) -> Segment:
+    stop = math.inf if float(end) == -1 else float(end)
+    if not 0 <= float(start) < stop or int(channel or 0) < 0:
+        raise ValueError
+    return Segment(recording, float(start), stop, int(channel) if channel else None)
+
+
+def read_segments(path: PathLike) -> dict[str, Segment]:
+    segments = {}
+    for key, fields in read_keyed(path).items():
+        try:
+            segments[key] = _parse(*fields)
+        except (TypeError, ValueError):
+            cause = "expected a recording, a start, a later end or -1, and perhaps a channel"
+            raise InputError(path, cause, f"key {key}") from None
+    return segments

@@ -1,0 +1,3 @@
+from array import array
+
+def align(reference: array[int], hypothesis: array[int], num_words: int, diagonal_first: bool) -> str: ...

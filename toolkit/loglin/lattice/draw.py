@@ -1,0 +1,75 @@
+"""A lattice as a Graphviz drawing."""
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from loglin.errors import LoglinError
+from loglin.files import PathLike, atomic_file
+from loglin.lattice.lattice import Lattice
+from loglin.lattice.paths import best_path, posteriors, prune
+from loglin.options import Options, option
+from loglin.text import decode, encode
+
+IMAGE_SUFFIXES = (".svg", ".pdf", ".png")
+MAX_IMAGE_ARCS = 1000  # Graphviz takes minutes over more
+BEST_COLOUR = "#1769c4"
+
+
+@dataclass(frozen=True)
+class DrawOptions(Options):
+    acoustic_scale: float = option(0.1, "Scale of the acoustic costs.", above=0)
+    penalty: float = option(0.0, "Word insertion penalty.", minimum=-1000, maximum=1000)
+    beam: float = option(4.0, "Draw the paths within this cost of the best; inf for all.", minimum=0)
+    costs: bool = option(False, "Label arcs with their graph and acoustic costs and their frames too.")
+
+
+DEFAULTS = DrawOptions()
+
+
+def _quoted(*lines: str) -> str:
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
+
+
+def to_dot(key: str, lattice: Lattice, words: Sequence[str], options: DrawOptions = DEFAULTS) -> str:
+    """Arcs show their words and their posteriors among the paths drawn. The best path is blue."""
+    weights = options.acoustic_scale, options.penalty
+    lattice = prune(lattice, options.beam, *weights)
+    best = set(best_path(lattice, *weights).arcs.tolist())
+    lines = [
+        f"digraph lattice {{ label={_quoted(key)}; labelloc=t; rankdir=LR; ranksep=0.2; fontname=Helvetica",
+        "node [shape=circle, fontname=Helvetica, fontsize=9, width=0.3, margin=0]",
+        "edge [fontname=Helvetica, fontsize=11, arrowsize=0.6, color=gray45]",
+        f'{lattice.num_states} [shape=doublecircle, label=""]',
+    ]
+    for index, (arc, posterior) in enumerate(zip(lattice.arcs(), posteriors(lattice, *weights), strict=True)):
+        label = [f"{words[arc.word]} {posterior:.2f}" if arc.word else f"{posterior:.2f}"]
+        if options.costs:
+            label.append(f"{arc.graph:.2f}, {arc.acoustic:.2f}, {len(arc.transition_ids)}")
+        style = f"penwidth={0.5 + 2.5 * posterior:.2f}" + ("" if arc.word else ", style=dashed")
+        if index in best:
+            style += f', color="{BEST_COLOUR}", fontcolor="{BEST_COLOUR}", weight=10'
+        lines.append(f"{arc.source} -> {arc.target} [label={_quoted(*label)}, {style}]")
+    return "\n  ".join(lines) + "\n}\n"
+
+
+def _render(dot: str, image_format: str) -> bytes:
+    if not shutil.which("dot"):
+        raise LoglinError(f"drawing {image_format} needs Graphviz's `dot` on PATH; a .dot file does not")
+    if (arcs := dot.count(" -> ")) > MAX_IMAGE_ARCS:
+        raise LoglinError(f"{arcs:,} arcs are too many to lay out (at most {MAX_IMAGE_ARCS:,}): lower --beam")
+    done = subprocess.run(["dot", f"-T{image_format}"], input=encode(dot), capture_output=True)
+    if done.returncode:
+        raise LoglinError(f"dot failed: {decode(done.stderr).strip()}")
+    return done.stdout
+
+
+def write_drawing(path: PathLike, dot: str) -> None:
+    """Writes an image if the name ends in .svg, .pdf or .png, and otherwise the DOT text."""
+    suffix = Path(path).suffix.lower()
+    drawing = _render(dot, suffix[1:]) if suffix in IMAGE_SUFFIXES else encode(dot)
+    with atomic_file(path) as file:
+        file.write(drawing)

@@ -1,0 +1,80 @@
+"""The files that Kaldi's score_kaldi.sh leaves in a decode directory."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from loglin.errors import InputError
+from loglin.files import PathLike, atomic_files
+from loglin.scoring import tables
+from loglin.scoring.bootstrap import Interval
+from loglin.scoring.sweep import Setting, Sweep
+from loglin.scoring.wer import Transcripts
+from loglin.text import encode, read_lines
+
+SCORING = Path("scoring_kaldi")
+DETAILS = SCORING / "wer_details"
+log = logging.getLogger(__name__)
+
+
+def _wer_name(setting: Setting) -> str:
+    return f"wer_{setting.lm_weight}_{setting.penalty}"
+
+
+def _transcript_lines(transcripts: Transcripts) -> Iterator[str]:
+    return (" ".join([key, *words]) for key, words in transcripts.items())
+
+
+def best_line(decode_dir: PathLike, sweep: Sweep, chosen: Setting) -> str:
+    return f"{tables.wer_line(sweep[chosen].total)} {Path(decode_dir, _wer_name(chosen))}"
+
+
+def write_scores(
+    decode_dir: PathLike, sweep: Sweep, chosen: Setting, speakers: Mapping[str, str], interval: Interval
+) -> None:
+    """Writes every setting's hypotheses and WER, and `best_wer` and the details for the chosen one."""
+    scores = sweep[chosen]
+    alignments = scores.alignments()
+    files: dict[Path, Iterable[str]] = {
+        SCORING / "best_wer": [best_line(decode_dir, sweep, chosen)],
+        SCORING / "test_filt.txt": _transcript_lines(scores.references),
+        DETAILS / "lmwt": [str(chosen.lm_weight)],
+        DETAILS / "wip": [str(chosen.penalty)],
+        DETAILS / "per_utt": tables.per_utterance(alignments),
+        DETAILS / "per_spk": tables.per_speaker(alignments, speakers),
+        DETAILS / "ops": tables.operations(alignments),
+        DETAILS / "wer_bootci": [
+            f"Set1: %WER {scores.total.wer:.2f} 95% Conf Interval [ {interval.low:.2f}, {interval.high:.2f} ]"
+        ],
+    }
+    for setting, swept in sweep.items():
+        files[Path(_wer_name(setting))] = tables.summary(swept.total)
+        hypotheses = SCORING / f"penalty_{setting.penalty}" / f"{setting.lm_weight}.txt"
+        files[hypotheses] = _transcript_lines(swept.hypotheses)
+    with ExitStack() as stack:
+        folders = sorted({name.parent for name in files})
+        for folder in folders:
+            Path(decode_dir, folder).mkdir(parents=True, exist_ok=True)
+        scratch = {folder: stack.enter_context(atomic_files(Path(decode_dir, folder))) for folder in folders}
+        for name, lines in files.items():
+            (scratch[name.parent] / name.name).write_bytes(encode("\n".join(lines) + "\n"))
+    if others := [path for path in Path(decode_dir).glob("wer_[0-9]*") if Path(path.name) not in files]:
+        log.warning(
+            "%s: %d wer_* files are from an earlier sweep, such as %s",
+            decode_dir,
+            len(others),
+            min(others).name,
+        )
+
+
+def read_setting(decode_dir: PathLike) -> Setting:
+    """The setting that an earlier sweep chose, ours or Kaldi's."""
+    details = Path(decode_dir, DETAILS)
+    if not (details / "lmwt").exists():
+        raise InputError(decode_dir, "has not been scored yet: run `loglin score` on it first")
+    weight, penalty = (" ".join(line for _, line in read_lines(details / name)) for name in ("lmwt", "wip"))
+    try:
+        return Setting(int(weight), float(penalty))
+    except ValueError as error:
+        raise InputError(details, "lmwt must hold one integer, and wip one number") from error

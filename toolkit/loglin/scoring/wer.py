@@ -1,0 +1,152 @@
+"""Word errors of hypotheses against references."""
+
+import logging
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.kernels import edit_distance
+from loglin.text import read_keyed
+
+Words = Sequence[str]
+Transcripts = Mapping[str, Words]
+
+MAX_WORDS = 1 << 16  # in one utterance; its alignment then takes up to 1.5 GB
+log = logging.getLogger(__name__)
+
+
+class Counts(NamedTuple):
+    """Of one utterance or of many. `words` are the reference's; `missing` utterances have no hypothesis."""
+
+    words: int = 0
+    insertions: int = 0
+    deletions: int = 0
+    substitutions: int = 0
+    sentences: int = 0
+    wrong_sentences: int = 0
+    missing: int = 0
+
+    @classmethod
+    def of_edits(cls, edits: str, missing: bool = False) -> "Counts":
+        correct, inserted, deleted, substituted = map(edits.count, "CIDS")
+        wrong = correct < len(edits)
+        return cls(len(edits) - inserted, inserted, deleted, substituted, 1, int(wrong), int(missing))
+
+    @classmethod
+    def sum(cls, parts: Iterable["Counts"]) -> "Counts":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    @property
+    def errors(self) -> int:
+        return self.insertions + self.deletions + self.substitutions
+
+    @property
+    def wer(self) -> float:
+        """In percent. Errors against no reference words count as against one."""
+        return 100 * self.errors / max(self.words, 1)
+
+
+class Pair(NamedTuple):
+    """One step of an alignment. `edit` is C, S, I or D; the side that has no word is None."""
+
+    edit: str
+    reference: str | None
+    hypothesis: str | None
+
+
+def _edits(reference: Words, hypothesis: Words, diagonal_first: bool) -> str:
+    if max(len(reference), len(hypothesis)) > MAX_WORDS:
+        raise LoglinError(f"an utterance of more than {MAX_WORDS:,} words cannot be scored; split it")
+    numbers = {word: number for number, word in enumerate(reference)}
+    other = len(reference)
+    return edit_distance.align(
+        array("i", [numbers[word] for word in reference]),
+        array("i", [numbers.get(word, other) for word in hypothesis]),
+        other + 1,
+        diagonal_first,
+    )
+
+
+def count_errors(reference: Words, hypothesis: Words | None) -> Counts:
+    """Splits the errors as Kaldi's compute-wer does. With no hypothesis, every word is deleted."""
+    return Counts.of_edits(_edits(reference, hypothesis or (), False), missing=hypothesis is None)
+
+
+def align(reference: Words, hypothesis: Words) -> list[Pair]:
+    """Pairs the words as Kaldi's align-text does, which breaks ties towards substitutions."""
+    said, heard = iter(reference), iter(hypothesis)
+    return [
+        Pair(edit, None if edit == "I" else next(said), None if edit == "D" else next(heard))
+        for edit in _edits(reference, hypothesis, True)
+    ]
+
+
+def sum_by_speaker(counts: Mapping[str, Counts], speakers: Mapping[str, str]) -> dict[str, Counts]:
+    groups = defaultdict(list)
+    for key, utterance in counts.items():
+        groups[speakers[key]].append(utterance)
+    return {speaker: Counts.sum(groups[speaker]) for speaker in sorted(groups)}
+
+
+@dataclass(frozen=True, repr=False)
+class Scores:
+    """One system on one set. `utterances` has the counts of every reference, in their order."""
+
+    references: Transcripts
+    hypotheses: Transcripts
+    utterances: Mapping[str, Counts]
+
+    def __repr__(self) -> str:
+        return f"Scores({self.total})"
+
+    @cached_property
+    def total(self) -> Counts:
+        return Counts.sum(self.utterances.values())
+
+    def alignments(self) -> dict[str, list[Pair]]:
+        return {key: align(words, self.hypotheses.get(key, ())) for key, words in self.references.items()}
+
+
+def _some(keys: Sequence[str]) -> str:
+    return ", ".join(keys[:10]) + (f" and {len(keys) - 10} more" if len(keys) > 10 else "")
+
+
+def check_coverage(references: Transcripts, keys: Collection[str], source: object) -> None:
+    """Names the utterances that only one side has, and refuses two sides with none in common."""
+    if not any(references.values()):
+        raise LoglinError("the references have no words, so there is no error rate")
+    missing = [key for key in references if key not in keys]
+    if len(missing) == len(references):
+        raise InputError(source, f"has none of the references' utterances, such as {missing[0]}")
+    if missing:
+        log.warning("%s: no hypothesis, so counted as deletions: %s", source, _some(missing))
+    if extra := [key for key in keys if key not in references]:
+        log.warning("%s: no reference, so not scored: %s", source, _some(extra))
+
+
+def score(references: Transcripts, hypotheses: Transcripts, source: object = "hypotheses") -> Scores:
+    """Scores word lists by utterance. `source` names the hypotheses in messages."""
+    check_coverage(references, hypotheses, source)
+    counts = {key: count_errors(words, hypotheses.get(key)) for key, words in references.items()}
+    return Scores(references, hypotheses, counts)
+
+
+def read_transcripts(path: PathLike, ignore: Collection[str] = ()) -> Transcripts:
+    """Lines of `utterance word word ...`, without the words to ignore."""
+    return {key: [word for word in words if word not in ignore] for key, words in read_keyed(path).items()}
+
+
+def read_speakers(path: PathLike, utterances: Iterable[str]) -> dict[str, str]:
+    """The speakers of these utterances, from a utt2spk file."""
+    table = read_keyed(path)
+    speakers = {}
+    for key in utterances:
+        if len(table.get(key, ())) != 1:
+            raise InputError(path, "needs one speaker", f"utterance {key}")
+        speakers[key] = table[key][0]
+    return speakers
