@@ -8,11 +8,13 @@ be freed at once, and the result comes out topologically sorted.
 
 from cython.operator cimport dereference, preincrement
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, uint64_t
 from libcpp.algorithm cimport nth_element, reverse, sort
 from libcpp.map cimport multimap
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
+
+from lattice_view cimport LatticeView, view_of
 
 import numpy as np
 
@@ -51,8 +53,7 @@ ctypedef pair[int32_t, int32_t] IntPair
 
 
 cdef class Determinizer:
-    cdef const int32_t[::1] arc_start, word, target, id_start, ids
-    cdef const float[::1] graph, acoustic
+    cdef LatticeView input
     cdef int32_t end
     cdef double scale, limit
     cdef size_t max_pending
@@ -64,23 +65,18 @@ cdef class Determinizer:
     cdef Strings strings
     cdef Output output
 
-    # The closure in progress. Its states are reached and left in rising order, within a window that slides.
+    # The closure in progress: a bit for each state that is reached and not yet left.
     cdef vector[uint64_t] reached
     cdef vector[int32_t] arrival_of  # by state
     cdef vector[Arrival] arrivals
     cdef vector[Element] exits
     cdef int32_t lowest, highest
 
-    def __init__(self, const int32_t[::1] arc_start, const int32_t[::1] word, const int32_t[::1] target,
-                 const float[::1] graph, const float[::1] acoustic, const int32_t[::1] id_start,
-                 const int32_t[::1] ids):
-        self.arc_start, self.word, self.target, self.id_start, self.ids = arc_start, word, target, id_start, ids
-        self.graph, self.acoustic = graph, acoustic
-        self.end = arc_start.shape[0] - 1
-
-    def run(self, double beam, double acoustic_scale, size_t max_pending):
-        """Returns the arrays of the result, in the order in which the input's were given."""
+    def run(self, lattice, double beam, double acoustic_scale, size_t max_pending):
+        """The arrays that the resulting Lattice is made of. Call it once."""
         cdef Subset subset
+        self.input = view_of(lattice)
+        self.end = self.input.states
         self.scale, self.max_pending, self.narrowest_beam = acoustic_scale, max_pending, beam
         with nogil:
             self.measure(beam)
@@ -99,8 +95,11 @@ cdef class Determinizer:
                     self.drop_worse_half()
         return output_arrays(self.output)
 
-    cdef inline double cost(self, double graph, double acoustic) noexcept nogil:
-        return graph + self.scale * acoustic
+    cdef inline double cost(self, const Element& element) noexcept nogil:
+        return element.graph + self.scale * element.acoustic
+
+    cdef inline double arc_cost(self, int32_t arc) noexcept nogil:
+        return self.input.graph[arc] + self.scale * self.input.acoustic[arc]
 
     cdef int measure(self, double beam) except -1 nogil:
         """Find each state's backward cost, and the arcs inside the beam."""
@@ -108,18 +107,18 @@ cdef class Determinizer:
         cdef int32_t state, arc
         cdef double cost
         self.backward.resize(self.end + 1, INFINITY)
-        self.inside.resize(self.word.shape[0])
+        self.inside.resize(self.input.arcs)
         self.backward[self.end] = forward[0] = 0
         for state in range(self.end - 1, -1, -1):
-            for arc in range(self.arc_start[state], self.arc_start[state + 1]):
-                cost = self.cost(self.graph[arc], self.acoustic[arc]) + self.backward[self.target[arc]]
+            for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
+                cost = self.arc_cost(arc) + self.backward[self.input.target[arc]]
                 self.backward[state] = min(self.backward[state], cost)
         self.limit = self.backward[0] + beam + DELTA
         for state in range(self.end):
-            for arc in range(self.arc_start[state], self.arc_start[state + 1]):
-                cost = forward[state] + self.cost(self.graph[arc], self.acoustic[arc])
-                forward[self.target[arc]] = min(forward[self.target[arc]], cost)
-                cost += self.backward[self.target[arc]]
+            for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
+                cost = forward[state] + self.arc_cost(arc)
+                forward[self.input.target[arc]] = min(forward[self.input.target[arc]], cost)
+                cost += self.backward[self.input.target[arc]]
                 self.inside[arc] = cost <= self.limit and cost < INFINITY
         return 0
 
@@ -142,16 +141,16 @@ cdef class Determinizer:
         for i in range(subset.elements.size()):
             element = subset.elements[i]
             if element.state < self.end:
-                for arc in range(self.arc_start[element.state], self.arc_start[element.state + 1]):
-                    if self.word[arc] != 0 and self.inside[arc]:
-                        choices.push_back(pair[IntPair, int32_t](IntPair(self.word[arc], arc), i))
+                for arc in range(self.input.arc_start[element.state], self.input.arc_start[element.state + 1]):
+                    if self.input.word[arc] != 0 and self.inside[arc]:
+                        choices.push_back(pair[IntPair, int32_t](IntPair(self.input.word[arc], arc), i))
         sort(choices.begin(), choices.end())
 
         while first < choices.size():
             word, last, best = choices[first].first.first, first, INFINITY
             while last < choices.size() and choices[last].first.first == word:
                 element = self.follow(subset.elements[choices[last].second], choices[last].first.second)
-                best = min(best, self.cost(element.graph, element.acoustic) + self.backward[element.state])
+                best = min(best, self.cost(element) + self.backward[element.state])
                 last += 1
             if subset.forward + best <= self.limit:
                 for i in range(first, last):
@@ -163,32 +162,34 @@ cdef class Determinizer:
             first = last
 
         element = subset.elements.back()
-        if element.state == self.end and subset.forward + self.cost(element.graph, element.acoustic) <= self.limit:
+        if element.state == self.end and subset.forward + self.cost(element) <= self.limit:
             self.strings.spell(element.node, self.output.ids)
             self.output.add_arc(0, END, element.graph, element.acoustic)
         return 0
 
     cdef inline Element follow(self, Element element, int32_t arc) noexcept nogil:
-        return Element(self.target[arc], element.node, element.graph + self.graph[arc],
-                       element.acoustic + self.acoustic[arc])
+        return Element(self.input.target[arc], element.node, element.graph + self.input.graph[arc],
+                       element.acoustic + self.input.acoustic[arc])
 
     cdef inline int arrive(self, Element element, int32_t arc) except -1 nogil:
         cdef int32_t state = element.state
         cdef uint64_t bit = <uint64_t> 1 << (state & 63)
         cdef Arrival* known
+        cdef Arrival arrival
+        arrival.origin, arrival.arc = element, arc
         if self.reached[state >> 6] & bit:
             known = &self.arrivals[self.arrival_of[state]]
-            if self.cost(element.graph, element.acoustic) < self.cost(known.origin.graph, known.origin.acoustic):
-                known[0] = Arrival(element, arc)
+            if self.cost(element) < self.cost(known.origin):
+                known[0] = arrival
         else:
             self.reached[state >> 6] |= bit
             self.arrival_of[state] = self.arrivals.size()
-            self.arrivals.push_back(Arrival(element, arc))
+            self.arrivals.push_back(arrival)
             self.lowest, self.highest = min(self.lowest, state), max(self.highest, state)
         return 0
 
     cdef int close(self) except -1 nogil:
-        """Follow arcs without words from the states reached; `exits` become those that a word or the end leaves."""
+        """Follow the arcs without words. `exits` become the states with a word arc, and the end."""
         cdef int32_t group = self.lowest >> 6, state, arc, i
         cdef Element element
         cdef bint is_exit
@@ -199,16 +200,17 @@ cdef class Determinizer:
                 continue
             state = group * 64 + lowest_bit(self.reached[group])
             self.reached[group] &= self.reached[group] - 1
-            element, arc = self.arrivals[self.arrival_of[state]].origin, self.arrivals[self.arrival_of[state]].arc
+            element = self.arrivals[self.arrival_of[state]].origin
+            arc = self.arrivals[self.arrival_of[state]].arc
             if arc >= 0:
-                for i in range(self.id_start[arc], self.id_start[arc + 1]):
-                    element.node = self.strings.extend(element.node, self.ids[i])
+                for i in range(self.input.id_start[arc], self.input.id_start[arc + 1]):
+                    element.node = self.strings.extend(element.node, self.input.transition_ids[i])
             is_exit = state == self.end
             if not is_exit:
-                for arc in range(self.arc_start[state], self.arc_start[state + 1]):
+                for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
                     if not self.inside[arc]:
                         continue
-                    if self.word[arc] == 0:
+                    if self.input.word[arc] == 0:
                         self.arrive(self.follow(element, arc), arc)
                     else:
                         is_exit = True
@@ -219,18 +221,18 @@ cdef class Determinizer:
         return 0
 
     cdef int add_arc(self, int32_t word, double forward) except -1 nogil:
-        """Move what the exits have in common, the least cost and the shared start of their strings, to an arc."""
+        """Move what the exits share, the least cost and the start of their strings, to an arc."""
         if self.exits.empty():  # rounding at the very edge of the beam
             return 0
         cdef Element best = self.exits[0]
         cdef size_t i
         for i in range(self.exits.size()):
-            if self.cost(self.exits[i].graph, self.exits[i].acoustic) < self.cost(best.graph, best.acoustic):
+            if self.cost(self.exits[i]) < self.cost(best):
                 best = self.exits[i]
         for i in range(self.exits.size()):
             self.exits[i].graph -= best.graph
             self.exits[i].acoustic -= best.acoustic
-        cdef int32_t name = self.enqueue(forward + self.cost(best.graph, best.acoustic), INT32_MAX)
+        cdef int32_t name = self.enqueue(forward + self.cost(best), INT32_MAX)
         return self.output.add_arc(word, name, best.graph, best.acoustic)
 
     cdef int32_t enqueue(self, double forward, int32_t longest_prefix) except -1 nogil:
@@ -262,8 +264,7 @@ cdef class Determinizer:
         subset.name, subset.forward, subset.backward = self.output.new_name(), forward, INFINITY
         for i in range(self.exits.size()):
             element = &self.exits[i]
-            subset.backward = min(subset.backward,
-                                  self.cost(element.graph, element.acoustic) + self.backward[element.state])
+            subset.backward = min(subset.backward, self.cost(element[0]) + self.backward[element.state])
         return subset.name
 
     cdef bint has_exits(self, vector[Element]& elements) noexcept nogil:
@@ -271,7 +272,8 @@ cdef class Determinizer:
         if elements.size() != self.exits.size():
             return False
         for i in range(elements.size()):
-            if (elements[i].state != self.exits[i].state or fabs(elements[i].graph - self.exits[i].graph) > DELTA
+            if (elements[i].state != self.exits[i].state
+                    or fabs(elements[i].graph - self.exits[i].graph) > DELTA
                     or fabs(elements[i].acoustic - self.exits[i].acoustic) * self.scale > DELTA):
                 return False
         return True

@@ -1,4 +1,4 @@
-# The result as it is written. A state gets a name when it is first reached, and its number when it is expanded.
+# The result as it is written. A state gets a name when it is reached, and its place when it is expanded.
 
 cdef enum:
     END = 0  # the name of the end state

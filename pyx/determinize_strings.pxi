@@ -64,7 +64,7 @@ cdef cppclass Strings:
         return length
 
     int split_prefix(int32_t length, vector[int32_t]& prefix) except -1 nogil:
-        # Appends what the kept strings start with, up to `length` labels, to `prefix`; the rest is `remainder`.
+        # The kept strings' shared start, up to `length` labels, goes to `prefix`; the rest to `remainder`.
         cdef size_t i
         cdef Node node
         this.label_at.clear()

@@ -25,7 +25,7 @@ cdef enum:
     BLOCK = 512  # arcs listed before they are scored
     GROUP = 4  # arcs listed at once; most states have no more
     BINS = 512
-    PRUNE_AFTER_LINKS = 1 << 20
+    PRUNE_AFTER_LINKS = 1 << 19
     PRUNE_OVERLAP = 100  # frames pruned again, now that more of their future is known
 
 cdef float BEAM_DELTA = 0.5  # Kaldi's margin on a beam that max_active or min_active has set
@@ -122,7 +122,7 @@ cdef class Search(Trellis):
         if self.links.size + finals.size() > INT32_MAX - 2:
             raise OverflowError("the lattice has more than 2**31 arcs")
         arrays = lattice_arrays(self, finals, self.acoustic_scale)
-        if self.links.capacity > 4 * PRUNE_AFTER_LINKS:
+        if self.links.capacity > 8 * PRUNE_AFTER_LINKS:
             self.links.release()
             self.costs.release()
         return arrays
@@ -177,7 +177,7 @@ cdef class Search(Trellis):
         return self.expand(EMITTING, count, first_token)
 
     cdef float choose_beam(self, const float* costs, int32_t tokens, float best) except? -1 nogil:
-        """The highest cost to go on with, by Kaldi's rules. Sets the beam for the tokens that come of them."""
+        """The highest cost to go on with, by Kaldi's rules. Also sets the next frame's beam."""
         cdef float limit = best + self.beam
         cdef int32_t token, inside = 0
         for token in range(tokens):
@@ -194,7 +194,9 @@ cdef class Search(Trellis):
         self.adaptive_beam = limit - best + BEAM_DELTA
         return limit
 
-    cdef float select(self, const float* costs, int32_t tokens, int32_t rank, float low, float high) except? -1 nogil:
+    cdef float select(
+        self, const float* costs, int32_t tokens, int32_t rank, float low, float high
+    ) except? -1 nogil:
         """The cost of this rank. A histogram from `low` to `high` leaves few to compare."""
         cdef int32_t[BINS] counts
         cdef float density = (BINS - 1) / max(high - low, <float> 1e-6)
@@ -224,7 +226,7 @@ cdef class Search(Trellis):
         cdef size_t first_token = self.frames.back().first_token, link, first_link
         cdef const float* costs = self.costs.data + first_token
         cdef const int32_t* states = self.states.data
-        cdef int32_t tokens = self.states.size, token, count = 0
+        cdef int32_t tokens = self.states.size, token, source, count = 0
         cdef float cutoff = self.cutoff
         self.sources.size = self.source_states.size = 0
         self.sources.make_room(tokens)
@@ -241,7 +243,8 @@ cdef class Search(Trellis):
         while count:
             self.scratch.resize(self.states.size, INFINITY)
             for token in range(count):
-                self.scratch[self.sources.data[token]] = self.costs.data[first_token + self.sources.data[token]]
+                source = self.sources.data[token]
+                self.scratch[source] = self.costs.data[first_token + source]
             first_link = self.links.size
             self.expand(EPSILON, count, first_token)
             self.scratch.resize(self.states.size, INFINITY)

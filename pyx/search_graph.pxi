@@ -28,7 +28,9 @@ cdef class SearchGraph:
     cdef int32_t start
     cdef readonly int32_t lowest_label, highest_label
 
-    def __init__(self, int32_t start, const float[::1] finals, const int64_t[::1] arc_start, const Arc[::1] arcs):
+    def __init__(
+        self, int32_t start, const float[::1] finals, const int64_t[::1] arc_start, const Arc[::1] arcs
+    ):
         cdef int64_t state, arc
         cdef int32_t lowest = 0, highest = 0
         self.start, self.finals, self.stored_arcs = start, finals, arcs
@@ -48,17 +50,18 @@ cdef class SearchGraph:
         """Peel off states that no epsilon arc enters; arcs that are never reached lie on or after a cycle."""
         cdef vector[int32_t] entering = vector[int32_t](self.finals.shape[0])
         cdef vector[int32_t] ready
+        cdef const State* states = self.states.data()
         cdef size_t arc, peeled = 0
         cdef int32_t state, target
         for arc in range(self.epsilon_arcs.size()):
             entering[self.epsilon_arcs[arc].target] += 1
         for state in range(self.finals.shape[0]):
-            if has_epsilons(self.states.data(), state) and entering[state] == 0:
+            if has_epsilons(states, state) and entering[state] == 0:
                 ready.push_back(state)
         while not ready.empty():
             state = ready.back()
             ready.pop_back()
-            for arc in range(self.states[state].first_arc[EPSILON], self.states[state + 1].first_arc[EPSILON]):
+            for arc in range(states[state].first_arc[EPSILON], states[state + 1].first_arc[EPSILON]):
                 peeled += 1
                 target = self.epsilon_arcs[arc].target
                 entering[target] -= 1

@@ -21,11 +21,15 @@ cdef int number_states(const Frame* frame, const Link* links, int32_t first, int
     return 0
 
 
+cdef inline size_t first_source(const Frame* frame, int kind) noexcept nogil:
+    return (frame - 1).first_token if kind == EMITTING else frame.first_token
+
+
 cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float acoustic_scale):
     """The arrays that a Lattice is made of. `finals` are the final weights of the last frame's tokens."""
     cdef const Frame* frame = &trellis.frames.back()
     cdef int32_t end = trellis.costs.size, arcs = trellis.links.size, token, i, source, place
-    cdef size_t time, source_frame
+    cdef size_t time
     cdef int kind
     cdef const Link* link
     cdef const Arc* arc
@@ -33,21 +37,21 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
     for token in range(frame.tokens):
         arcs += finals[token] < INFINITY
 
-    arrays = [np.zeros(end + 2, np.int32)] + [np.zeros(arcs, dtype) for dtype in ("i4", "i4", "f4", "f4", "i4")]
+    arrays = [np.zeros(end + 2, np.int32)]
+    arrays += [np.zeros(arcs, dtype) for dtype in (np.int32, np.int32, np.float32, np.float32, np.int32)]
     cdef int32_t[::1] arc_start = arrays[0], word = arrays[1], target = arrays[2], label = arrays[5]
     cdef float[::1] graph = arrays[3], acoustic = arrays[4]
     cdef vector[int32_t] states = vector[int32_t](end)
 
     with nogil:
-        # A counting sort by source: counts go two places up, so that filling leaves each start where it belongs.
+        # A counting sort by source. Counts go two places up, so that filling leaves each start in place.
         for time in range(trellis.frames.size()):
             frame = &trellis.frames[time]
             number_states(frame, trellis.links.data, frame.first_token, &states[frame.first_token])
             link = trellis.links.data + frame.first_link
             for kind in range(2):
                 for i in range(frame.links[kind]):
-                    source_frame = (frame - 1).first_token if kind == EMITTING else frame.first_token
-                    arc_start[states[source_frame + link.source] + 2] += 1
+                    arc_start[states[first_source(frame, kind) + link.source] + 2] += 1
                     link += 1
         for token in range(frame.tokens):
             arc_start[states[frame.first_token + token] + 2] += finals[token] < INFINITY
@@ -59,7 +63,7 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
             link = trellis.links.data + frame.first_link
             for kind in range(2):
                 for i in range(frame.links[kind]):
-                    source = link.source + ((frame - 1).first_token if kind == EMITTING else frame.first_token)
+                    source = first_source(frame, kind) + link.source
                     place = arc_start[states[source] + 1]
                     arc_start[states[source] + 1] += 1
                     arc = &trellis.graph.arcs[kind][link.arc]

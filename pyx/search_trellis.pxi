@@ -71,7 +71,7 @@ cdef class Trellis:
     cdef int prune(self, int64_t first, const float* last_excess, float beam) except -1 nogil:
         """Keep, in frames from `first` on, what lies on a path within `beam` of the best.
 
-        Tokens of the last frame start with `last_excess`; if that is NULL they all start with 0, and keep their
+        The last frame's tokens start with `last_excess`; if that is NULL they start with 0 and keep their
         numbers. Survivors are packed towards the end of the arrays, and moved down together at last.
         """
         cdef Survivors* here = &self.even_survivors
@@ -116,7 +116,9 @@ cdef class Trellis:
         self.trail_tokens.resize(min(self.trail_tokens.size(), <size_t> first))
         return 0
 
-    cdef int64_t keep_epsilon_links(self, Frame* frame, Survivors* here, float beam, int64_t top) except -1 nogil:
+    cdef int64_t keep_epsilon_links(
+        self, Frame* frame, Survivors* here, float beam, int64_t top
+    ) except -1 nogil:
         cdef const Link* links = self.links.data + frame.first_link + frame.links[<int> EMITTING]
         cdef const float* costs = self.costs.data + frame.first_token
         cdef const int32_t* number = here.number.data()
@@ -135,7 +137,8 @@ cdef class Trellis:
             if number[links[i].target] >= 0 and here.excess(links[i]) <= beam:
                 link = links[i]
                 top -= 1
-                self.links.data[top] = Link(number[link.source], number[link.target], link.arc, link.cost)
+                link.source, link.target = number[link.source], number[link.target]
+                self.links.data[top] = link
         frame.links[<int> EPSILON] = old_top - top
         return top
 
@@ -156,7 +159,8 @@ cdef class Trellis:
             if excess <= beam:
                 before.reach(link.source, costs[link.source], excess)
                 top -= 1
-                self.links.data[top] = Link(before.number[link.source], number[link.target], link.arc, link.cost)
+                link.source, link.target = before.number[link.source], number[link.target]
+                self.links.data[top] = link
         frame.links[<int> EMITTING] = old_top - top
         return top
 
@@ -190,7 +194,7 @@ cdef class Trellis:
         return 0
 
 
-cdef inline int64_t best_link(const Frame* frame, const Link* links, int32_t token, float cost) noexcept nogil:
+cdef int64_t best_link(const Frame* frame, const Link* links, int32_t token, float cost) noexcept nogil:
     cdef int64_t i
     for i in range(frame.links[<int> EMITTING] + frame.links[<int> EPSILON]):
         if links[i].target == token and links[i].cost == cost:

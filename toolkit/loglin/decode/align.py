@@ -83,7 +83,7 @@ class Aligner:
     def align(
         self, words: Sequence[str], features: Floats, score: Score = lambda scores: scores
     ) -> Hypothesis:
-        """`features` are log-likelihoods, unless `score` makes them so. Unknown words are read as `oov.txt`'s."""
+        """`score` turns the features into log-likelihoods. Unknown words stand for that of `oov.txt`."""
         graph, options = self._graph(words), self.options
         for beam in sorted({options.beam, max(options.beam, options.retry_beam)}):
             decoder = Decoder(

@@ -133,7 +133,7 @@ def write_lattices(
 
 
 def remove_other_jobs(directory: PathLike, stem: str, suffix: str = "") -> None:
-    """Kaldi's scripts read `STEM.*`, so the files of an earlier run with more jobs must not stay beside ours."""
+    """Kaldi's scripts read `STEM.*`, so the files of an earlier run with more jobs must go."""
     pattern = re.compile(rf"{re.escape(stem)}\.(?!1\b)[0-9]+{re.escape(suffix)}")
     for path in Path(directory).iterdir():
         if pattern.fullmatch(path.name):

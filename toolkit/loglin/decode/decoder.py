@@ -86,7 +86,7 @@ class Decoder:
         scores = np.asarray(log_likelihoods)
         self._check(scores)
         for first in range(0, len(scores), CHUNK_FRAMES):
-            chunk = np.ascontiguousarray(scores[first : first + CHUNK_FRAMES], np.float32)
+            chunk = np.require(scores[first : first + CHUNK_FRAMES], np.float32, ("C", "ALIGNED"))
             try:
                 taken = self._search.advance(chunk)
                 self.frames += taken

@@ -68,7 +68,7 @@ class Graph:
 def _follows_hmms(fst: Fst, transitions: TransitionModel) -> bool:
     """Whether, in a sample of arcs, a transition that does not end its phone is followed by that phone.
 
-    A graph does not name its tree, but another tree numbers the transitions differently, and that breaks this.
+    A graph does not name its tree, but another tree numbers the transitions differently, which breaks this.
     """
     arcs = fst.arcs[:: len(fst.arcs) // SAMPLED_ARCS + 1]
     first, states = arcs["ilabel"], arcs["target"]

@@ -20,9 +20,9 @@ def determinize(
 ) -> Lattice:
     """Keep every word sequence within `beam` of the best once, with the costs and alignment of its best path.
 
-    Paths are compared by graph cost plus `acoustic_scale` times acoustic cost. Only final weights have word 0 in
-    the result. Where more than `max_pending` of its states are open at once the worse half are dropped, with a
-    warning that gives `name`; the best path always stays.
+    Paths are compared by graph cost plus `acoustic_scale` times acoustic cost. In the result only final
+    weights have word 0. Where more than `max_pending` of its states are open at once the worse half are
+    dropped, with a warning that gives `name`; the best path always stays.
     """
     if not (beam >= 0 and 0 <= acoustic_scale < float("inf") and max_pending >= 1):
         raise LoglinError(
@@ -30,16 +30,8 @@ def determinize(
         )
     if not lattice.num_states:
         return lattice
-    kernel = Determinizer(
-        lattice.arc_start,
-        lattice.word,
-        lattice.target,
-        lattice.graph,
-        lattice.acoustic,
-        lattice.id_start,
-        lattice.transition_ids,
-    )
-    result = Lattice(*kernel.run(beam, acoustic_scale, max_pending))
+    kernel = Determinizer()
+    result = Lattice(*kernel.run(lattice, beam, acoustic_scale, max_pending))
     if kernel.narrowest_beam < beam:
         log.warning(
             "%s: too dense to determinize in full; the beam is %.1f in places", name, kernel.narrowest_beam
