@@ -193,7 +193,7 @@ cdef class CheapestPath(Walker):
         else:
             return 0
         if <size_t>hops >= self.reached.size():
-            raise ValueError("it has a cycle of epsilon arcs with a negative cost")
+            raise ValueError("has a cycle of epsilon arcs with a negative cost")
         self.pending.push_back(place)
         return 0
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from loglin.arrays import Doubles, Floats, Ints
-from loglin.errors import LoglinError
+from loglin.errors import InputError, LoglinError
 from loglin.kernels import lattice_shape
 
 FINAL = -1
@@ -19,6 +20,24 @@ FINAL = -1
 
 class LatticeError(LoglinError):
     """A fault in one lattice. Whoever knows its archive and its key adds them."""
+
+
+@contextmanager
+def utterance(source: object, key: str) -> Iterator[None]:
+    """Names the archive and the key in any LatticeError."""
+    try:
+        yield
+    except LatticeError as error:
+        raise InputError(source, str(error), f"utterance {key}") from error
+
+
+def spell(ids: Ints, words: Sequence[str]) -> list[str]:
+    """The words that these ids stand for in a symbol table."""
+    spelled = [words[word] if word < len(words) else "" for word in ids.tolist()]
+    if "" in spelled:
+        word = ids[spelled.index("")]
+        raise LatticeError(f"word id {word} is not in the symbol table; is it the lattices' words.txt?")
+    return spelled
 
 
 class Arc(NamedTuple):

@@ -1,12 +1,28 @@
 """How good and how large a lattice is: its oracle path and its depth."""
 
-from collections.abc import Collection, Sequence
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from loglin.errors import InputError
+from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import lattice_oracle
-from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.lattice import Lattice, LatticeError, spell, utterance
 from loglin.lattice.paths import Path, state_times
+
+log = logging.getLogger(__name__)
+NO_WORD = -1  # for a reference word outside the symbol table
+
+
+class OracleTotals(NamedTuple):
+    wer: float  # in percent
+    errors: int
+    words: int
+    depth: float  # the mean number of arcs that cross a frame
+    frames: int
+    lattices: int
 
 
 def oracle_path(
@@ -21,7 +37,35 @@ def oracle_path(
     return Path(lattice, arcs), errors
 
 
-def depth(lattice: Lattice) -> tuple[float, int]:
-    """The mean number of arcs that cross a frame, and the number of frames."""
-    frames = int(state_times(lattice)[-1])
-    return len(lattice.transition_ids) / frames if frames else 1.0, frames
+def oracle_totals(
+    lattices: Iterable[tuple[str, Lattice]],
+    references: Mapping[str, Sequence[str]],
+    symbols: SymbolTable,
+    ignored: Collection[str] = (),
+    source: object = "lattices",
+    on_path: Callable[[str, Path], None] | None = None,
+) -> OracleTotals:
+    """Over the lattices given, each of which needs a reference. An empty one counts as deletions."""
+    ignored_ids = {symbols.ids[word] for word in ignored if word in symbols.ids}
+    errors = words = arc_frames = frames = count = 0
+    for key, lattice in lattices:
+        with utterance(source, key):
+            if key not in references:
+                raise LatticeError("there is no reference for it")
+            reference = [symbols.ids.get(word, NO_WORD) for word in references[key] if word not in ignored]
+            words, count = words + len(reference), count + 1
+            if not lattice.num_states:
+                errors += len(reference)
+                continue
+            spell(np.unique(lattice.word), symbols.words)
+            path, least = oracle_path(lattice, reference, ignored_ids)
+            errors += least
+            frames += int(state_times(lattice)[-1])
+            arc_frames += len(lattice.transition_ids)
+            if on_path:
+                on_path(key, path)
+    if not words:
+        raise InputError(source, "its references have no words, so there is no error rate")
+    if count < len(references):
+        log.warning("%d references have no lattice, and are left out", len(references) - count)
+    return OracleTotals(100 * errors / words, errors, words, arc_frames / max(frames, 1), frames, count)

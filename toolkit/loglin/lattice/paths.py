@@ -7,8 +7,37 @@ from dataclasses import dataclass
 import numpy as np
 
 from loglin.arrays import Doubles, Ints
+from loglin.errors import LoglinError
 from loglin.kernels import lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.options import Options, option
+
+DEFAULT_ACOUSTIC_SCALE = 0.1
+
+
+@dataclass(frozen=True)
+class CostOptions(Options):
+    """A path costs graph + scale * acoustic + penalty * words."""
+
+    acoustic_scale: float | None = option(
+        None,
+        f"Scale of acoustic costs: {DEFAULT_ACOUSTIC_SCALE} by default; 1 suits chain models.",
+        minimum=0,
+        maximum=1000,
+    )
+    lm_weight: float | None = option(None, "Divide acoustic costs by this instead.", minimum=0.001)
+    penalty: float = option(0.0, "The cost of each word.", minimum=-1000, maximum=1000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.acoustic_scale is not None and self.lm_weight is not None:
+            raise LoglinError("give --acoustic-scale or --lm-weight, not both")
+
+    @property
+    def scale(self) -> float:
+        if self.lm_weight is not None:
+            return 1 / self.lm_weight
+        return DEFAULT_ACOUSTIC_SCALE if self.acoustic_scale is None else self.acoustic_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +111,8 @@ def posteriors(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) ->
 
 def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float = 0.0) -> Lattice:
     """Keep the arcs that lie on a path within `beam` of the best."""
+    if not beam >= 0:
+        raise LoglinError(f"the beam must be at least 0, not {beam}")
     rounding = 1e-6  # The best path must outlive a beam of 0.
     excess = _excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=False)
     kept = np.flatnonzero(excess <= beam + rounding).astype(np.int32)

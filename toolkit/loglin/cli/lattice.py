@@ -1,0 +1,269 @@
+"""`loglin lattice`: rescore, best-path, nbest, oracle, posteriors, prune and copy."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import click
+
+from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option
+from loglin.errors import LoglinError
+from loglin.kaldi.alignment import alignment_writer
+from loglin.kaldi.stream import open_output
+from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.kaldi.table import table_writer
+from loglin.lattice import paths
+from loglin.lattice.archive import lattice_writer, read_lattices, tallied, write_lattices
+from loglin.lattice.directory import rescore_archive, rescore_directory
+from loglin.lattice.lattice import spell, utterance
+from loglin.lattice.oracle import oracle_totals
+from loglin.lattice.paths import CostOptions
+from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
+from loglin.text import encode, read_keyed
+
+WORDS_HELP = "The lattices' symbol table, words.txt."
+spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without it words are ids.")
+words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
+
+
+def model_options(command: Command) -> Command:
+    """The options that `rescore` and `tune` share."""
+    shared = [
+        words_option,
+        click.option(
+            "--old-lm",
+            required=True,
+            metavar="FILE",
+            help="The model whose costs the lattices hold: G.fst, any --lm, or `none`.",
+        ),
+        click.option(
+            "--old-backoff",
+            type=click.Choice(["cheapest", "exact"]),
+            default="cheapest",
+            help="How an old G.fst backs off: cheapest for first-pass lattices, exact for phi-rescored.",
+        ),
+        click.option(
+            "--lm",
+            "models",
+            multiple=True,
+            required=True,
+            metavar="FILE",
+            help="A new model: an RNNME, ARPA, a KenLM binary, G.carpa or G.fst. Repeat it to mix.",
+        ),
+        unknown_option,
+    ]
+    for decorate in reversed(shared):
+        command = decorate(command)
+    return command
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("wspec")
+@model_options
+@options_from(RescoreOptions)
+def rescore(
+    rspec: str,
+    wspec: str,
+    words: Path,
+    old_lm: str,
+    old_backoff: str,
+    models: tuple[str, ...],
+    unknown: str,
+    options: RescoreOptions,
+) -> None:
+    """Take the old language model's costs out of lattices, and put those of new models in.
+
+    RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs.
+
+    \b
+    Example:
+      loglin lattice rescore ark:lat.1.gz ark:new.gz --words words.txt --old-lm G.fst --lm 4gram.bin
+      loglin lattice rescore exp/decode exp/decode_mix --words lang/words.txt --old-lm lang/G.fst \\
+          --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
+    """
+    symbols = read_symbols(words)
+    old, new = load_models(
+        symbols, None if old_lm == "none" else old_lm, models, unknown, old_backoff == "exact"
+    )
+    rescorer = Rescorer(symbols.words, old, new, options)
+    if ":" in rspec and not os.path.isdir(rspec):
+        rescore_archive(rescorer, rspec, wspec)
+    elif wspec.startswith(("ark:", "ark,")):
+        raise LoglinError(f"{rspec} is no specifier, so it is a directory, and then {wspec} must be one too")
+    else:
+        rescore_directory(rescorer, rspec, wspec)
+
+
+@contextmanager
+def _transcript_writer(
+    wspec: str, symbols: SymbolTable | None
+) -> Iterator[Callable[[str, paths.Path], None]]:
+    if symbols is None:
+        with alignment_writer(wspec) as write_ids:
+            yield lambda key, path: write_ids(key, path.words)
+    else:
+        with table_writer(wspec, _encode_line) as write:
+            yield lambda key, path: write(key, spell(path.words, symbols.words))
+
+
+def _encode_line(fields: Iterable[str], text: bool) -> bytes:
+    return encode(" ".join(fields) + "\n")
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("wspec", default="ark,t:-")
+@spelling_option
+@click.option("--alignments", metavar="WSPEC", help="Write each path's transition-ids here.")
+@options_from(CostOptions)
+def best_path(
+    rspec: str, wspec: str, words: Path | None, alignments: str | None, options: CostOptions
+) -> None:
+    """Write the words of each lattice's best path. An empty lattice is named and skipped.
+
+    \b
+    Example:
+      loglin lattice best-path ark:lat.1.gz --words lang/words.txt --lm-weight 15 --penalty 0.5
+    """
+    with ExitStack() as outputs:
+        write = outputs.enter_context(_transcript_writer(wspec, read_symbols(words) if words else None))
+        write_alignment = outputs.enter_context(alignment_writer(alignments)) if alignments else None
+        for key, lattice in tallied(read_lattices(rspec), rspec):
+            with utterance(rspec, key):
+                path = paths.best_path(lattice, options.scale, options.penalty)
+                write(key, path)
+            if write_alignment:
+                write_alignment(key, path.transition_ids)
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("wspec", default="ark,t:-")
+@click.option(
+    "-n", "--count", type=click.IntRange(1, 1_000_000), default=10, help="Sentences for each lattice."
+)
+@spelling_option
+@click.option("--costs", metavar="WSPEC", help="Write each path's graph and unscaled acoustic cost here.")
+@click.option("--lattices", metavar="WSPEC", help="Write each path here, as Kaldi's lattice-to-nbest does.")
+@options_from(CostOptions)
+def nbest(
+    rspec: str,
+    wspec: str,
+    count: int,
+    words: Path | None,
+    costs: str | None,
+    lattices: str | None,
+    options: CostOptions,
+) -> None:
+    """Write each lattice's best word sequences, all different, with the keys KEY-1, KEY-2 and so on.
+
+    \b
+    Example:
+      loglin lattice nbest ark:lat.1.gz -n 100 --words lang/words.txt --costs ark,t:costs.txt
+    """
+    with ExitStack() as outputs:
+        write = outputs.enter_context(_transcript_writer(wspec, read_symbols(words) if words else None))
+        write_costs = outputs.enter_context(table_writer(costs, _encode_line)) if costs else None
+        write_lattice = outputs.enter_context(lattice_writer(lattices)) if lattices else None
+        for key, lattice in tallied(read_lattices(rspec), rspec):
+            with utterance(rspec, key):
+                for rank, path in enumerate(paths.nbest(lattice, count, options.scale, options.penalty), 1):
+                    write(f"{key}-{rank}", path)
+                    if write_costs:
+                        write_costs(f"{key}-{rank}", [f"{path.graph:.4f}", f"{path.acoustic:.4f}"])
+                    if write_lattice:
+                        write_lattice(f"{key}-{rank}", path.as_lattice())
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("text", type=PATH)
+@words_option
+@click.option(
+    "--ignore", multiple=True, metavar="WORD", help="Count this word on neither side; may be repeated."
+)
+@click.option("--transcripts", metavar="WSPEC", help="Write the words of each oracle path here.")
+@json_option
+def oracle(
+    rspec: str, text: Path, words: Path, ignore: tuple[str, ...], transcripts: str | None, as_json: bool
+) -> None:
+    """The lowest WER that any choice of paths could reach against TEXT, and the mean number of arcs a frame.
+
+    \b
+    Example:
+      loglin lattice oracle "ark:gunzip -c exp/decode/lat.*.gz|" data/dev/text --words lang/words.txt
+    """
+    symbols = read_symbols(words)
+    with ExitStack() as outputs:
+        write = outputs.enter_context(_transcript_writer(transcripts, symbols)) if transcripts else None
+        lattices = tallied(read_lattices(rspec), rspec, keep_empty=True)
+        totals = oracle_totals(lattices, read_keyed(text), symbols, ignore, rspec, write)
+    report(totals._asdict(), as_json)
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("output", default="-")
+@spelling_option
+@click.option(
+    "--least", type=click.FloatRange(0, 1), default=1e-4, help="Leave out arcs less probable than this."
+)
+@options_from(CostOptions)
+def posteriors(rspec: str, output: str, words: Path | None, least: float, options: CostOptions) -> None:
+    """Write a line for each arc, as Kaldi's lattice-arc-post does: key, first frame, frames, posterior, word.
+
+    The frames are those of the word only in a word-aligned lattice.
+
+    \b
+    Example:
+      loglin lattice posteriors ark:lat.1.gz --words lang/words.txt --lm-weight 15
+    """
+    symbols = read_symbols(words) if words else None
+    with open_output(output) as file:
+        for key, lattice in tallied(read_lattices(rspec), rspec):
+            with utterance(rspec, key):
+                probability = paths.posteriors(lattice, options.scale, options.penalty)
+                arcs = ((probability >= least) & ~lattice.is_final).nonzero()[0]
+                starts = paths.state_times(lattice)[lattice.source[arcs]]
+                frames = lattice.id_start[arcs + 1] - lattice.id_start[arcs]
+                spelled = spell(lattice.word[arcs], symbols.words) if symbols else lattice.word[arcs].tolist()
+            rows = zip(starts.tolist(), frames.tolist(), probability[arcs].tolist(), spelled, strict=True)
+            file.write(
+                encode("".join(f"{key}\t{at}\t{count}\t{p:.6g}\t{word}\n" for at, count, p, word in rows))
+            )
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("wspec")
+@click.option(
+    "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this of the best."
+)
+@options_from(CostOptions)
+def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
+    """Keep the arcs that lie on a path within the beam. Costs are written back unscaled.
+
+    \b
+    Example:
+      loglin lattice prune ark:lat.1.gz ark:small.gz --beam 4
+    """
+    lattices = tallied(read_lattices(rspec), rspec, keep_empty=True)
+    write_lattices(
+        wspec, ((key, paths.prune(each, beam, options.scale, options.penalty)) for key, each in lattices)
+    )
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("wspec")
+@click.option("--compact/--plain", default=True, help="Kaldi's CompactLattice, or one transition-id an arc.")
+def copy(rspec: str, wspec: str, compact: bool) -> None:
+    """Copy lattices between Kaldi's binary and text forms. They come out trimmed and sorted.
+
+    \b
+    Example:
+      loglin lattice copy ark:lat.1.gz ark,t:-
+    """
+    write_lattices(wspec, tallied(read_lattices(rspec), rspec, keep_empty=True), compact)
