@@ -56,6 +56,7 @@ class Corpus:
             raise InputError(", ".join(map(str, paths)), "the text has no words")
         self._seen = decode(b"\n".join(tokenizer.words())).split("\n")
         self._seen_counts = counts
+        self.distinct_words = len(counts)
 
     def use(self, vocabulary: Vocabulary) -> None:
         """Give ids of this vocabulary from now on; `self.vocabulary` is a copy with this text's counts."""
@@ -71,9 +72,7 @@ class Corpus:
     def read(self, start: int = 0, stop: int | None = None) -> Ints:
         """Return a range of tokens. Threads may call this at once."""
         start, stop, _ = slice(start, stop).indices(self._size)
-        ids = np.empty(max(stop - start, 0), np.int32)
-        self._file.read_into(ids, start * ids.itemsize)
-        return self._renumber.take(ids)
+        return self._renumber.take(self._file.read([(4 * start, 4 * max(start, stop))]))
 
     def blocks(self, size: int = BLOCK_TOKENS) -> Iterator[Ints]:
         """Yield all of the text in whole sentences: at most `size` tokens, or more for a longer sentence."""

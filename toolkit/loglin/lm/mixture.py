@@ -28,6 +28,7 @@ class Mixture(LanguageModel):
         self.models = tuple(models)
         self.weights = checked_weights(weights, len(models))
         self.unknown = models[0].unknown
+        self.learns_from_text = any(model.learns_from_text for model in models)
         orders = [model.order or 0 for model in models]
         self.order = max(orders) if all(orders) else None
 

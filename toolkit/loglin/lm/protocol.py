@@ -40,6 +40,7 @@ class LanguageModel(ABC):
 
     order: int | None = None  # the n of an n-gram; None where the history is unbounded
     unknown: str  # the token by which it scores the words that it lacks
+    learns_from_text = False  # whether `score_text` adapts as it goes, so that a text must not be divided
 
     @property
     @abstractmethod
@@ -62,21 +63,7 @@ class LanguageModel(ABC):
 
         Without `bos` a sentence starts with no context, in a model that has such a state.
         """
-        scorer = self.scorer(words)
-        scores = np.empty(len(tokens), np.float32)
-        starts = sentence_starts(tokens)
-        for first in range(0, len(starts), SENTENCES_AT_ONCE):
-            places = starts[first : first + SENTENCES_AT_ONCE]
-            states = np.full(len(places), scorer.start(), np.int32)
-            while True:
-                scores[places] = scorer.score(states, tokens[places])
-                going = tokens[places] != END
-                if not going.any():
-                    break
-                states = scorer.advance(states[going], tokens[places[going]])
-                places = places[going] + 1
-            scorer.clear()
-        return scores
+        return score_by_steps(self.scorer(words), tokens)
 
     def word_scores(self, sentences: Iterable[Sentence], bos: bool = True) -> list[Floats]:
         """For each sentence, the log10 probabilities of its words and of </s>. Faster than one at a time."""
@@ -111,6 +98,25 @@ class LanguageModel(ABC):
         tokens[-1] = END
         scores: list[float] = self.score_text(words, tokens, bos).tolist()
         return scores if eos else scores[:-1]
+
+
+def score_by_steps(scorer: Scorer, tokens: Ints) -> Floats:
+    """Scores many sentences side by side, a word at a time. Those that start alike share the work."""
+    scores = np.empty(len(tokens), np.float32)
+    starts = sentence_starts(tokens)
+    for first in range(0, len(starts), SENTENCES_AT_ONCE):
+        places = starts[first : first + SENTENCES_AT_ONCE]
+        states = np.full(len(places), scorer.start(), np.int32)
+        while len(places):
+            pairs, pair_of = np.unique(states.astype(np.int64) << 32 | tokens[places] - END, return_inverse=True)
+            states, words = (pairs >> 32).astype(np.int32), pairs.astype(np.int32) + END
+            scores[places] = scorer.score(states, words)[pair_of]
+            going = words != END
+            if going.any():
+                states[going] = scorer.advance(states[going], words[going])
+            places, states = places[going[pair_of]] + 1, states[pair_of[going[pair_of]]]
+        scorer.clear()
+    return scores
 
 
 def words_of(sentence: Sentence) -> list[str]:

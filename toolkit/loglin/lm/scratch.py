@@ -4,10 +4,9 @@ import os
 import tempfile
 import threading
 import weakref
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from loglin.arrays import Ints, Longs
 from loglin.errors import InputError
@@ -20,15 +19,15 @@ class ScratchFile:
     def __init__(self, directory: PathLike | None = None) -> None:
         self._directory = directory or tempfile.gettempdir()
         self._file = tempfile.TemporaryFile(dir=directory, buffering=0)  # noqa: SIM115
-        self._size = 0
+        self.size = 0
         self._lock = threading.Lock()
         self.close = weakref.finalize(self, self._file.close)
 
-    def append(self, array: NDArray[Any]) -> int:
-        """Write a contiguous array and return its offset in bytes."""
+    def append(self, array: Ints) -> int:
+        """Writes a contiguous array and returns its offset in bytes."""
         with self._lock:
-            offset = self._size
-            self._size += array.nbytes
+            offset = self.size
+            self.size += array.nbytes
         data, done = array.reshape(-1).view(np.uint8).data, 0
         try:
             while done < len(data):
@@ -37,34 +36,41 @@ class ScratchFile:
             raise InputError(self._directory, f"cannot write a temporary file: {error.strerror}") from error
         return offset
 
-    def read_into(self, array: NDArray[Any], offset: int) -> None:
-        """Fill a contiguous array with what was written at an offset."""
-        data, done = array.reshape(-1).view(np.uint8).data, 0
-        assert offset + len(data) <= self._size
-        while done < len(data):
-            done += os.preadv(self._file.fileno(), [data[done:]], offset + done)
+    def read(self, spans: Sequence[Sequence[int]]) -> Ints:
+        """What lies between these pairs of offsets, joined."""
+        values = np.empty(sum(stop - start for start, stop in spans) // 4, np.int32)
+        data, done, descriptor = values.view(np.uint8).data, 0, self._file.fileno()
+        for start, stop in spans:
+            assert stop <= self.size
+            while start < stop:
+                count = os.preadv(descriptor, [data[done : done + stop - start]], start)
+                start, done = start + count, done + count
+        return values
 
 
 class Shelves:
-    """Rows of int32, each put on a numbered shelf, and taken back a whole shelf at a time."""
+    """Rows of int32 on numbered shelves, on disk. Threads may put pieces in any order."""
 
     def __init__(self, width: int, directory: PathLike | None = None) -> None:
         self._width = width
         self._file = ScratchFile(directory)
-        self._pieces: list[tuple[int, Longs]] = []
-        self.close = self._file.close
+        self._pieces: dict[int, Longs] = {}  # where each shelf's rows start and end in the file
+        self._wholes: dict[int, tuple[int, int]] = {}
 
-    def put(self, rows: Ints, bounds: Longs) -> None:
-        """Add `rows[bounds[i]:bounds[i + 1]]` to shelf i."""
-        self._pieces.append((self._file.append(rows), bounds))
+    def __len__(self) -> int:
+        return self._file.size // (4 * self._width)
+
+    def put(self, number: int, rows: Ints, bounds: Longs) -> None:
+        """Adds `rows[bounds[i]:bounds[i + 1]]` to each shelf i, as the piece with this number."""
+        self._pieces[number] = self._file.append(rows) + bounds * 4 * self._width
+
+    def put_whole(self, shelf: int, rows: Ints) -> None:
+        """Fills one shelf."""
+        start = self._file.append(rows)
+        self._wholes[shelf] = start, start + rows.nbytes
 
     def take(self, shelf: int) -> Ints:
-        """Return a shelf's rows in the order in which they were put."""
-        spans = [(offset, *bounds[shelf : shelf + 2].tolist()) for offset, bounds in self._pieces]
-        rows = np.empty((sum(stop - start for _, start, stop in spans), self._width), np.int32)
-        done = 0
-        for offset, start, stop in spans:
-            if stop > start:
-                self._file.read_into(rows[done : done + stop - start], offset + start * self._width * 4)
-                done += stop - start
-        return rows
+        """A shelf's rows, in the order of the pieces' numbers."""
+        spans = [self._pieces[number][shelf : shelf + 2].tolist() for number in sorted(self._pieces)]
+        spans.append(self._wholes.get(shelf, (0, 0)))
+        return self._file.read(spans).reshape(-1, self._width)

@@ -74,13 +74,15 @@ def read_word_list(path: PathLike) -> list[str]:
     return list(words)
 
 
-def choose_unknown(requested: str, was_trained: Callable[[str], bool]) -> str:
+def choose_unknown(
+    requested: str, was_trained: Callable[[str], bool], spellings: Sequence[str] = USUAL_UNKNOWNS
+) -> str:
     """Return the token by which a model should score the words that it lacks.
 
     That is the requested one if the model saw it in training. Otherwise it is a usual spelling that
     the model did see: a model trained on <OOV> would charge <unk> thousands of times too much.
     """
-    chosen = next(filter(was_trained, (requested, *USUAL_UNKNOWNS)), requested)
+    chosen = next(filter(was_trained, (requested, *spellings)), requested)
     if chosen != requested:
         logger.warning("a model has %s for unknown words, so it is used in place of %s", chosen, requested)
     return chosen

@@ -1,6 +1,8 @@
 """An n-gram model, scored by KenLM."""
 
 import os
+import re
+import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,8 @@ from loglin.arrays import Floats, Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kernels.lm_states import KenlmStates
-from loglin.lm.ngram.probing import read_words
+from loglin.lm.ngram.probing import BinaryWords, is_binary, write_probing
+from loglin.lm.ngram.arpa import read_arpa
 from loglin.lm.protocol import END, LanguageModel, Scorer, checked
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
@@ -23,37 +26,46 @@ from loglin.lm.vocabulary import (
 )
 from loglin.text import encode
 
+CPP_PLACE = re.compile(r"^.* threw \w+( because `.*?')?\.", re.DOTALL)
+
 
 class NgramModel(LanguageModel):
     """Opens a KenLM binary, whose pages are read as they are needed, or reads an ARPA file."""
 
     def __init__(self, path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> None:
-        self._open(path, path)
+        if is_binary(path):
+            self._open(path, path)
+        else:
+            # KenLM's own reader refuses much that SRILM, IRSTLM and the CMU tools write.
+            with tempfile.NamedTemporaryFile() as binary:
+                write_probing(read_arpa(path), binary.name)
+                self._open(binary.name, path)
         self.order = self._kenlm.order
-        self.unknown = choose_unknown(unknown, self._was_trained)
+        marked = self._vocabulary.marked_unknown()
+        self._spellings = (marked, *USUAL_UNKNOWNS) if marked else USUAL_UNKNOWNS
+        self.unknown = choose_unknown(unknown, self._was_trained, self._spellings)
 
     def _open(self, binary: PathLike, source: PathLike) -> None:
         config = kenlm.Config()
         config.load_method = kenlm.LoadMethod.LAZY
-        config.show_progress = False
-        config.arpa_complain = kenlm.ARPALoadComplain.NONE
         try:
             self._kenlm = kenlm.Model(os.fsencode(binary), config)
         except OSError as error:
-            raise InputError(source, f"KenLM cannot read it: {error.__cause__ or error}") from error
-        self._binary = binary
+            cause = CPP_PLACE.sub("", str(error.__cause__ or error)).strip()
+            raise InputError(source, f"KenLM cannot open it: {cause}") from error
+        self._vocabulary = BinaryWords(binary)
 
     def _was_trained(self, token: str) -> bool:
         """KenLM always has <unk>. If another spelling is more probable, that one was in the text."""
         if token not in KENLM_UNKNOWNS:
             return token in self
-        unigram = {word: self._kenlm.score(word, bos=False, eos=False) for word in USUAL_UNKNOWNS}
+        unigram = {word: self._kenlm.score(encode(word), bos=False, eos=False) for word in self._spellings}
         return bool(unigram[token] == max(unigram.values()))
 
     @cached_property
     def words(self) -> list[str]:
         special = {BEGIN_WORD, END_WORD, self.unknown, *KENLM_UNKNOWNS}
-        return [word for word in read_words(self._binary) if word not in special]
+        return [word for word in self._vocabulary.all() if word not in special]
 
     def __contains__(self, word: str) -> bool:
         return encode(word) in self._kenlm

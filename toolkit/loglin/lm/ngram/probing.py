@@ -1,21 +1,155 @@
-"""KenLM's binary format."""
+"""KenLM's binary format, version 5: writing the probing kind, and what its binding does not read.
+
+A probing file is a header; a hash table from words to ids; the unigrams by id; a hash table for each
+higher order; and the words, each ended by NUL.
+"""
 
 import mmap
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
+
+from loglin.arrays import Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.text import decode
+from loglin.kernels.ngram_rows import sort_rows
+from loglin.kernels.probing import gram_keys, insert, make_slots, word_keys
+from loglin.lm.ngram.tables import Grams, Tables
+from loglin.lm.scratch import Shelves
+from loglin.parallel import ordered_map
+from loglin.progress import progress
+from loglin.text import decode, encode
 
-MAGIC = b"mmap lm "
+MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
+# The magic; values that show the byte order; then order, multiplier, kind, whether words follow, version.
+HEADER = struct.Struct("=56s 3f 3I Q B3x f I ?3x I")
+PROBING = 0
+MULTIPLIER = 1.5  # slots for each entry
+UNKNOWN_STRING = b"<unk>\0"
+# KenLM leaves room for one more unigram than there is. This NaN there says that an id follows: that of the
+# token for unknown words.
+UNKNOWN_MARK = 0x7FC04C4C
+PART_BITS = 16  # a table is filled in parts that fit the cache, or in MAX_PARTS larger ones
+MAX_PARTS = 1024
+
+Entries = tuple[NDArray[np.uint64], list[Ints]]  # keys, and columns of values
+
+
+def table_size(entries: int, multiplier: float = MULTIPLIER) -> int:
+    return max(entries + 1, int(np.float32(multiplier) * np.float32(entries)))
+
+
+def write_probing(
+    tables: Tables, path: PathLike, threads: int = 1, directory: PathLike | None = None
+) -> None:
+    """Unigrams alone get an empty table of bigrams, since KenLM needs one."""
+    counts, parts = tables.counts, list(tables.parts)
+    if len(counts) == 1:
+        counts, parts = [*counts, 0], [*parts, []]
+    words = [encode(word) for word in tables.words[1:]]
+    unigrams = parts[0][0]()
+    with open(path, "w+b") as file:
+        file.write(
+            HEADER.pack(MAGIC, 0, 1, -0.5, 1, 2**32 - 1, 0, 1, len(counts), MULTIPLIER, PROBING, True, 0)
+        )
+        file.write(struct.pack(f"={len(counts)}Q 4x II", *counts, 0, counts[0]))
+        ids = np.arange(1, counts[0], dtype=np.int32)
+        _write_table(file, counts[0], 3, [lambda: (word_keys(words), [ids])], 1, directory)
+        file.write(np.column_stack([unigrams.scores, unigrams.backoffs]).data)
+        mark = (UNKNOWN_MARK, tables.words.index(tables.unknown)) if tables.unknown else (0, 0)
+        file.write(struct.pack("=II", *mark))
+        for order in progress(range(2, len(counts) + 1), desc="writing", unit="orders"):
+            values = 1 if order == len(counts) else 2
+            entries = [partial(_entries, part, values) for part in parts[order - 1]]
+            _write_table(file, counts[order - 1], 2 + values, entries, threads, directory)
+        file.write(UNKNOWN_STRING + b"\0".join(words) + b"\0")
+
+
+def _entries(part: Callable[[], Grams], values: int) -> Entries:
+    grams = part()
+    return gram_keys(grams.words), [
+        column.view(np.int32) for column in (grams.scores, grams.backoffs)[:values]
+    ]
+
+
+def _write_table(
+    file: BinaryIO,
+    count: int,
+    width: int,
+    sources: Sequence[Callable[[], Entries]],
+    threads: int,
+    directory: PathLike | None,
+) -> None:
+    """Shelves the entries by the part of the table where they belong, then fills one part at a time."""
+    size = table_size(count)
+    bits = max(PART_BITS, (size // MAX_PARTS).bit_length())
+    starts = range(0, size, 1 << bits)
+    shelves = Shelves(width, directory)
+
+    def shelve(number: int) -> None:
+        slots, homes = make_slots(*sources[number](), size, bits)
+        shelves.put(number, *sort_rows(slots, homes, len(starts)))
+
+    def fill(start: int) -> tuple[Ints, Ints]:
+        part = np.zeros((min(1 << bits, size - start), width), np.int32)
+        return part, insert(part, start, size, shelves.take(start >> bits), False)
+
+    for _ in ordered_map(shelve, range(len(sources)), threads):
+        pass
+    origin = file.tell()
+    carried = np.empty((0, width), np.int32)
+    for part, overflow in ordered_map(fill, starts, threads):
+        carried = np.concatenate([insert(part, 0, size, carried, True), overflow])
+        file.write(part.data)
+    end = file.tell()
+    # Probing wraps around, so what ran off the end goes to the first free slots.
+    for start in starts:
+        if not len(carried):
+            break
+        part = np.empty((min(1 << bits, size - start), width), np.int32)
+        file.seek(origin + start * width * 4)
+        part.ravel()[:] = np.frombuffer(file.read(part.nbytes), np.int32)
+        carried = insert(part, 0, size, carried, True)
+        file.seek(origin + start * width * 4)
+        file.write(part.data)
+    file.seek(end)
 
 
 def is_binary(path: PathLike) -> bool:
+    """Whether this is a KenLM binary of any kind or version."""
+    if not Path(path).is_file():
+        return False
     with open(path, "rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.read(len(MAGIC)).startswith(MAGIC[: MAGIC.index(b"format")])
 
 
-def read_words(path: PathLike) -> list[str]:
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if not is_binary(path) or (start := data.rfind(b"<unk>\0")) < 0:
-            raise InputError(path, "has no list of words")
-        return decode(data[start:-1]).split("\0")
+class BinaryWords:
+    """The vocabulary of a binary that KenLM has accepted. The file stays mapped, so it may be deleted."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        with open(path, "rb") as file:
+            self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        *_, self._order, self._multiplier, self._kind, self._has_words, _ = HEADER.unpack_from(self._data)
+        (self._count,) = struct.unpack_from("=Q", self._data, HEADER.size)
+
+    def all(self) -> list[str]:
+        start = len(self._data)
+        while self._has_words and (start := self._data.rfind(UNKNOWN_STRING, 0, start)) >= 0:
+            strings = self._data[start:]
+            if strings.count(b"\0") >= self._count:  # otherwise a word merely ends in <unk>
+                return decode(strings[:-1]).split("\0")
+        raise InputError(self._path, "its list of words is cut short, or was left out by build_binary -v")
+
+    def marked_unknown(self) -> str | None:
+        if self._kind != PROBING:
+            return None
+        vocabulary = 8 + 12 * table_size(self._count, self._multiplier)
+        spare = HEADER.size + 8 * self._order + 4 + vocabulary + 8 * self._count
+        mark, word = struct.unpack_from("=II", self._data, spare)
+        return self.all()[word] if mark == UNKNOWN_MARK and word < self._count else None

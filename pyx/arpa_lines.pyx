@@ -1,0 +1,165 @@
+"""The n-gram lines of ARPA files. In memory an n-gram's last word comes first (see `ngram_rows`)."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, fabsf
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from word_table cimport Words, add_word, find_word, is_space, spell_words, start_words
+
+
+cdef extern from "<charconv>" namespace "std" nogil:
+    cdef cppclass chars_format:
+        pass
+    cdef struct to_chars_result:
+        char* ptr
+    cdef struct from_chars_result:
+        const char* ptr
+    const chars_format FIXED "std::chars_format::fixed"
+    to_chars_result to_chars(char* first, char* last, float value, chars_format style)
+    from_chars_result from_chars(const char* first, const char* last, float& value)
+
+cdef enum:
+    NUMBER_BYTES = 64  # the longest float in fixed notation, and a separator
+    SHORT_WORD = 16
+
+
+cpdef enum Stop:
+    END_OF_BLOCK
+    HEADING
+    BAD_NUMBER
+    BAD_FIELD_COUNT
+    UNLISTED_WORD
+
+
+cdef inline char* put_number(char* out, float value) noexcept nogil:
+    """The fewest digits that read back as the same float."""
+    return to_chars(out, out + NUMBER_BYTES, value if value else 0, FIXED).ptr
+
+
+cdef class Printer:
+    cdef bytes letters
+    cdef const int64_t[::1] starts
+
+    def __init__(self, list words):
+        self.letters = b"".join(words) + bytes(SHORT_WORD)
+        self.starts = np.cumsum([0] + [len(word) for word in words])
+
+    def lines(self, const int32_t[:, :] grams, const float[:] scores, const float[:] backoffs):
+        """The text of these n-grams, as bytes in an array. `backoffs` is None for the highest order."""
+        cdef Py_ssize_t i, j, size = 2 * NUMBER_BYTES * grams.shape[0] + SHORT_WORD, start, length
+        cdef const char* letters = self.letters
+        cdef char separator
+        cdef bint has_backoffs = backoffs is not None
+        with nogil:
+            for i in range(grams.shape[0]):
+                for j in range(grams.shape[1]):
+                    size += self.starts[grams[i, j] + 1] - self.starts[grams[i, j]] + 1
+        text = np.empty(size, np.uint8)
+        cdef uint8_t[::1] buffer = text
+        cdef char* out = <char*>&buffer[0]
+        with nogil:
+            for i in range(grams.shape[0]):
+                out = put_number(out, -fabsf(scores[i]))
+                separator = b"\t"
+                for j in reversed(range(grams.shape[1])):
+                    start = self.starts[grams[i, j]]
+                    length = self.starts[grams[i, j] + 1] - start
+                    out[0], separator = separator, b" "
+                    out += 1
+                    memcpy(out, letters + start, SHORT_WORD)  # a fixed size compiles to one move
+                    if length > SHORT_WORD:
+                        memcpy(out, letters + start, length)
+                    out += length
+                if has_backoffs:
+                    out[0] = b"\t"
+                    out = put_number(out + 1, backoffs[i])
+                out[0] = b"\n"
+                out += 1
+        return text[:out - <char*>&buffer[0]]
+
+
+cdef struct Field:
+    const uint8_t* start
+    const uint8_t* end
+
+
+cdef inline bint next_field(Field* field) noexcept nogil:
+    """Move to the next field of the line, if it has one."""
+    field.start = field.end
+    while is_space(field.start[0]) and field.start[0] != b"\n":
+        field.start += 1
+    field.end = field.start
+    while not is_space(field.end[0]):
+        field.end += 1
+    return field.end > field.start
+
+
+cdef inline bint read_number(Field field, float* value) noexcept nogil:
+    """A log10 value. Minus infinity becomes -99, which is how ARPA files usually write it."""
+    cdef const char* start = <const char*>field.start + (field.start[0] == b"+")
+    value[0] = INFINITY  # stays so if the number is out of range
+    if from_chars(start, <const char*>field.end, value[0]).ptr != <const char*>field.end:
+        return False
+    if value[0] == -INFINITY:
+        value[0] = -99
+    return value[0] < INFINITY
+
+
+cdef class Parser:
+    """Numbers the words of the unigram lines in their order, after <unk>, which <UNK> also spells."""
+
+    cdef Words table
+
+    def __cinit__(self):
+        start_words(&self.table)
+        add_word(&self.table, b"<UNK>", 5)
+        add_word(&self.table, b"<unk>", 5)
+
+    def words(self):
+        return spell_words(&self.table)[1:]
+
+    cdef int parse_line(self, Field* field, int order, int32_t* gram, float* values) except -1 nogil:
+        """Returns 0, or the Stop that says what is wrong with the line."""
+        cdef int j
+        cdef int32_t word
+        if not read_number(field[0], &values[0]):
+            return HEADING if field.start[0] == b"\\" else BAD_NUMBER
+        for j in reversed(range(order)):
+            if not next_field(field):
+                return BAD_FIELD_COUNT
+            if order == 1:
+                word = add_word(&self.table, field.start, field.end - field.start)
+            else:
+                word = find_word(&self.table, field.start, field.end - field.start)
+            if word < 0:
+                return UNLISTED_WORD
+            gram[j] = max(word - 1, 0)
+        values[1] = 0
+        if next_field(field) and (not read_number(field[0], &values[1]) or next_field(field)):
+            return BAD_FIELD_COUNT
+        return 0
+
+    def parse(self, bytes block, Py_ssize_t offset, int order):
+        """Read n-grams from lines that end in LF, until the block ends or a line is not one.
+
+        Returns their words, their scores and backoffs, the offset of the next line, and why it stopped.
+        """
+        cdef Py_ssize_t size = block.count(b"\n", offset), count = 0
+        gram_array, value_array = np.empty((size, order), np.int32), np.empty((size, 2), np.float32)
+        cdef int32_t[:, ::1] grams = gram_array
+        cdef float[:, ::1] values = value_array
+        cdef const uint8_t* text = block
+        cdef int stop = END_OF_BLOCK
+        cdef Field field
+        with nogil:
+            for _ in range(size):
+                field.end = text + offset
+                if next_field(&field):
+                    stop = self.parse_line(&field, order, &grams[count, 0], &values[count, 0])
+                    if stop:
+                        break
+                    count += 1
+                offset = field.end + 1 - text
+        return gram_array[:count], value_array[:count], offset, Stop(stop)

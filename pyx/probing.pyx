@@ -1,0 +1,130 @@
+"""The hash tables of KenLM's probing format: linear probing from key mod size, with key 0 for a free slot.
+
+A slot is a row of int32 that starts with the 64-bit key.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from word_table cimport hash_word
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
+cdef enum:
+    AHEAD = 16
+
+
+cdef inline uint64_t key_of(const int32_t* slot) noexcept nogil:
+    cdef uint64_t key
+    memcpy(&key, slot, 8)
+    return key
+
+
+def word_keys(list words):
+    cdef bytes word
+    return np.array([hash_word(word, len(word)) for word in words], np.uint64)
+
+
+def gram_keys(const int32_t[:, :] grams):
+    """The key of each n-gram, whose last word is in column 0."""
+    result = np.empty(len(grams), np.uint64)
+    cdef uint64_t[::1] keys = result
+    cdef Py_ssize_t i, j
+    cdef uint64_t key
+    with nogil:
+        for i in range(grams.shape[0]):
+            key = grams[i, 0]
+            for j in range(1, grams.shape[1]):
+                key *= 8978948897894561157ULL
+                key ^= <uint64_t>(grams[i, j] + 1) * 17894857484156487943ULL
+            keys[i] = key
+    return result
+
+
+def make_slots(const uint64_t[::1] keys, list values, uint64_t table_size, int shift):
+    """Slots of keys and int32 columns of values; and for each, its home in the table shifted right."""
+    slots, homes = np.empty((len(keys), 2 + len(values)), np.int32), np.empty(len(keys), np.int32)
+    cdef int32_t[:, ::1] out = slots
+    cdef int32_t[::1] home = homes
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            memcpy(&out[i, 0], &keys[i], 8)
+            home[i] = (keys[i] % table_size) >> shift
+    for i, column in enumerate(values):
+        slots[:, 2 + i] = column
+    return slots, homes
+
+
+def insert(int32_t[:, ::1] part, int64_t start, uint64_t table_size, const int32_t[:, ::1] slots, bint carried):
+    """Put slots into the part of a table that begins at `start`, and return those that run off its end.
+
+    Slots that were carried from the part before probe from the beginning.
+    """
+    cdef Py_ssize_t i, j, place, size = part.shape[0], left = 0
+    overflow = np.empty(len(slots), np.int64)
+    cdef int64_t[::1] rest = overflow
+    with nogil:
+        for i in range(slots.shape[0]):
+            place = 0 if carried else <int64_t>(key_of(&slots[i, 0]) % table_size) - start
+            while place < size and key_of(&part[place, 0]):
+                place += 1
+            if place < size:
+                for j in range(slots.shape[1]):
+                    part[place, j] = slots[i, j]
+            else:
+                rest[left] = i
+                left += 1
+    return np.asarray(slots)[overflow[:left]]
+
+
+cdef struct Place:
+    uint64_t key
+    int64_t number  # from 1; 0 while it is free
+
+
+cdef class KeyIndex:
+    """Finds keys in an array of them."""
+
+    cdef object memory
+    cdef Place* places
+    cdef uint64_t mask
+    cdef int shift
+
+    def __init__(self, const uint64_t[::1] keys):
+        bits = (len(keys) * 3 // 2 + 1).bit_length()
+        self.mask, self.shift = 2**bits - 1, 64 - bits
+        self.memory = np.zeros(2 * 2**bits, np.int64)
+        cdef int64_t[::1] memory = self.memory
+        self.places = <Place*>&memory[0]
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(keys.shape[0]):
+                if i + AHEAD < keys.shape[0]:
+                    prefetch(&self.places[self.home(keys[i + AHEAD])])
+                self.place(keys[i])[0] = Place(keys[i], i + 1)
+
+    cdef inline uint64_t home(self, uint64_t key) noexcept nogil:
+        return key * 0x9e3779b97f4a7c15ULL >> self.shift
+
+    cdef inline Place* place(self, uint64_t key) noexcept nogil:
+        cdef uint64_t at = self.home(key)
+        while self.places[at].number and self.places[at].key != key:
+            at = (at + 1) & self.mask
+        return &self.places[at]
+
+    def find(self, const uint64_t[::1] keys):
+        """The index of each key, or -1."""
+        result = np.empty(len(keys), np.int64)
+        cdef int64_t[::1] found = result
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(keys.shape[0]):
+                if i + AHEAD < keys.shape[0]:
+                    prefetch(&self.places[self.home(keys[i + AHEAD])])
+                found[i] = self.place(keys[i]).number - 1
+        return result

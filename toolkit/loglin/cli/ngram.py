@@ -1,0 +1,59 @@
+"""`loglin ngram`: estimating and converting n-gram models."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from loglin.cli.common import PATH, json_option, options_from, report, unknown_option
+from loglin.lm.ngram import train as ngram
+from loglin.lm.ngram.options import NgramOptions
+from loglin.lm.vocabulary import read_word_list
+
+vocab_option = click.option(
+    "--vocab", type=PATH, help="The words to model, one a line or as a words.txt. Others become --unknown."
+)
+
+
+@click.command()
+@click.argument("texts", metavar="TEXT...", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--output", type=PATH, required=True, help="The model: .arpa, .arpa.gz, or .bin for KenLM's binary."
+)
+@vocab_option
+@unknown_option
+@options_from(NgramOptions)
+@json_option
+def train(
+    texts: tuple[Path, ...],
+    output: Path,
+    vocab: Path | None,
+    unknown: str,
+    options: NgramOptions,
+    as_json: bool,
+) -> None:
+    """Estimate an interpolated modified Kneser-Ney model, the same as lmplz's, from a sentence a line.
+
+    \b
+    Examples:
+      loglin ngram train text.gz --vocab vocab.txt --unknown '<OOV>' --output kn4.bin
+      loglin ngram train text.gz --order 3 --prune 0,10,18 --output small.arpa.gz
+    """
+    word_list = read_word_list(vocab) if vocab else None
+    summary = asdict(ngram.train_ngram(texts, output, options, word_list, unknown))
+    report(summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json)
+
+
+@click.command()
+@click.argument("arpa", type=PATH)
+@click.option("--output", type=PATH, required=True, help="The binary to write.")
+@options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir"))
+@json_option
+def compile_arpa(arpa: Path, output: Path, options: NgramOptions, as_json: bool) -> None:
+    """Turn an ARPA file from any tool into KenLM's probing binary, which opens at once.
+
+    \b
+    Example:
+      loglin ngram compile 4gram.arpa.gz --output 4gram.bin
+    """
+    report({"ngrams": ngram.compile_arpa(arpa, output, options.threads)}, as_json)

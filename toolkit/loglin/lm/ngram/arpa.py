@@ -1,0 +1,148 @@
+"""ARPA files. They are written as lmplz writes them, and read as any of the usual tools does."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from loglin.arrays import Floats, Ints
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.kernels.arpa_lines import Parser, Printer, Stop
+from loglin.lm.ngram.closure import close_model
+from loglin.lm.ngram.tables import MAX_ORDER, Grams, Tables
+from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
+from loglin.parallel import ordered_map
+from loglin.progress import Progress, progress
+from loglin.text import WHITESPACE, decode, encode, read_blocks
+
+UNKNOWN_COMMENT = "# unknown words are "
+ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model without <unk>
+LINES_AT_ONCE = 1 << 13
+COUNT_LINE = re.compile(r"ngram\s+(\d{1,3})\s*=\s*(\d{1,19})", re.ASCII)
+FAULTS = {
+    Stop.BAD_NUMBER: "does not start with a log10 probability",
+    Stop.BAD_FIELD_COUNT: "is not a probability, {order} word(s) and perhaps a backoff weight",
+    Stop.UNLISTED_WORD: "has a word that is not among the 1-grams",
+}
+
+
+def write_arpa(tables: Tables, file: BinaryIO, threads: int = 1) -> None:
+    printer = Printer([encode(word) for word in tables.words])
+    comment = f"{UNKNOWN_COMMENT}{tables.unknown}\n" if tables.unknown else ""
+    counts = "".join(f"ngram {order}={count}\n" for order, count in enumerate(tables.counts, 1))
+    file.write(encode(f"{comment}\\data\\\n{counts}"))
+
+    def pieces(order: int) -> Iterator[tuple[Ints, Floats, Floats | None]]:
+        for part in tables.parts[order - 1]:
+            words, scores, backoffs = part()
+            for start in range(0, len(words), LINES_AT_ONCE):
+                span = slice(start, start + LINES_AT_ONCE)
+                yield words[span], scores[span], backoffs[span] if order < len(tables.counts) else None
+            bar.update(len(words))
+
+    bar: Progress[None] = progress(total=sum(tables.counts), desc="writing", unit="n-grams")
+    with bar:
+        for order in range(1, len(tables.counts) + 1):
+            file.write(b"\n\\%d-grams:\n" % order)
+            for text in ordered_map(lambda piece: printer.lines(*piece), pieces(order), threads):
+                file.write(text.data)
+    file.write(b"\n\\end\\\n")
+
+
+def read_arpa(path: PathLike) -> Tables:
+    """Reads a whole model into memory."""
+    reader = _Reader(path)
+    counts, unknown = reader.header()
+    sections = [reader.section(order, count) for order, count in enumerate(counts, 1)]
+    if reader.line != "\\end\\":
+        raise reader.error(f"expected \\end\\ after the {len(counts)}-grams")
+    for _ in reader.blocks:  # a compressed file's checksum is at its end
+        pass
+    words = [decode(word) for word in reader.parser.words()]
+    for marker in (BEGIN_WORD, END_WORD):
+        if marker not in words:
+            raise InputError(path, f"has no 1-gram for {marker}")
+    sections[0] = _unigrams_by_id(sections[0], words, path)
+    return close_model(words, sections, unknown if unknown in words else None)
+
+
+def _unigrams_by_id(listed: Grams, words: list[str], path: PathLike) -> Grams:
+    """If both <unk> and <UNK> are listed, the more probable is the one that was in the text."""
+    ids = listed.words[:, 0]
+    repeated = np.flatnonzero(np.bincount(ids)[1:] > 1)
+    if len(repeated):
+        raise InputError(path, f"the 1-gram {words[repeated[0] + 1]} is listed twice")
+    scores, backoffs = np.full(len(words), ABSENT_UNKNOWN, np.float32), np.zeros(len(words), np.float32)
+    scores[ids], backoffs[ids] = listed.scores, listed.backoffs
+    if len(unknowns := np.flatnonzero(ids == 0)):
+        best = unknowns[listed.scores[unknowns].argmax()]
+        scores[0], backoffs[0] = listed.scores[best], listed.backoffs[best]
+    return Grams(np.arange(len(words), dtype=np.int32)[:, None], scores, backoffs)
+
+
+class _Reader:
+    """Python reads the few lines of the header and the headings; a kernel reads the n-grams."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path, self.blocks, self.parser = path, read_blocks(path), Parser()
+        self.line = ""  # the last one that Python read
+        self._block, self._offset, self._lines_before = b"", 0, 0
+
+    def error(self, cause: str) -> InputError:
+        number = self._lines_before + self._block.count(b"\n", 0, self._offset)
+        return InputError(self.path, cause, f"line {number}")
+
+    def _refill(self, missing: str) -> None:
+        if self._offset == len(self._block):
+            self._lines_before += self._block.count(b"\n")
+            self._block, self._offset = next(self.blocks, b""), 0
+            if not self._block:
+                raise InputError(self.path, missing)
+
+    def _next_line(self, missing: str = "ends before \\end\\, so it is cut short") -> str:
+        self.line = ""
+        while not self.line:
+            self._refill(missing)
+            start, self._offset = self._offset, self._block.index(b"\n", self._offset) + 1
+            self.line = decode(self._block[start : self._offset]).strip(WHITESPACE)
+        return self.line
+
+    def header(self) -> tuple[list[int], str | None]:
+        """Skips any text before \\data\\. Returns the counts, and the unknown token if a comment names it."""
+        unknown = None
+        while self._next_line("is not a language model: an ARPA file has a line \\data\\") != "\\data\\":
+            if self.line in ("iARPA", "qARPA") or self.line.startswith("qARPA "):
+                raise self.error("is in IRSTLM's own format; convert it with compile-lm --text=yes")
+            if self.line.startswith(UNKNOWN_COMMENT):
+                unknown = self.line.removeprefix(UNKNOWN_COMMENT)
+        counts: list[int] = []
+        while (match := COUNT_LINE.fullmatch(self._next_line())) and int(match[1]) == len(counts) + 1:
+            counts.append(int(match[2]))
+        if not counts or match:
+            raise self.error(f"expected ngram {len(counts) + 1}=COUNT")
+        if len(counts) > MAX_ORDER:
+            raise InputError(self.path, f"has order {len(counts)}, and KenLM takes at most {MAX_ORDER}")
+        return counts, unknown
+
+    def section(self, order: int, count: int) -> Grams:
+        grams, values = [np.empty((0, order), np.int32)], [np.empty((0, 2), np.float32)]
+        if self.line == f"\\{order}-grams:":
+            stop = Stop.END_OF_BLOCK
+            while stop == Stop.END_OF_BLOCK:
+                self._refill(f"ends among the {order}-grams, so it is cut short")
+                more_grams, more_values, self._offset, stop = self.parser.parse(
+                    self._block, self._offset, order
+                )
+                grams.append(more_grams)
+                values.append(more_values)
+            self._next_line()
+            if stop != Stop.HEADING:
+                raise self.error(f"{self.line[:60]!r} {FAULTS[stop].format(order=order)}")
+        elif count:
+            raise self.error(f"expected \\{order}-grams:")
+        if (found := sum(map(len, grams))) != count:
+            raise InputError(self.path, f"has {found} {order}-grams, but its header says {count}")
+        scores, backoffs = np.concatenate(values).T
+        return Grams(np.concatenate(grams), scores, backoffs)

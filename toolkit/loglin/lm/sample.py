@@ -1,0 +1,82 @@
+"""Drawing sentences from any model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from loglin.arrays import Doubles, Ints, Longs
+from loglin.errors import LoglinError
+from loglin.lm.protocol import END, LanguageModel, Scorer, words_of
+from loglin.options import Options, option, seed_option
+
+SENTENCES_AT_ONCE = 128
+FIRST_WORDS, MOST_WORDS = 32, 2048  # scored at a time
+
+
+@dataclass(frozen=True)
+class SampleOptions(Options):
+    count: int = option(10, "How many sentences to draw.", minimum=1)
+    prefix: str = option("", "Words that every sentence starts with.")
+    max_words: int = option(200, "A sentence is cut after drawing this many words.", minimum=1)
+    seed: int = seed_option()
+
+
+def sample(model: LanguageModel, options: SampleOptions | None = None) -> Iterator[list[str]]:
+    """Yields sentences with the probabilities that the model gives them."""
+    options = options or SampleOptions()
+    random = np.random.default_rng(options.seed)
+    prefix, words = words_of(options.prefix), [*model.words, model.unknown]
+    scorer = model.scorer([*words, *prefix])
+    candidates = np.arange(END, len(words), dtype=np.int32)
+    at_start = scorer.score(np.full(len(candidates), scorer.start(), np.int32), candidates)
+    at_start[0] = 0  # </s> is rare at the start, but common elsewhere
+    candidates = candidates[np.argsort(-at_start, kind="stable")]
+    for done in range(0, options.count, SENTENCES_AT_ONCE):
+        sentences = [prefix.copy() for _ in range(min(SENTENCES_AT_ONCE, options.count - done))]
+        state = np.array([scorer.start()], np.int32)
+        for word in range(len(words), len(words) + len(prefix)):
+            state = scorer.advance(state, np.array([word], np.int32))
+        going, states = np.arange(len(sentences)), state.repeat(len(sentences))
+        for _ in range(options.max_words):
+            drawn = _draw(scorer, states, candidates, random)
+            going, states, drawn = (array[drawn != END] for array in (going, states, drawn))
+            if not len(going):
+                break
+            for sentence, word in zip(going.tolist(), drawn.tolist(), strict=True):
+                sentences[sentence].append(words[word])
+            states = scorer.advance(states, drawn)
+        scorer.clear()
+        yield from sentences
+
+
+def _draw(scorer: Scorer, states: Ints, candidates: Ints, random: np.random.Generator) -> Ints:
+    """A word for each state. A model that sums to less than one is drawn from again, within its sum."""
+    drawn = np.empty(len(states), np.int32)
+    waiting, totals = np.arange(len(states)), np.ones(len(states))
+    while len(waiting):
+        targets = random.random(len(waiting)) * totals
+        waiting, totals = _invert(scorer, states, candidates, waiting, targets, drawn)
+        if not (totals > 0).all():
+            raise LoglinError("the model gives no word any probability after some history")
+    return drawn
+
+
+def _invert(
+    scorer: Scorer, states: Ints, candidates: Ints, waiting: Longs, targets: Doubles, drawn: Ints
+) -> tuple[Longs, Doubles]:
+    """Finds where running sums pass their targets. Likely words come first, so few need to be scored.
+
+    Returns the states whose sums never did, and those sums.
+    """
+    totals, start = np.zeros(len(waiting)), 0
+    while len(waiting) and start < len(candidates):
+        words = candidates[start : start + min(max(start, FIRST_WORDS), MOST_WORDS)]
+        scores = scorer.score(states[waiting].repeat(len(words)), np.tile(words, len(waiting)))
+        sums = totals[:, None] + np.exp(scores, dtype=np.float64).reshape(-1, len(words)).cumsum(axis=1)
+        passed = sums > targets[:, None]
+        found = passed[:, -1]
+        drawn[waiting[found]] = words[passed[found].argmax(axis=1)]
+        waiting, targets, totals = waiting[~found], targets[~found], sums[~found, -1]
+        start += len(words)
+    return waiting, totals

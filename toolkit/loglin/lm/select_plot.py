@@ -1,0 +1,42 @@
+"""A picture of what `lm select` found."""
+
+from pathlib import Path
+
+import numpy as np
+
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike, atomic_path
+from loglin.lm.select import Selection
+
+try:
+    from matplotlib.figure import Figure
+except ImportError as error:
+    raise LoglinError("plots need matplotlib: pip install 'loglin[plot]'") from error
+
+KEPT, DROPPED = "#1f6fb2", "#b9b9b9"
+
+
+def check_plot_name(path: PathLike) -> None:
+    if Path(path).suffix not in (".png", ".svg", ".pdf"):
+        raise InputError(path, "a plot's name must end in .png, .svg or .pdf")
+
+
+def plot_selection(selection: Selection, path: PathLike) -> None:
+    """Chunks in the input's order and in the new one; and, if it was chosen, what decided the threshold."""
+    check_plot_name(path)
+    panels = 3 if selection.trials else 2
+    figure = Figure(figsize=(4.2 * panels, 3.6), layout="constrained")
+    axes = figure.subplots(1, panels)
+    values = selection.perplexities
+    for panel, shown, label in zip(axes, (values, np.sort(values)[::-1]), ("as given", "sorted"), strict=False):
+        colours = np.where(shown <= selection.threshold, KEPT, DROPPED)
+        panel.scatter(np.arange(1, len(shown) + 1), shown, s=7, c=colours)
+        panel.axhline(selection.threshold, color="black", linewidth=0.8, label=f"threshold {selection.threshold:.0f}")
+        panel.set(xlabel=f"chunk, {label}", ylabel="in-domain perplexity of the chunk's bigram")
+    axes[1].legend(frameon=False)
+    if selection.trials:
+        axes[2].plot(list(selection.trials), list(selection.trials.values()), ".-", color=KEPT)
+        axes[2].axvline(len(selection.order), color="black", linewidth=0.8)
+        axes[2].set(xlabel="best chunks kept", ylabel="in-domain perplexity of their bigram")
+    with atomic_path(path) as scratch:
+        figure.savefig(scratch, dpi=130)
