@@ -1,0 +1,28 @@
+"""The RNNME: scoring and learning. docs/rnnme.md has the formulas, and lm/rnnme/architecture.py the shapes.
+
+Every row of floats is padded with zeros to a multiple of PADDING, so loops run over whole vectors.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, logf, pow, sqrtf
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memmove, memset
+from libcpp.algorithm cimport sort
+from libcpp.unordered_map cimport unordered_map
+from libcpp.vector cimport vector
+from product cimport TILE_COLUMNS, bfloat_pair, multiply_tile
+from vector cimport (
+    FAST_BFLOAT, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load, load_first, max_lanes,
+    maximum, minimum, multiply_add, prefetch, splat, square_root, store, store_int, sum_lanes, vfloat
+)
+
+import numpy as np
+
+include "rnnme/rows.pxi"
+include "rnnme/products.pxi"
+include "rnnme/features.pxi"
+include "rnnme/network.pxi"
+include "rnnme/scorer.pxi"
+include "rnnme/updates.pxi"
+include "rnnme/output_learner.pxi"
+include "rnnme/learner.pxi"

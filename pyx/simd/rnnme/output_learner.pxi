@@ -1,0 +1,153 @@
+# The two softmaxes of a batch. Tokens are sorted by group, so that each group's rows are visited once.
+
+cdef enum:
+    GROUP_BATCH = 384  # tokens of one group between updates
+    WORTH_PACKING = 48
+    LOOKAHEAD = 3
+
+cdef struct Batch:
+    Py_ssize_t tokens
+    int32_t *targets  # NO_WORD where a stream has ended
+    int32_t *histories
+    int32_t *orders
+    float *outputs  # of the network
+    float *errors  # the gradient of the loss by `outputs`
+
+
+@cython.final
+cdef class OutputLearner:
+    cdef Network net
+    cdef Scratch scratch
+    cdef Packed packed_logits, packed_errors
+    cdef Outer outer
+    cdef vector[uint64_t] queue  # group and token
+    cdef vector[Py_ssize_t] places
+    cdef Rows features[LOOKAHEAD + 1]
+    cdef float *row_squares
+    cdef float *bias_squares
+    cdef float *outputs
+    cdef float *logits
+    cdef float *output_errors
+    cdef float *gradient
+    cdef float *bias_gradient
+
+    def __cinit__(self, Network net, statistics, Py_ssize_t tokens):
+        cdef Py_ssize_t rows = min(tokens, <Py_ssize_t>GROUP_BATCH)
+        self.net, self.scratch = net, Scratch()
+        self.row_squares = <float *>address(statistics["output"])
+        self.bias_squares = <float *>address(statistics["output_bias"])
+        self.packed_logits = Packed(net.width, net.largest_group, rows)
+        self.packed_errors = Packed(net.largest_group, net.width, rows)
+        self.outer = Outer(net.largest_group, net.width)
+        self.outputs = self.scratch.matrix(rows, net.width)
+        self.output_errors = self.scratch.matrix(rows, net.width)
+        self.logits = self.scratch.matrix(rows, net.largest_group)
+        self.gradient = self.scratch.matrix(net.largest_group, net.width)
+        self.bias_gradient = self.scratch.matrix(1, net.largest_group)
+        self.queue.reserve(2 * tokens)
+        self.places.resize(net.classes + 1)
+
+    cdef double learn(self, const Batch *batch, const Rates *rates) noexcept nogil:
+        """Updates the output rows and the table, fills in the batch's errors, and returns its loss."""
+        cdef Py_ssize_t i, count, first = 0
+        cdef double loss = 0
+        self.sort_tokens(batch)
+        zero_row(batch.errors, batch.tokens * self.net.width)
+        for i in range(LOOKAHEAD):
+            self.look_ahead(batch, i)
+        while first < <Py_ssize_t>self.queue.size():
+            count = run_length(self.queue, first, GROUP_BATCH)
+            loss += self.learn_group(batch, first, count, rates)
+            first += count
+        return loss
+
+    cdef inline bint needs_word_softmax(self, int32_t target) noexcept nogil:
+        return target != NO_WORD and self.net.group_size(self.net.word_class[target]) > 1
+
+    cdef void sort_tokens(self, const Batch *batch) noexcept nogil:
+        cdef Py_ssize_t token, group
+        self.queue.clear()
+        self.places.assign(self.net.classes + 1, 0)
+        for token in range(batch.tokens):
+            if batch.targets[token] != NO_WORD:
+                self.queue.push_back(join(CLASS_GROUP, token))
+            if self.needs_word_softmax(batch.targets[token]):
+                self.places[self.net.word_class[batch.targets[token]] + 1] += 1
+        self.places[0] = self.queue.size()
+        for group in range(self.net.classes):
+            self.places[group + 1] += self.places[group]
+        self.queue.resize(self.places.back())
+        for token in range(batch.tokens):
+            if self.needs_word_softmax(batch.targets[token]):
+                group = self.net.word_class[batch.targets[token]]
+                self.queue[self.places[group]] = join(group, token)
+                self.places[group] += 1
+
+    cdef void look_ahead(self, const Batch *batch, Py_ssize_t place) noexcept nogil:
+        if place >= <Py_ssize_t>self.queue.size():
+            return
+        cdef int group = <int32_t>(self.queue[place] >> 32)
+        cdef Py_ssize_t token = <uint32_t>self.queue[place]
+        cdef Rows *features = &self.features[place % (LOOKAHEAD + 1)]
+        locate(&self.net.table, batch.histories + token * self.net.history, batch.orders[token], group, features)
+        prefetch_features(&self.net.table, features, self.net.group_size(group))
+
+    cdef double learn_group(
+        self, const Batch *batch, Py_ssize_t first, Py_ssize_t count, const Rates *rates
+    ) noexcept nogil:
+        cdef int group = <int32_t>(self.queue[first] >> 32)
+        cdef Py_ssize_t i, width = self.net.width, size = self.net.group_size(group)
+        cdef Py_ssize_t first_row = self.net.first_row(group), padded = round_up(size, PADDING)
+        cdef float *rows = self.net.output + first_row * width
+        cdef double loss = 0
+        for i in range(count):
+            copy_row(self.outputs + i * width, batch.outputs + <uint32_t>self.queue[first + i] * width, width)
+        if count >= WORTH_PACKING:
+            self.packed_logits.pack_transposed(rows, size, width)
+            self.packed_logits.multiply(self.outputs, count, self.logits)
+        else:
+            dot_rows(self.outputs, count, rows, size, width, self.logits)
+
+        zero_row(self.bias_gradient, padded)
+        for i in range(count):
+            loss += self.logits_to_errors(batch, first + i, self.logits + i * padded, rates)
+        if self.net.output_bias != NULL:
+            adagrad_each(
+                self.net.output_bias + first_row, self.bias_gradient, size, self.bias_squares + first_row, rates.rows
+            )
+        if width == 0:
+            return loss
+
+        if count >= WORTH_PACKING:
+            self.packed_errors.pack(rows, size, width)
+            self.packed_errors.multiply(self.logits, count, self.output_errors)
+            self.outer.compute(self.logits, padded, self.outputs, width, count, self.gradient)
+        else:
+            multiply(plain(self.logits, padded), unpacked(rows, width), count, width, size, self.output_errors)
+            multiply(transposed(self.logits, padded), unpacked(self.outputs, width), size, width, count, self.gradient)
+        for i in range(count):
+            add_scaled(batch.errors + <uint32_t>self.queue[first + i] * width, self.output_errors + i * width, 1, width)
+        for i in range(size):
+            adagrad(
+                rows + i * width, self.gradient + i * width, width, self.row_squares + first_row + i, rates.rows,
+                rates.row_decay,
+            )
+        return loss
+
+    cdef inline float logits_to_errors(
+        self, const Batch *batch, Py_ssize_t place, float *logits, const Rates *rates
+    ) noexcept nogil:
+        """Returns the token's loss. Its features learn at once, while their rows are in the cache."""
+        cdef int group = <int32_t>(self.queue[place] >> 32)
+        cdef int32_t word = batch.targets[<uint32_t>self.queue[place]]
+        cdef Py_ssize_t size = self.net.group_size(group)
+        cdef Py_ssize_t target = self.net.word_class[word] if group == CLASS_GROUP else word - self.net.first_row(group)
+        cdef Rows *features = &self.features[place % (LOOKAHEAD + 1)]
+        self.look_ahead(batch, place + LOOKAHEAD)
+        self.net.complete_logits(group, features, logits)
+        cdef float wanted = logits[target]
+        cdef float loss = softmax(logits, logits, size) - wanted
+        logits[target] -= 1
+        learn_features(&self.net.table, features, logits, size, rates.table)
+        add_scaled(self.bias_gradient, logits, 1, size)
+        return loss

@@ -1,0 +1,117 @@
+"""The model and the optimiser's statistics that training starts from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loglin.arrays import Ints, Longs
+from loglin.kernels.simd import rnnme as kernel
+from loglin.lm.corpus import Corpus
+from loglin.lm.rnnme import classes
+from loglin.lm.rnnme.architecture import Architecture, Arrays, aligned_array, padded, require_memory
+from loglin.lm.rnnme.feed import Feed
+from loglin.lm.rnnme.model import Rnnme
+from loglin.lm.rnnme.options import Design, ModelOptions
+from loglin.lm.vocabulary import Vocabulary
+
+CLUSTERING_TOKENS = 16_000_000  # float32 counts this far exactly
+MOST_CONTEXT_BITS = 1 << 30
+UNSEEN_COUNT = 0.3
+FIRST_SUMS = {"word_inputs": 0.01, "output": 0.3, "output_bias": 0.3}  # of AdaGrad
+
+
+def new_model(corpora: Sequence[Corpus], options: ModelOptions, seed: int) -> Rnnme:
+    """Chooses the vocabulary, the classes and the sizes, and draws the weights."""
+    vocabulary = _joint_vocabulary(corpora, options.vocab_size)
+    design = Design.choose(options, sum(map(len, corpora)), len(vocabulary))
+    sizes = design.hidden, design.projection, design.window, design.order, design.slots
+    needed = Architecture(design.cell, len(vocabulary), design.classes, *sizes).bytes
+    require_memory(needed, "this model", "; lower --table or --hidden")
+    if design.clustered:
+        word_class = classes.by_clustering(
+            Feed(corpora).sample(CLUSTERING_TOKENS), len(vocabulary), design.classes
+        )
+    else:
+        word_class = classes.by_frequency(vocabulary.counts, design.classes)
+    order = np.argsort(word_class, kind="stable")
+    vocabulary = _use(corpora, [vocabulary.words[i] for i in order.tolist()], vocabulary.unknown)
+    class_start = np.append(0, np.cumsum(np.bincount(word_class))).astype(np.int32)
+
+    architecture = Architecture(design.cell, len(vocabulary), len(class_start) - 1, *sizes)
+    contexts = _frequent_contexts(corpora, design.order, design.min_count)
+    arrays = initial_weights(architecture, vocabulary.counts, class_start, seed) | {"contexts": contexts}
+    return Rnnme(architecture, arrays, vocabulary.words, vocabulary.unknown)
+
+
+def _use(corpora: Sequence[Corpus], words: list[str], unknown: str) -> Vocabulary:
+    vocabulary = Vocabulary(words, unknown)
+    for corpus in corpora:
+        corpus.use(vocabulary)
+    return vocabulary.with_counts(np.sum([corpus.vocabulary.counts for corpus in corpora], axis=0))
+
+
+def _joint_vocabulary(corpora: Sequence[Corpus], size: int | None) -> Vocabulary:
+    """By frequency. The corpora are left numbered by it."""
+    unknown = corpora[0].vocabulary.unknown
+    words = list(dict.fromkeys(word for corpus in corpora for word in corpus.vocabulary.words))
+    words = _use(corpora, words, unknown).by_frequency().words
+    if size is not None:
+        words = [*[word for word in words if word != unknown][: size + 1], unknown]
+        words = _use(corpora, words, unknown).by_frequency().words
+    return _use(corpora, words, unknown)
+
+
+def _frequent_contexts(corpora: Sequence[Corpus], order: int, min_count: int) -> NDArray[np.uint8]:
+    if min_count == 1 or order < 2:
+        return np.zeros(0, np.uint8)
+    contexts = max(sum(map(len, corpora)) * (order - 1), 1 << 12)
+    counts = np.zeros(min(1 << contexts.bit_length(), MOST_CONTEXT_BITS), np.uint8)
+    for corpus in corpora:
+        for ids in corpus.blocks():
+            kernel.count_contexts(ids, order, counts)
+    return np.packbits(np.greater_equal(counts, min_count, out=counts.view(np.bool_)), bitorder="little")
+
+
+def initial_weights(architecture: Architecture, counts: Longs, class_start: Ints, seed: int) -> Arrays:
+    """Small random weights, under biases that make a unigram model. The padding stays zero."""
+    random = np.random.default_rng(seed)
+    arrays = architecture.zeros()
+    cell, words, hidden = architecture.cell, architecture.words, architecture.hidden
+    width = architecture.projection or hidden
+
+    def draw(weights: NDArray[np.float32], deviation: float) -> None:
+        weights[...] = random.random(weights.shape, np.float32)
+        weights -= 0.5
+        weights *= deviation * 12**0.5
+
+    draw(arrays["output"][: words + architecture.classes, :width], 0.05)
+    if cell != "none":
+        draw(arrays["projection"][:hidden, :width], 1.5 * hidden**-0.5)
+    if cell == "sigmoid":
+        draw(arrays["word_inputs"][:, :hidden], 0.1)
+        draw(arrays["cell"][:hidden, :hidden], hidden**-0.5)
+        arrays["start"][:hidden] = 1
+    elif cell != "none":
+        inputs = len(arrays["cell"])
+        blocks = arrays["cell"].reshape(inputs // architecture.width, architecture.width, -1, padded(hidden))
+        draw(blocks[:, :width, :, :hidden], 0.8 * width**-0.5)
+    if cell != "sigmoid":
+        smoothed = counts + UNSEEN_COUNT
+        totals = np.add.reduceat(smoothed, class_start[:-1])
+        shares = np.append(smoothed / np.repeat(totals, np.diff(class_start)), totals / totals.sum())
+        arrays["output_bias"][: len(shares)] = np.log(shares)
+    return arrays | {"counts": counts, "class_start": class_start, "contexts": np.zeros(0, np.uint8)}
+
+
+def initial_statistics(model: Rnnme, trained: bool) -> Arrays:
+    """Adam's two moments and AdaGrad's sums. In a trained model, frequent words are to move the least."""
+    shapes = model.architecture.shapes
+    statistics = {name: aligned_array((2, *shapes[name])) for name in ("cell", "cell_bias", "projection")}
+    counts = model.arrays["counts"]
+    class_counts = np.diff(np.append(0, np.cumsum(counts))[model.arrays["class_start"]])
+    seen = np.append(counts, class_counts) * trained
+    for name, first in FIRST_SUMS.items():
+        sums = statistics[name] = aligned_array(shapes[name][:1], first)
+        sums[: len(seen)] *= 1 + seen[: len(sums)]
+    return statistics

@@ -1,0 +1,146 @@
+"""A trained RNNME: its file, and its probabilities."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from loglin import store
+from loglin.arrays import Floats, Ints
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.kernels.simd import rnnme as kernel
+from loglin.lm.protocol import END, LanguageModel, checked
+from loglin.lm.rnnme.architecture import Architecture, Arrays
+from loglin.lm.vocabulary import DEFAULT_UNKNOWN, END_WORD, Vocabulary, choose_unknown
+from loglin.text import decode, encode
+
+logger = logging.getLogger(__name__)
+
+KIND, VERSION = "rnnme", 1
+BOUNDARY = 0  # the id of </s>
+NO_WORD = -1  # in place of the unknown token, in an imported model that has none
+
+
+class Rnnme(LanguageModel):
+    """Word ids follow the classes: class c has those from `class_start[c]` up to `class_start[c + 1]`."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        arrays: Arrays,
+        spellings: Sequence[str],
+        unknown: str = DEFAULT_UNKNOWN,
+        notes: Mapping[str, Any] | None = None,
+    ) -> None:
+        architecture.check(arrays)
+        self.architecture, self.arrays, self.spellings = architecture, arrays, spellings
+        self.unknown, self.notes = unknown, dict(notes or {})
+        self._ids = dict(zip(spellings, range(len(spellings)), strict=True))
+        if not len(self._ids) == len(spellings) == architecture.words or spellings[BOUNDARY] != END_WORD:
+            raise LoglinError(f"the vocabulary must start with {END_WORD} and have each word once")
+        self.network = kernel.Network(architecture, arrays)
+        self._local = threading.local()
+
+    @classmethod
+    def load(cls, path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Self:
+        """The token that stood for unknown words in training does so here, unless `unknown` is also a word."""
+        stored = store.load(path, KIND, VERSION)
+        try:
+            header, arrays = stored.header, stored.arrays
+            spellings = decode(arrays.pop("words").tobytes()).split("\n")
+            model = cls(
+                Architecture(**header["architecture"]), arrays, spellings, header["unknown"], header["notes"]
+            )
+        except (LoglinError, KeyError, TypeError) as error:
+            raise InputError(path, f"is not a sound model: {error}") from error
+        if model._was_trained(unknown) or model.unknown not in model:
+            model.unknown = choose_unknown(unknown, model._was_trained)
+        if model.unknown not in model:
+            logger.warning("%s has no %s: each word that it lacks gets a probability of 1e-8", path, unknown)
+        return model
+
+    def save(self, path: PathLike) -> None:
+        header = {"architecture": asdict(self.architecture), "unknown": self.unknown, "notes": self.notes}
+        words = np.frombuffer(encode("\n".join(self.spellings)), np.uint8)
+        store.save(path, KIND, VERSION, header, {"words": words, **self.arrays})
+
+    def describe(self) -> dict[str, Any]:
+        sizes = asdict(self.architecture)
+        return {**sizes, "unknown": self.unknown, "megabytes": self.architecture.bytes / 1e6, **self.notes}
+
+    def _was_trained(self, word: str) -> bool:
+        return word in self and bool(self.arrays["counts"][self._ids[word]])
+
+    @cached_property
+    def words(self) -> Sequence[str]:
+        return [word for word in self.spellings[1:] if word != self.unknown]
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """For reading text. If the model has no unknown token, that comes last; see `from_vocabulary`."""
+        return Vocabulary([*self.spellings, *([] if self.unknown in self else [self.unknown])], self.unknown)
+
+    def from_vocabulary(self, ids: Ints) -> Ints:
+        """Ids of `vocabulary` as the kernels take them."""
+        return ids if self.unknown in self else np.where(ids == self.architecture.words, NO_WORD, ids)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._ids
+
+    def numbering(self, words: Sequence[str]) -> Ints:
+        """The id of each word and lastly, where END indexes it, that of </s>."""
+        find, unknown = self._ids.get, self._ids.get(self.unknown, NO_WORD)
+        return np.array([*[find(word, unknown) for word in words], BOUNDARY], np.int32)
+
+    @cached_property
+    def scoring_weights(self) -> kernel.ScoringWeights:
+        return kernel.ScoringWeights(self.network)
+
+    def scorer(self, words: Sequence[str]) -> "RnnmeScorer":
+        return RnnmeScorer(kernel.Scorer(self.scoring_weights), self.numbering(words))
+
+    def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
+        return self.score_ids(self.numbering(words)[checked(tokens, len(words), END)])
+
+    def score_ids(self, ids: Ints) -> Floats:
+        """The natural log probability of each token of a text in the model's own ids."""
+        if not hasattr(self._local, "scorer"):
+            self._local.scorer = kernel.Scorer(self.scoring_weights)
+        scores = np.empty(len(ids), np.float32)
+        self._local.scorer.score_text(checked(ids, self.architecture.words, NO_WORD), scores)
+        return scores
+
+
+class RnnmeScorer:
+    """`advance` only notes the word. States and softmaxes are computed when a score needs them, and kept."""
+
+    def __init__(self, scorer: kernel.Scorer, numbering: Ints) -> None:
+        self._scorer, self._numbering = scorer, numbering
+
+    def start(self) -> int:
+        return 0
+
+    def _pairs(self, states: Ints, words: Ints) -> tuple[Ints, Ints]:
+        if len(states) != len(words):
+            raise ValueError("there must be a word for each state")
+        return checked(states, len(self._scorer)), self._numbering[
+            checked(words, len(self._numbering) - 1, END)
+        ]
+
+    def score(self, states: Ints, words: Ints) -> Floats:
+        scores = np.empty(len(states), np.float32)
+        self._scorer.score(*self._pairs(states, words), scores)
+        return scores
+
+    def advance(self, states: Ints, words: Ints) -> Ints:
+        following = np.empty(len(states), np.int32)
+        self._scorer.advance(*self._pairs(states, words), following)
+        return following
+
+    def clear(self) -> None:
+        self._scorer.clear()
