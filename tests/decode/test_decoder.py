@@ -29,7 +29,9 @@ def test_lattice_holds_each_word_sequence_in_the_beam_once_with_its_best_path(se
     found = {words: (graph, acoustic, labels) for words, labels, graph, acoustic in paths}
     assert len(found) == len(paths) and found.keys() <= truth.keys()
     for words, (cost, graph, acoustic, labels) in truth.items():
-        if cost <= least + max(lattice_beam - 1e-3, 0) and (lattice_beam or words == tuple(result.best.words)):
+        if cost <= least + max(lattice_beam - 1e-3, 0) and (
+            lattice_beam or words == tuple(result.best.words)
+        ):
             assert found[words] == (pytest.approx(graph, abs=1e-3), pytest.approx(acoustic, abs=1e-3), labels)
 
 
@@ -55,7 +57,9 @@ def test_long_search_is_exact_with_a_wide_beam(large):
     np.testing.assert_array_equal(path.transition_ids, result.best.alignment)
     np.testing.assert_array_equal(path.words, result.best.words)
     for path in nbest(result.lattice, 20, SCALE):
-        assert path.acoustic == pytest.approx(-scores[np.arange(400), path.transition_ids - 1].sum(), abs=2e-2)
+        assert path.acoustic == pytest.approx(
+            -scores[np.arange(400), path.transition_ids - 1].sum(), abs=2e-2
+        )
 
 
 def test_chunks_and_partial_results_change_nothing(large):
@@ -104,7 +108,11 @@ def test_beam_and_active_limits(options, winner):
 def test_undeterminized_lattice_has_every_alignment():
     fst = fst_of([(0, 1, 0, 0, 0), (0, 2, 5, 0, 1), (1, 2, 0, 0, 1)], {1: 0})
     lattice = Decoder(Graph(fst), replace(WIDE, determinize=False)).decode(np.zeros((3, 2))).lattice
-    assert [path[:2] for path in all_paths(lattice)] == [((5,), (1, 1, 2)), ((5,), (1, 2, 2)), ((5,), (2, 2, 2))]
+    assert [path[:2] for path in all_paths(lattice)] == [
+        ((5,), (1, 1, 2)),
+        ((5,), (1, 2, 2)),
+        ((5,), (2, 2, 2)),
+    ]
 
 
 def test_without_a_final_state_the_result_is_partial():
@@ -153,7 +161,9 @@ def test_any_array_of_numbers_is_taken(convert):
 def test_huge_negative_scores_only_rule_out_their_pdf():
     fst, scores = random_fst(3), random_scores(3, 30)
     scores[::2, 1] = -1e30
-    assert Decoder(Graph(fst), WIDE).decode(scores).best.cost == pytest.approx(viterbi_cost(fst, scores, SCALE))
+    assert Decoder(Graph(fst), WIDE).decode(scores).best.cost == pytest.approx(
+        viterbi_cost(fst, scores, SCALE)
+    )
 
 
 @pytest.mark.parametrize("arcs", [[(1, 0, 0, -1, 1)], [(1, 0, 0, 1, 2), (2, 0, 0, 1, 1)]])

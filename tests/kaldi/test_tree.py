@@ -24,7 +24,14 @@ def test_a_tree_deeper_than_the_stack(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", [TEXT[:60], TEXT.replace("SE 2", "SE 3"), TEXT.replace("3 1 To", "3 3 To"), TEXT.replace("1 3", "1 9"), ""]
+    "text",
+    [
+        TEXT[:60],
+        TEXT.replace("SE 2", "SE 3"),
+        TEXT.replace("3 1 To", "3 3 To"),
+        TEXT.replace("1 3", "1 9"),
+        "",
+    ],
 )
 def test_damage_is_named(tmp_path, text):
     (tmp_path / "tree").write_text(text)

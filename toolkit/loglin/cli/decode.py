@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,7 +11,6 @@ from loglin.decode.align import AlignOptions, align_directory
 from loglin.decode.corpus import (
     DecodeOptions,
     GenerateOptions,
-    Model,
     decode_directory,
     decode_utterances,
     write_lattices,
@@ -19,13 +19,16 @@ from loglin.decode.graph import Graph
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import read_matrices
 
+if TYPE_CHECKING:
+    from loglin.acoustic.model import AcousticModel
+
 log = logging.getLogger(__name__)
 transform_dir_option = click.option(
     "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
 )
 
 
-def _load_model(model_dir: Path) -> Model:
+def _load_model(model_dir: Path) -> "AcousticModel":
     from loglin.acoustic.model import AcousticModel  # `lattice generate` starts sooner without it
 
     return AcousticModel.load(model_dir)
@@ -108,5 +111,5 @@ def align(
       loglin am align exp/loglin data/lang data/train exp/loglin_ali
     """
     model = _load_model(model_dir)
-    totals = align_directory(model, model_dir, lang_dir, DataDir(data), ali_dir, options, transform_dir)
+    totals = align_directory(model, lang_dir, DataDir(data), ali_dir, options, transform_dir)
     report({name: value for name, value in totals.summary().items() if name != "partial"}, as_json)

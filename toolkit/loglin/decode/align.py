@@ -4,10 +4,12 @@ import logging
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from loglin.arrays import Floats
-from loglin.decode.corpus import Model, Score, Totals, feed, remove_other_jobs
+from loglin.decode.corpus import Score, Totals, feed, quick_option, remove_other_jobs
 from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, Hypothesis, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
@@ -26,11 +28,13 @@ from loglin.parallel import ordered_map
 from loglin.progress import progress
 from loglin.text import read_lines
 
+if TYPE_CHECKING:
+    from loglin.acoustic.model import AcousticModel
+
 SYSTEM_FILES = (
     "final.mdl",
     "tree",
     "phones.txt",
-    "final.occs",
     "final.mat",
     "splice_opts",
     "cmvn_opts",
@@ -52,6 +56,7 @@ class AlignOptions(Options):
         1.0, "Weight of the choice of the next HMM state.", minimum=0, maximum=1e4
     )
     self_loop_scale: float = option(0.1, "Weight of the choice to stay or to leave.", minimum=0, maximum=1e4)
+    quick: bool = quick_option()
     threads: int = threads_option()
 
 
@@ -118,18 +123,18 @@ class Aligner:
 
 
 def align_directory(
-    model: Model,
-    model_dir: PathLike,
+    model: "AcousticModel",
     lang_dir: PathLike,
     data: DataDir,
     ali_dir: PathLike,
     options: AlignOptions | None = None,
     transform_dir: PathLike | None = None,
 ) -> Totals:
-    """Write `ali.1.gz`, with the files of `model_dir` that say what the alignments and the features mean."""
-    model_dir, ali_dir = Path(model_dir), Path(ali_dir)
+    """Write `ali.1.gz`, with the model's files that say what the alignments and the features mean."""
+    model_dir, ali_dir = model.system_dir, Path(ali_dir)
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
+    score = partial(model.log_likelihoods, quick=aligner.options.quick)
     transcripts = data.transcripts()
     if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
         log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])
@@ -139,7 +144,7 @@ def align_directory(
         try:
             if key not in transcripts:
                 raise AlignmentError("it has no transcript")
-            return key, aligner.align(transcripts[key], features, model.log_likelihoods)
+            return key, aligner.align(transcripts[key], features, score)
         except AlignmentError as error:
             log.warning("%s: skipped: %s", key, error)
             return key, None

@@ -5,36 +5,30 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from loglin.arrays import Floats
 from loglin.decode.decoder import CHUNK_FRAMES, DeadEndError, Decoder, Hypothesis, Result, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.errors import InputError, LoglinError
-from loglin.features.pipeline import FeaturePipeline
 from loglin.files import PathLike, atomic_files
 from loglin.kaldi.data import DataDir
-from loglin.kaldi.transitions import TransitionModel
 from loglin.lattice.archive import lattice_writer
-from loglin.options import threads_option
+from loglin.options import option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
+
+if TYPE_CHECKING:
+    from loglin.acoustic.model import AcousticModel
 
 Score = Callable[[Floats], Floats]
 log = logging.getLogger(__name__)
 
 
-class Model(Protocol):
-    """What decoding and alignment ask of an acoustic model. It must score each frame by itself."""
-
-    @property
-    def pipeline(self) -> FeaturePipeline: ...
-
-    @property
-    def transitions(self) -> TransitionModel: ...
-
-    def log_likelihoods(self, features: Floats, /) -> Floats: ...
+def quick_option() -> Any:
+    return option(True, "Score with 8-bit products where they are faster; they err by about 0.1.")
 
 
 @dataclass(frozen=True)
@@ -54,6 +48,7 @@ class DecodeOptions(GenerateOptions):
     lattice_beam: float = _search_option("lattice_beam", 8.0)
     max_active: int = _search_option("max_active", 7000)
     acoustic_scale: float = _search_option("acoustic_scale", 0.1)
+    quick: bool = quick_option()
 
 
 @dataclass
@@ -141,7 +136,7 @@ def remove_other_jobs(directory: PathLike, stem: str, suffix: str = "") -> None:
 
 
 def decode_directory(
-    model: Model,
+    model: "AcousticModel",
     graph: Graph,
     data: DataDir,
     decode_dir: PathLike,
@@ -149,8 +144,9 @@ def decode_directory(
     transform_dir: PathLike | None = None,
 ) -> Totals:
     """Write `lat.1.gz` and `num_jobs`. `DataDir(path, only=keys)` decodes a subset."""
-    features = model.pipeline.read(data, transform_dir)
-    results = decode_utterances(graph, features, options or DecodeOptions(), model.log_likelihoods, data.path)
+    options = options or DecodeOptions()
+    score = partial(model.log_likelihoods, quick=options.quick)
+    results = decode_utterances(graph, model.pipeline.read(data, transform_dir), options, score, data.path)
     with atomic_files(decode_dir) as scratch:
         totals = write_lattices(results, scratch / "lat.1.gz", len(data.utterances))
         (scratch / "num_jobs").write_text("1\n")
