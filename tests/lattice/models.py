@@ -73,6 +73,28 @@ class HashedScorer:
         return np.int32([self.handles[history] for history in following])
 
 
+def write_words(path, words=WORDS):
+    path.write_text("".join(f"{word} {index}\n" for index, word in enumerate(words)))
+    return path
+
+
+def write_arpa(path, seed=0, words="abcd"):
+    """A random trigram. As after pruning, some contexts have a backoff weight and no n-gram of their own."""
+    random = np.random.default_rng(seed)
+    orders = [[(word,) for word in ("<unk>", "<s>", "</s>", *words)]]
+    for _ in range(2):
+        longer = [(*gram, word) for gram in orders[-1] if gram[-1] != "</s>" for word in ("</s>", *words)]
+        orders.append([gram for gram in longer if gram[1:] in orders[-1] and random.random() < 0.5])
+    lines = ["\\data\\", *(f"ngram {n}={len(grams)}" for n, grams in enumerate(orders, 1))]
+    for n, grams in enumerate(orders, 1):
+        lines += ["", f"\\{n}-grams:"]
+        for gram in grams:
+            backoff = f"\t{-random.random():.4f}" if n < 3 and gram[-1] != "</s>" else ""
+            lines.append(f"{-0.2 - random.random():.4f}\t{' '.join(gram)}{backoff}")
+    path.write_text("\n".join([*lines, "", "\\end\\", ""]))
+    return path
+
+
 def write_fst(path, states):
     """`states` lists (final cost, [(word or 0 for a backoff, cost, target)]); the first is the start."""
     parts = [encode_header("standard", 0, len(states))]

@@ -157,8 +157,8 @@ def test_company_and_threads_change_nothing():
 @pytest.mark.parametrize(
     ("word", "cause"),
     [
-        (99, "word id 99 is not in"),
-        (WORDS.index("#0"), "is '#0' in"),
+        (99, "word id 99 is no word"),
+        (WORDS.index("<s>"), "<s> is on an arc"),
         (9, "old .* no probability to the word 'i'"),
     ],
 )

@@ -16,12 +16,16 @@ from loglin.kaldi.table import table_writer
 from loglin.lattice import paths
 from loglin.lattice.archive import lattice_writer, read_lattices, tallied, write_lattices
 from loglin.lattice.directory import rescore_archive, rescore_directory
-from loglin.lattice.lattice import spell, utterance
+from loglin.lattice.lattice import utterance
 from loglin.lattice.oracle import oracle_totals
 from loglin.lattice.paths import CostOptions
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
+from loglin.lattice.slf_files import read_slf_files, write_slf_files
+from loglin.lattice.spelling import check_words
+from loglin.lm.protocol import LanguageModel
 from loglin.text import encode, read_keyed
 
+SLF = "slf:"
 WORDS_HELP = "The lattices' symbol table, words.txt."
 spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without it words are ids.")
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
@@ -58,6 +62,12 @@ def model_options(command: Command) -> Command:
     return command
 
 
+def open_models(
+    symbols: SymbolTable, old_lm: str, old_backoff: str, models: tuple[str, ...], unknown: str
+) -> tuple[LanguageModel | None, list[LanguageModel]]:
+    return load_models(symbols, None if old_lm == "none" else old_lm, models, unknown, old_backoff == "exact")
+
+
 @click.command()
 @click.argument("rspec")
 @click.argument("wspec")
@@ -84,10 +94,7 @@ def rescore(
           --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
     symbols = read_symbols(words)
-    old, new = load_models(
-        symbols, None if old_lm == "none" else old_lm, models, unknown, old_backoff == "exact"
-    )
-    rescorer = Rescorer(symbols.words, old, new, options)
+    rescorer = Rescorer(symbols.words, *open_models(symbols, old_lm, old_backoff, models, unknown), options)
     if ":" in rspec and not os.path.isdir(rspec):
         rescore_archive(rescorer, rspec, wspec)
     elif wspec.startswith(("ark:", "ark,")):
@@ -105,7 +112,7 @@ def _transcript_writer(
             yield lambda key, path: write_ids(key, path.words)
     else:
         with table_writer(wspec, _encode_line) as write:
-            yield lambda key, path: write(key, spell(path.words, symbols.words))
+            yield lambda key, path: write(key, path.spelled(symbols.words))
 
 
 def _encode_line(fields: Iterable[str], text: bool) -> bytes:
@@ -228,7 +235,9 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
                 arcs = ((probability >= least) & ~lattice.is_final).nonzero()[0]
                 starts = paths.state_times(lattice)[lattice.source[arcs]]
                 frames = lattice.id_start[arcs + 1] - lattice.id_start[arcs]
-                spelled = spell(lattice.word[arcs], symbols.words) if symbols else lattice.word[arcs].tolist()
+                if symbols:
+                    check_words(lattice, symbols.words)
+            spelled = [symbols.words[word] if symbols else word for word in lattice.word[arcs].tolist()]
             rows = zip(starts.tolist(), frames.tolist(), probability[arcs].tolist(), spelled, strict=True)
             file.write(
                 encode("".join(f"{key}\t{at}\t{count}\t{p:.6g}\t{word}\n" for at, count, p, word in rows))
@@ -259,11 +268,29 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
 @click.argument("rspec")
 @click.argument("wspec")
 @click.option("--compact/--plain", default=True, help="Kaldi's CompactLattice, or one transition-id an arc.")
-def copy(rspec: str, wspec: str, compact: bool) -> None:
-    """Copy lattices between Kaldi's binary and text forms. They come out trimmed and sorted.
+@click.option("--words", type=PATH, help=f"{WORDS_HELP} SLF needs it.")
+@click.option(
+    "--frame-shift", type=click.FloatRange(0, 10), default=0.01, help="Seconds a frame, for SLF's times."
+)
+def copy(rspec: str, wspec: str, compact: bool, words: Path | None, frame_shift: float) -> None:
+    """Copy lattices between Kaldi's binary and text forms and HTK's SLF. They come out trimmed and sorted.
+
+    Either side may be slf:FILE, or slf:DIR/ with a file for each lattice. SLF holds no transition-ids.
 
     \b
     Example:
       loglin lattice copy ark:lat.1.gz ark,t:-
+      loglin lattice copy ark:lat.1.gz slf:htk/ --words lang/words.txt
     """
-    write_lattices(wspec, tallied(read_lattices(rspec), rspec, keep_empty=True), compact)
+    symbols = read_symbols(words) if words else None
+    if symbols and rspec.startswith(SLF):
+        lattices = read_slf_files(rspec.removeprefix(SLF), symbols)
+    elif not symbols and (rspec.startswith(SLF) or wspec.startswith(SLF)):
+        raise LoglinError("SLF spells its words, so it needs --words")
+    else:
+        lattices = read_lattices(rspec)
+    lattices = tallied(lattices, rspec, keep_empty=True)
+    if symbols and wspec.startswith(SLF):
+        write_slf_files(wspec.removeprefix(SLF), lattices, symbols, frame_shift, rspec)
+    else:
+        write_lattices(wspec, lattices, compact)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,15 +29,6 @@ def utterance(source: object, key: str) -> Iterator[None]:
         yield
     except LatticeError as error:
         raise InputError(source, str(error), f"utterance {key}") from error
-
-
-def spell(ids: Ints, words: Sequence[str]) -> list[str]:
-    """The words that these ids stand for in a symbol table."""
-    spelled = [words[word] if word < len(words) else "" for word in ids.tolist()]
-    if "" in spelled:
-        word = ids[spelled.index("")]
-        raise LatticeError(f"word id {word} is not in the symbol table; is it the lattices' words.txt?")
-    return spelled
 
 
 class Arc(NamedTuple):

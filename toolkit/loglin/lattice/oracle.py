@@ -9,8 +9,9 @@ import numpy as np
 from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import lattice_oracle
-from loglin.lattice.lattice import Lattice, LatticeError, spell, utterance
+from loglin.lattice.lattice import Lattice, LatticeError, utterance
 from loglin.lattice.paths import Path, state_times
+from loglin.lattice.spelling import check_words
 
 log = logging.getLogger(__name__)
 NO_WORD = -1  # for a reference word outside the symbol table
@@ -57,7 +58,7 @@ def oracle_totals(
             if not lattice.num_states:
                 errors += len(reference)
                 continue
-            spell(np.unique(lattice.word), symbols.words)
+            check_words(lattice, symbols.words)
             path, least = oracle_path(lattice, reference, ignored_ids)
             errors += least
             frames += int(state_times(lattice)[-1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from loglin.arrays import Doubles, Ints
 from loglin.errors import LoglinError
 from loglin.kernels import lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.spelling import check_words
 from loglin.options import Options, option
 
 DEFAULT_ACOUSTIC_SCALE = 0.1
@@ -51,6 +53,11 @@ class Path:
     def words(self) -> Ints:
         words = self.lattice.word[self.arcs]
         return words[words.nonzero()]
+
+    def spelled(self, words: Sequence[str]) -> list[str]:
+        """Its words as a symbol table spells them."""
+        check_words(self.as_lattice(), words)
+        return [words[word] for word in self.words.tolist()]
 
     @property
     def transition_ids(self) -> Ints:

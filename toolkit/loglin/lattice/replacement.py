@@ -11,6 +11,7 @@ import numpy as np
 from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.spelling import check_words
 from loglin.lm.mixture import checked_weights, mix
 from loglin.lm.protocol import END, LanguageModel, Scorer
 
@@ -73,15 +74,11 @@ class Replacement:
         return scorers
 
     def check_words(self, lattice: Lattice) -> None:
-        if (highest := int(lattice.word.max(initial=0))) >= len(self.words):
+        check_words(lattice, self.words)
+        if not (allowed := self._allowed[lattice.word]).all():
             raise LatticeError(
-                f"word id {highest} is not in the symbol table; is it the lattices' words.txt?"
+                f"{self.words[lattice.word[allowed.argmin()]]} is on an arc, but is not a word"
             )
-        allowed = self._allowed[lattice.word]
-        if not allowed.all():
-            word = int(lattice.word[allowed.argmin()])
-            what = f"{self.words[word]!r} in" if self.words[word] else "not in"
-            raise LatticeError(f"word id {word} is {what} the symbol table; is it the lattices' words.txt?")
 
     def share_unknown_mass(self, scores: Floats, words: Ints) -> None:
         """Scales, in place, the scores of the words that a model gave its whole unknown-word probability."""

@@ -1,0 +1,49 @@
+"""Many SLF lattices: all in one file or, as HTK keeps them, a file each in a directory."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from loglin.files import atomic_files
+from loglin.kaldi.stream import open_output
+from loglin.kaldi.symbols import SymbolTable
+from loglin.lattice.archive import Keyed
+from loglin.lattice.lattice import LatticeError, utterance
+from loglin.lattice.slf import read_slf, to_slf
+from loglin.lattice.spelling import check_words
+from loglin.text import encode
+
+SUFFIXES = (".slf", ".lat", ".slf.gz", ".lat.gz")
+
+
+def read_slf_files(path: str, symbols: SymbolTable) -> Iterator[Keyed]:
+    """The lattices of a file, or of a directory's .slf and .lat files in the order of their names."""
+    files = [Path(path)]
+    if os.path.isdir(path):
+        files = sorted(file for file in Path(path).iterdir() if file.name.endswith(SUFFIXES))
+    for file in files:
+        yield from read_slf(file, symbols.ids)
+
+
+def write_slf_files(
+    path: str, lattices: Iterable[Keyed], symbols: SymbolTable, frame_shift: float, source: object
+) -> None:
+    """A path that ends in a slash, or is a directory, gets a file KEY.slf for each lattice."""
+
+    def encoded() -> Iterator[tuple[str, bytes]]:
+        for key, lattice in lattices:
+            with utterance(source, key):
+                check_words(lattice, symbols.words)
+                text = to_slf(key, lattice, symbols.words, frame_shift)
+            yield key, encode(text)
+
+    if not (path.endswith("/") or os.path.isdir(path)):
+        with open_output(path) as file:
+            file.writelines(text for _, text in encoded())
+        return
+    with atomic_files(path) as scratch:
+        for key, text in encoded():
+            with utterance(source, key):
+                if "/" in key or (scratch / f"{key}.slf").exists():
+                    raise LatticeError("its key has a slash or comes twice, so it cannot name a file")
+            (scratch / f"{key}.slf").write_bytes(text)
