@@ -144,7 +144,8 @@ def test_tuning_finds_the_model_that_is_right(loglin):
 
 def test_the_drop_in_script():
     tools = {
-        "utils/parse_options.sh": 'while [[ ${1:-} == --* ]]; do n=${1#--}; printf -v "${n//-/_}" %s "$2"; shift 2; done',
+        "utils/parse_options.sh": "while [[ ${1:-} == --* ]]; do n=${1#--}; "
+        'printf -v "${n//-/_}" %s "$2"; shift 2; done',
         "bin/run.pl": 'log=$3; shift 3; bash -c "$*" >"$log" 2>&1',
         "bin/loglin": f'exec {shlex.quote(sys.executable)} -m loglin "$@"',
     }

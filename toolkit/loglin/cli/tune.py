@@ -30,7 +30,7 @@ from loglin.scoring.wer import read_transcripts
     "--ignore", multiple=True, metavar="WORD", help="Leave this word out of the WER; may be repeated."
 )
 @options_from(RescoreOptions)
-@options_from(SweepOptions, "sweep_options", without=["threads"])
+@options_from(SweepOptions, "sweep_options", without=["threads", "decode_mbr", "beam"])
 @json_option
 def tune(
     dev_data: Path,
