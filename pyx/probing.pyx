@@ -60,7 +60,9 @@ def make_slots(const uint64_t[::1] keys, list values, uint64_t table_size, int s
     return slots, homes
 
 
-def insert(int32_t[:, ::1] part, int64_t start, uint64_t table_size, const int32_t[:, ::1] slots, bint carried):
+def insert(
+    int32_t[:, ::1] part, int64_t start, uint64_t table_size, const int32_t[:, ::1] slots, bint carried
+):
     """Put slots into the part of a table that begins at `start`, and return those that run off its end.
 
     Slots that were carried from the part before probe from the beginning.

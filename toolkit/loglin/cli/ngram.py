@@ -10,22 +10,20 @@ from loglin.lm.ngram import train as ngram
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.vocabulary import read_word_list
 
-vocab_option = click.option(
-    "--vocab", type=PATH, help="The words to model, one a line or as a words.txt. Others become --unknown."
-)
-
 
 @click.command()
-@click.argument("texts", metavar="TEXT...", type=PATH, nargs=-1, required=True)
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
 @click.option(
     "--output", type=PATH, required=True, help="The model: .arpa, .arpa.gz, or .bin for KenLM's binary."
 )
-@vocab_option
+@click.option(
+    "--vocab", type=PATH, help="The words to model, one a line or as a words.txt. Others become --unknown."
+)
 @unknown_option
 @options_from(NgramOptions)
 @json_option
 def train(
-    texts: tuple[Path, ...],
+    texts: tuple[str, ...],
     output: Path,
     vocab: Path | None,
     unknown: str,

@@ -108,7 +108,9 @@ def score_by_steps(scorer: Scorer, tokens: Ints) -> Floats:
         places = starts[first : first + SENTENCES_AT_ONCE]
         states = np.full(len(places), scorer.start(), np.int32)
         while len(places):
-            pairs, pair_of = np.unique(states.astype(np.int64) << 32 | tokens[places] - END, return_inverse=True)
+            pairs, pair_of = np.unique(
+                states.astype(np.int64) << 32 | tokens[places] - END, return_inverse=True
+            )
             states, words = (pairs >> 32).astype(np.int32), pairs.astype(np.int32) + END
             scores[places] = scorer.score(states, words)[pair_of]
             going = words != END

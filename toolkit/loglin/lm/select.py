@@ -10,7 +10,7 @@ import numpy as np
 from loglin.arrays import Doubles, Ints, Longs
 from loglin.errors import LoglinError
 from loglin.files import PathLike, atomic_file
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import Corpus, refuse_overwriting
 from loglin.lm.ngram.bigram import BigramCounts, bigram_perplexity
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, END_WORD, Vocabulary
 from loglin.options import Options, option, threads_option
@@ -52,6 +52,7 @@ def select_text(
 ) -> Selection:
     """Writes the chunks that are worth training on, the best last. Their words are not changed."""
     options = options or SelectOptions()
+    refuse_overwriting(output, [*texts, in_domain])
     with Corpus([in_domain], unknown=unknown) as domain, Corpus(texts, unknown=unknown) as corpus:
         # One vocabulary throughout: a chunk with fewer words would otherwise look better.
         words = [*corpus.vocabulary.words, *domain.vocabulary.words] if word_list is None else word_list
@@ -80,7 +81,9 @@ def select_text(
             threshold = float(perplexities[ranked[min(trials, key=trials.__getitem__) - 1]])
         order = ranked[perplexities[ranked] <= threshold][::-1]
         if not len(order):
-            raise LoglinError(f"--threshold {threshold:g} leaves nothing: the best chunk has {perplexities.min():.1f}")
+            raise LoglinError(
+                f"--threshold {threshold:g} leaves nothing: the best chunk has {perplexities.min():.1f}"
+            )
         _write((corpus.read(*spans[chunk]) for chunk in order), corpus.vocabulary, output)
     return Selection(perplexities, np.diff(spans).ravel(), threshold, order, trials)
 

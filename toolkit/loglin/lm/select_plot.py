@@ -28,10 +28,14 @@ def plot_selection(selection: Selection, path: PathLike) -> None:
     figure = Figure(figsize=(4.2 * panels, 3.6), layout="constrained")
     axes = figure.subplots(1, panels)
     values = selection.perplexities
-    for panel, shown, label in zip(axes, (values, np.sort(values)[::-1]), ("as given", "sorted"), strict=False):
+    for panel, shown, label in zip(
+        axes, (values, np.sort(values)[::-1]), ("as given", "sorted"), strict=False
+    ):
         colours = np.where(shown <= selection.threshold, KEPT, DROPPED)
         panel.scatter(np.arange(1, len(shown) + 1), shown, s=7, c=colours)
-        panel.axhline(selection.threshold, color="black", linewidth=0.8, label=f"threshold {selection.threshold:.0f}")
+        panel.axhline(
+            selection.threshold, color="black", linewidth=0.8, label=f"threshold {selection.threshold:.0f}"
+        )
         panel.set(xlabel=f"chunk, {label}", ylabel="in-domain perplexity of the chunk's bigram")
     axes[1].legend(frameon=False)
     if selection.trials:

@@ -7,7 +7,7 @@ import numpy as np
 
 from loglin.arrays import Floats, Ints
 from loglin.lm.mixture import JointStates
-from loglin.lm.protocol import END, LanguageModel, Scorer
+from loglin.lm.protocol import END, LanguageModel, Scorer, score_by_steps
 
 SAFE_REMAINDER = 0.01  # below this, one minus a sum of float32 probabilities has too few good digits
 
@@ -22,6 +22,7 @@ class Shortlist(LanguageModel):
         self.network, self.ngram = network, ngram
         self.unknown = ngram.unknown
         self.order = network.order and ngram.order and max(network.order, ngram.order)
+        self.learns_from_text = network.learns_from_text
         self.listed = [word for word in ngram.words if network.knows(word)]
         self.others = [*(word for word in ngram.words if not network.knows(word)), ngram.unknown]
 
@@ -33,29 +34,46 @@ class Shortlist(LanguageModel):
         return self.network.knows(word) or word in self.ngram
 
     def scorer(self, words: Sequence[str]) -> Scorer:
-        return _ShortlistScorer(self, words)
+        return _ShortlistScorer([self.network.scorer(words), _Shares(self, words)])
+
+    def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
+        return self.network.score_text(words, tokens, bos) + score_by_steps(_Shares(self, words), tokens)
 
 
 class _ShortlistScorer(JointStates):
+    def score(self, states: Ints, words: Ints) -> Floats:
+        (network, shares), (network_states, ngram_states) = self.scorers, self.split(states)
+        return network.score(network_states, words) + shares.score(ngram_states, words)
+
+
+class _Shares:
+    """Scores a word's share of the network's unknown token, which is 1 for a word on the shortlist."""
+
     def __init__(self, model: Shortlist, words: Sequence[str]) -> None:
-        super().__init__([model.network.scorer(words), model.ngram.scorer([*words, *model.listed, *model.others])])
+        self._ngram = model.ngram.scorer([*words, *model.listed, *model.others])
         self._is_other = np.array([*(not model.network.knows(word) for word in words), False])
         ids = np.arange(len(model.listed) + len(model.others), dtype=np.int32) + len(words)
-        self._listed, self._others = np.append(ids[: len(model.listed)], np.int32(END)), ids[len(model.listed) :]
+        self._listed = np.append(ids[: len(model.listed)], np.int32(END))
+        self._others = ids[len(model.listed) :]
         self._log_masses: dict[int, float] = {}
 
-    def score(self, states: Ints, words: Ints) -> Floats:
-        (network, ngram), (network_states, ngram_states) = self.scorers, self.split(states)
-        scores = network.score(network_states, words)
-        is_other = self._is_other[words]
-        contexts = ngram_states[is_other]
-        masses = np.array([self._log_mass(state) for state in contexts.tolist()], np.float32)
-        scores[is_other] += ngram.score(contexts, np.asarray(words)[is_other]) - masses
-        return scores
+    def start(self) -> int:
+        return self._ngram.start()
+
+    def advance(self, states: Ints, words: Ints) -> Ints:
+        return self._ngram.advance(states, words)
 
     def clear(self) -> None:
-        super().clear()
+        self._ngram.clear()
         self._log_masses.clear()
+
+    def score(self, states: Ints, words: Ints) -> Floats:
+        shares, is_other = np.zeros(len(words), np.float32), self._is_other[words]
+        states, words = states[is_other], np.asarray(words)[is_other]
+        shares[is_other] = self._ngram.score(states, words) - [
+            self._log_mass(state) for state in states.tolist()
+        ]
+        return shares
 
     def _log_mass(self, state: int) -> float:
         """The n-gram's probability of a word outside the shortlist, by the shorter sum where that is safe."""
@@ -67,5 +85,5 @@ class _ShortlistScorer(JointStates):
         return self._log_masses[state]
 
     def _total(self, state: int, words: Ints) -> float:
-        scores = self.scorers[1].score(np.full(len(words), state, np.int32), words)
+        scores = self._ngram.score(np.full(len(words), state, np.int32), words)
         return float(np.exp(scores, dtype=np.float64).sum())

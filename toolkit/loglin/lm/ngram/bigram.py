@@ -44,11 +44,15 @@ def bigram_perplexity(train: BigramCounts, test: BigramCounts, vocabulary_size: 
 
     first, second = test.words()
     places = np.searchsorted(train.keys, test.keys).clip(max=len(train.keys) - 1)
-    probabilities = np.where(train.keys[places] == test.keys, bigrams[places], backoffs[first] * unigrams[second])
+    probabilities = np.where(
+        train.keys[places] == test.keys, bigrams[places], backoffs[first] * unigrams[second]
+    )
     return float(np.exp(-np.average(np.log(probabilities, dtype=np.float64), weights=test.counts)))
 
 
 def _smooth(counts: Ints, contexts: Ints, context_count: int, probabilities: Floats) -> Floats:
     discounts = estimate_discounts(count_counts(counts))
     kept = np.ones(len(counts), bool)
-    return interpolate(counts, kept, contexts, context_count, probabilities, FALLBACK if discounts is None else discounts)
+    return interpolate(
+        counts, kept, contexts, context_count, probabilities, FALLBACK if discounts is None else discounts
+    )

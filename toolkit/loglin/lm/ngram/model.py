@@ -13,8 +13,8 @@ from loglin.arrays import Floats, Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kernels.lm_states import KenlmStates
-from loglin.lm.ngram.probing import BinaryWords, is_binary, write_probing
 from loglin.lm.ngram.arpa import read_arpa
+from loglin.lm.ngram.probing import BinaryWords, is_binary, write_probing
 from loglin.lm.protocol import END, LanguageModel, Scorer, checked
 from loglin.lm.vocabulary import (
     BEGIN_WORD,

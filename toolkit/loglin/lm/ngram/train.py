@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loglin.errors import InputError
 from loglin.files import PathLike, atomic_file, atomic_path
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import Corpus, refuse_overwriting
 from loglin.lm.ngram.arpa import read_arpa, write_arpa
 from loglin.lm.ngram.estimate import Estimator
 from loglin.lm.ngram.options import NgramOptions
@@ -37,8 +37,7 @@ def train_ngram(
 ) -> NgramSummary:
     """Writes a modified Kneser-Ney model: KenLM's probing binary if the name ends in .bin, else ARPA."""
     options, output = options or NgramOptions(), Path(output)
-    if output.exists() and any(Path(text).exists() and output.samefile(text) for text in texts):
-        raise InputError(output, "is both the text and the output")
+    refuse_overwriting(output, texts)
     if Path(output.stem).suffix in BINARY_SUFFIXES and output.suffix == ".gz":
         raise InputError(output, "KenLM cannot open a compressed binary; name it .bin or .arpa.gz")
     is_binary = output.suffix in BINARY_SUFFIXES
@@ -70,6 +69,7 @@ def train_ngram(
 
 def compile_arpa(arpa: PathLike, output: PathLike, threads: int = 1) -> list[int]:
     """Writes an ARPA model as KenLM's probing binary, and returns the number of n-grams of each order."""
+    refuse_overwriting(output, [arpa])
     tables = read_arpa(arpa)
     with atomic_path(output) as scratch:
         write_probing(tables, scratch, threads, scratch.parent)

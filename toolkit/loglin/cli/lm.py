@@ -1,0 +1,236 @@
+"""`loglin lm`: using any language model or mixture, and selecting text."""
+
+import functools
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from loglin.cli.common import PATH, Command, CommaSeparated, json_option, options_from, report, unknown_option
+from loglin.errors import LoglinError
+from loglin.files import atomic_text
+from loglin.lm import evaluate
+from loglin.lm.load import load_model
+from loglin.lm.mixture import Mixture, checked_weights
+from loglin.lm.nbest import NbestOptions, hypothesis_costs, read_hypotheses, read_unknown_shares
+from loglin.lm.protocol import LN_10, LanguageModel, sentence_starts
+from loglin.lm.sample import SampleOptions
+from loglin.lm.sample import sample as draw_sentences
+from loglin.lm.select import SelectOptions, select_text
+from loglin.lm.shortlist import Shortlist
+from loglin.lm.vocabulary import END_WORD, read_word_list
+from loglin.options import Options, option, threads_option
+
+MODEL_OPTIONS = [
+    click.option(
+        "--lm",
+        "paths",
+        type=PATH,
+        multiple=True,
+        required=True,
+        help="An RNNME, an ARPA file or a KenLM binary. Repeat it to mix models word by word.",
+    ),
+    click.option("--weights", type=CommaSeparated(float), help="The weight of each --lm; equal by default."),
+    click.option("--tune", type=PATH, metavar="TEXT", help="Use the weights that suit this text best."),
+    click.option(
+        "--backoff",
+        type=PATH,
+        help="An n-gram for the words that a network lacks, which is then a shortlist.",
+    ),
+    unknown_option,
+]
+
+
+@dataclass(frozen=True)
+class ScoreOptions(Options):
+    dynamic: bool = option(False, "Let networks learn from each sentence once it is scored.")
+    dynamic_rate: float = option(1.0, "Scales the learning rates of --dynamic.", minimum=0, maximum=10)
+    threads: int = threads_option()
+
+
+def with_model(command: Command) -> Command:
+    """Gives a command the options that name models, and passes it their mixture as `model`."""
+
+    @functools.wraps(command)
+    def load(
+        paths: tuple[Path, ...],
+        weights: tuple[float, ...] | None,
+        tune: Path | None,
+        backoff: Path | None,
+        unknown: str,
+        **others: Any,
+    ) -> None:
+        if weights and tune:
+            raise click.UsageError("give --weights or --tune, not both")
+        weights, options = checked_weights(weights, len(paths)), others["options"]
+        opened = functools.cache(lambda path: load_model(path, unknown))
+        models = [opened(path) for path in paths]
+        if isinstance(options, ScoreOptions) and options.dynamic:
+            models = _adapting(models, options.dynamic_rate)
+        if backoff:
+            if all(model.order for model in models) or not opened(backoff).order:
+                raise LoglinError("--backoff names an n-gram, for a network among the --lm")
+            models = [model if model.order else Shortlist(model, opened(backoff)) for model in models]
+        threads = getattr(options, "threads", 1)
+        command(
+            model=evaluate.tune_mixture(models, tune, threads) if tune else Mixture(models, weights), **others
+        )
+
+    decorated: Command = load
+    for decorate in reversed(MODEL_OPTIONS):
+        decorated = decorate(decorated)
+    return decorated
+
+
+def _adapting(models: list[LanguageModel], rate: float) -> list[LanguageModel]:
+    from loglin.lm.adapting import Adapting
+    from loglin.lm.rnnme import Rnnme
+
+    if not any(isinstance(model, Rnnme) for model in models):
+        raise LoglinError("--dynamic needs a network among the --lm; n-grams do not learn")
+    return [Adapting(model, rate) if isinstance(model, Rnnme) else model for model in models]
+
+
+@click.command()
+@click.argument("text")
+@options_from(ScoreOptions)
+@with_model
+@json_option
+def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) -> None:
+    """The perplexity of a model or a mixture on a text of a sentence a line.
+
+    Sentence ends count as tokens, and so do unknown words, which are scored as the unknown token.
+    `perplexity known` leaves those out, as SRILM and rnnlm do.
+
+    \b
+    Examples:
+      loglin lm perplexity test.txt --lm 4gram.bin --unknown '<OOV>'
+      loglin lm perplexity test.txt --lm rnnme.lm --lm 4gram.bin --tune dev.txt
+    """
+    result = asdict(evaluate.perplexity(model, text, options.threads))
+    report({**result, "unknown_token": model.unknown, "weights": list(model.weights)}, as_json)
+
+
+@click.command()
+@click.argument("text")
+@options_from(ScoreOptions)
+@with_model
+@click.option("--per-word", is_flag=True, help="A line for each word, and a blank one after each sentence.")
+@json_option
+def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_json: bool) -> None:
+    """The log10 probability of each sentence, a tab, and the sentence. TEXT may be - for standard input.
+
+    With --json each sentence is one object on a line, with the score of every word.
+
+    \b
+    Example:
+      loglin lm score sentences.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
+    """
+    for block in evaluate.score_file(model, text, options.threads):
+        sys.stdout.write("".join(_score_lines(block, per_word, as_json)))
+
+
+def _score_lines(block: evaluate.ScoredText, per_word: bool, as_json: bool) -> Iterator[str]:
+    words = np.array([*block.words, END_WORD], object)[block.tokens].tolist()
+    logs, starts = block.scores.astype(np.float64) / LN_10, sentence_starts(block.tokens)
+    scores, unknown = logs.round(6).tolist(), block.is_unknown.tolist()
+    totals, bounds = np.add.reduceat(logs, starts).round(6).tolist(), [*starts.tolist(), len(words)]
+    for total, start, stop in zip(totals, bounds, bounds[1:], strict=False):
+        span = slice(start, stop)
+        if as_json:
+            parts = {"words": words[span], "scores": scores[span], "unknown": unknown[span]}
+            yield json.dumps({"score": total, **parts}) + "\n"
+        elif per_word:
+            for value, word, lacked in zip(scores[span], words[span], unknown[span], strict=True):
+                yield f"{value:.6f}\t{word}\tunknown\n" if lacked else f"{value:.6f}\t{word}\n"
+            yield "\n"
+        else:
+            yield f"{total:.6f}\t{' '.join(words[start : stop - 1])}\n"
+
+
+@click.command()
+@click.argument("hypotheses")
+@options_from(NbestOptions)
+@with_model
+@click.option("--unknown-probs", type=PATH, help="Lines of `word share`, like unk.probs, for such words.")
+@click.option("--output", type=PATH, help="Where to write the costs; by default standard output.")
+def nbest(
+    hypotheses: str, model: Mixture, options: NbestOptions, unknown_probs: Path | None, output: Path | None
+) -> None:
+    """Turn lines of `key word word ...` into lines of `key cost`, as Kaldi's rnnlm_compute_scores.sh does.
+
+    A cost is the negated natural log probability of the words and the sentence end.
+
+    \b
+    Example:
+      loglin lm nbest archives.1/words_text --lm rnnme.lm --output archives.1/lmwt.rnn
+    """
+    shares = read_unknown_shares(unknown_probs) if unknown_probs else None
+    with atomic_text(output) if output else nullcontext(sys.stdout) as file:
+        for key, cost in hypothesis_costs(model, read_hypotheses(hypotheses), options, shares):
+            file.write(f"{key} {cost:.5f}\n")
+
+
+@click.command()
+@options_from(SampleOptions)
+@with_model
+def sample(model: Mixture, options: SampleOptions) -> None:
+    """Draw sentences from a model or a mixture, one a line.
+
+    \b
+    Example:
+      loglin lm sample --lm rnnme.lm --count 5 --prefix 'IT WAS' --seed 1
+    """
+    for sentence in draw_sentences(model, options):
+        sys.stdout.write(" ".join(sentence) + "\n")
+
+
+@click.command()
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@click.option("--valid", type=PATH, required=True, help="In-domain text, by which chunks are judged.")
+@click.option("--output", type=PATH, required=True, help="The chosen text, the best last.")
+@click.option("--plot", type=PATH, help="Draw the chunks' perplexities into this .png, .svg or .pdf.")
+@click.option("--vocab", type=PATH, help="The words to judge by; by default all.")
+@unknown_option
+@options_from(SelectOptions)
+@json_option
+def select(
+    texts: tuple[str, ...],
+    valid: Path,
+    output: Path,
+    plot: Path | None,
+    vocab: Path | None,
+    unknown: str,
+    options: SelectOptions,
+    as_json: bool,
+) -> None:
+    """Cut text into chunks, drop those that predict in-domain text worst, and put the best last.
+
+    \b
+    Example:
+      loglin lm select books.txt.gz --valid dev.txt --output chosen.txt.gz --plot chunks.png
+      loglin lm train chosen.txt.gz --valid dev.txt --no-shuffle --output rnnme.lm
+    """
+    if plot:
+        from loglin.lm.select_plot import check_plot_name, plot_selection
+
+        check_plot_name(plot)
+    selection = select_text(texts, valid, output, options, read_word_list(vocab) if vocab else None, unknown)
+    if plot:
+        plot_selection(selection, plot)
+    result: dict[str, object] = {
+        "chunks": len(selection.sizes),
+        "chunks_kept": len(selection.order),
+        "tokens": int(selection.sizes.sum()),
+        "tokens_kept": int(selection.sizes[selection.order].sum()),
+        "threshold": selection.threshold,
+    }
+    if as_json:
+        result |= {"perplexities": selection.perplexities.tolist(), "order": selection.order.tolist()}
+    report(result, as_json)
