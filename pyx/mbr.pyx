@@ -15,6 +15,8 @@ from libcpp.vector cimport vector
 
 # An inserted word costs a little more than one in an empty slot, so that the slots collect them.
 cdef double INSERTION = 1.00001
+# Moves often cost exactly the same. Rounding must not choose among them, or results would be erratic.
+cdef double TIE = 1e-9
 
 
 cdef enum Move:
@@ -100,7 +102,7 @@ cdef class SlotAligner:
             insert = before[q] + extra if q < high else INFINITY
             skip = risk + (slots[q - 1] != 0)
             used = min(fill, insert)
-            move[q] = SKIP if skip < used else (INSERT if insert < fill else FILL)
+            move[q] = SKIP if skip < used - TIE else (INSERT if insert < fill - TIE else FILL)
             risk = min(used, skip)
             arc_risk[q] = risk
 

@@ -64,7 +64,7 @@ COMMANDS: Table = {
     "score": ("score:score", "Sweep the LM weight and penalty over a decode directory."),
     "wer": ("score:wer", "Word error rate of hypotheses against references."),
     "features": ("audio:features", "Compute features from audio."),
-    "transcribe": ("audio:transcribe", "Turn audio files into text."),
+    "transcribe": ("transcribe:transcribe", "Turn audio files into text."),
     "info": ("info:info", "Show the version, the kernels and the libraries in use."),
 }
 

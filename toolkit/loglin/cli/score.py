@@ -1,5 +1,6 @@
 """`loglin score` and `loglin wer`."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -89,6 +90,12 @@ def score(
         click.echo(best_line(decode_dir, sweep, chosen))
 
 
+def _short_names(paths: list[Path]) -> list[str]:
+    """Without the directories that all have in common."""
+    shared = len(os.path.commonprefix([path.parent.parts for path in paths]))
+    return [str(Path(*path.parts[shared:])) for path in paths]
+
+
 def _span(interval: Interval, sign: str = "") -> str:
     return f"95% interval [ {interval.low:{sign}.2f}, {interval.high:{sign}.2f} ]"
 
@@ -150,9 +157,10 @@ def wer(
     references = read_transcripts(ref, dropped)
     speakers = read_speakers(utt2spk, references) if utt2spk else None
     systems = []
-    for path in filter(None, [hyp, hyp2]):
+    paths = [hyp, hyp2] if hyp2 else [hyp]
+    for path, name in zip(paths, _short_names(paths), strict=True):
         scores = score_transcripts(references, read_transcripts(path, dropped), path)
-        systems.append(System(str(path), scores, wer_interval(scores.utterances, options)))
+        systems.append(System(name, scores, wer_interval(scores.utterances, options)))
     comparison = None
     if hyp2:
         comparison = paired_bootstrap(systems[0].scores.utterances, systems[1].scores.utterances, options)

@@ -16,7 +16,7 @@ from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
 from loglin.lattice.ctm import CtmOptions, ctm_lines, timed_words
 from loglin.lattice.draw import DrawOptions, to_dot, write_drawing
-from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.lattice import Lattice, utterance
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
@@ -38,10 +38,8 @@ def _each(
     rspec: str, function: Callable[[str, Lattice], Result], threads: int, keep_empty: bool = False
 ) -> Iterator[Result]:
     def apply(item: Keyed) -> Result:
-        try:
+        with utterance(rspec, item[0]):
             return function(*item)
-        except LatticeError as error:
-            raise InputError(rspec, str(error), f"utterance {item[0]}") from error
 
     return ordered_map(apply, tallied(read_lattices(rspec), rspec, keep_empty), threads)
 
@@ -62,13 +60,13 @@ def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOpt
 
     \b
     Example:
-      loglin lattice mbr ark:decode/lat.1.gz --words graph/words.txt --acoustic-scale 0.067 > hyp.txt
+      loglin lattice mbr ark:decode/lat.1.gz --words graph/words.txt --lm-weight 15 > hyp.txt
     """
     spelling = read_symbols(words).words
 
     def line(key: str, lattice: Lattice) -> str:
         check_words(lattice, spelling)
-        result = confusion_network(lattice, options.acoustic_scale, options.penalty)
+        result = confusion_network(lattice, options.scale, options.penalty)
         fields = [spelling[word] for word in result.words]
         if network:
             slots = ([f"{spelling[word]} {share:.7g}" for word, share in slot] for slot in result.slots())
@@ -99,9 +97,11 @@ def ctm(
 ) -> None:
     """Write `utterance channel start duration word confidence` for each word of the best path.
 
+    Confidences depend on the LM weight and the penalty: give those that `loglin score` chose.
+
     \b
     Example:
-      loglin lattice ctm ark:decode/lat.1.gz --words graph/words.txt --model final.mdl --acoustic-scale 0.067
+      loglin lattice ctm ark:decode/lat.1.gz --words graph/words.txt --model final.mdl --lm-weight 15
     """
     if aligned == bool(model):
         raise click.UsageError("word times need aligned lattices: give either --model or --aligned")
@@ -126,7 +126,7 @@ def ctm(
 @click.argument("model", type=PATH)
 @click.argument("rspec")
 @click.argument("wspec")
-@options_from(ArchiveOptions, without=["acoustic_scale", "penalty", "mbr", "frame_shift"])
+@options_from(ArchiveOptions, without=["acoustic_scale", "lm_weight", "penalty", "mbr", "frame_shift"])
 def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, options: ArchiveOptions) -> None:
     """Redraw lattices so that each arc is one word or one silence, with exactly its frames.
 
@@ -144,9 +144,9 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
 @click.argument("rspec")
 @click.argument("output", type=PATH, required=False)
 @words_option
-@click.option("--utterance", metavar="KEY", help="The lattice to draw; by default the first.")
+@click.option("--utterance", "wanted", metavar="KEY", help="The lattice to draw; by default the first.")
 @options_from(DrawOptions)
-def draw(rspec: str, output: Path | None, words: Path, utterance: str | None, options: DrawOptions) -> None:
+def draw(rspec: str, output: Path | None, words: Path, wanted: str | None, options: DrawOptions) -> None:
     """Draw one lattice: as DOT text, or by Graphviz if OUTPUT ends in .svg, .pdf or .png.
 
     \b
@@ -154,15 +154,13 @@ def draw(rspec: str, output: Path | None, words: Path, utterance: str | None, op
       loglin lattice draw ark:decode/lat.1.gz lattice.svg --words graph/words.txt --utterance spk1-0004
     """
     spelling = read_symbols(words).words
-    found = next((item for item in read_lattices(rspec) if utterance in (None, item[0])), None)
+    found = next((item for item in read_lattices(rspec) if wanted in (None, item[0])), None)
     if found is None:
-        raise InputError(rspec, f"has no lattice for {utterance}" if utterance else "holds no lattices")
+        raise InputError(rspec, f"has no lattice for {wanted}" if wanted else "holds no lattices")
     key, lattice = found
-    try:
+    with utterance(rspec, key):
         check_words(lattice, spelling)
         dot = to_dot(key, lattice, spelling, options)
-    except LatticeError as error:
-        raise InputError(rspec, str(error), f"utterance {key}") from error
     if output:
         write_drawing(output, dot)
     else:

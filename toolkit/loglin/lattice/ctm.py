@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.lattice import Lattice, LatticeError, spell
 from loglin.lattice.mbr import confusion_network
-from loglin.options import Options, option
+from loglin.lattice.paths import CostOptions
+from loglin.options import option
 
 
 class TimedWord(NamedTuple):
@@ -19,11 +20,9 @@ class TimedWord(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CtmOptions(Options):
-    acoustic_scale: float = option(0.1, "1 / the tuned LM weight; confidences depend on it.", above=0)
-    penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
+class CtmOptions(CostOptions):
     mbr: bool = option(False, "Give the words of least Bayes risk, not those of the best path.")
-    frame_shift: float = option(0.01, "Seconds a frame; 0.03 for most chain models.", above=0)
+    frame_shift: float = option(0.01, "Seconds a frame; 0.03 for most chain models.", above=0, maximum=10)
 
 
 DEFAULTS = CtmOptions()
@@ -44,10 +43,10 @@ def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DE
     """The hypothesis of a word-aligned lattice. `words` spells its word ids."""
     if aligned.word.any() and not aligned.transition_ids.size:
         raise LatticeError("the lattice has no transition-ids, so its words have no times")
-    chosen = confusion_network(aligned, options.acoustic_scale, options.penalty, mbr=options.mbr).chosen
+    chosen = confusion_network(aligned, options.scale, options.penalty, mbr=options.mbr).chosen
     begins, ends = ((chosen[side] * options.frame_shift).tolist() for side in ("begin", "end"))
     _separate(begins, ends)
-    spelled = [words[word] for word in chosen["word"].tolist()]
+    spelled = spell(chosen["word"], words)
     return list(map(TimedWord, spelled, begins, ends, chosen["posterior"].clip(max=1).tolist()))
 
 

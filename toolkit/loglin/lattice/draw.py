@@ -9,8 +9,8 @@ from pathlib import Path
 from loglin.errors import LoglinError
 from loglin.files import PathLike, atomic_file
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.paths import best_path, posteriors, prune
-from loglin.options import Options, option
+from loglin.lattice.paths import CostOptions, best_path, posteriors, prune
+from loglin.options import option
 from loglin.text import decode, encode
 
 IMAGE_SUFFIXES = (".svg", ".pdf", ".png")
@@ -19,9 +19,7 @@ BEST_COLOUR = "#1769c4"
 
 
 @dataclass(frozen=True)
-class DrawOptions(Options):
-    acoustic_scale: float = option(0.1, "Scale of the acoustic costs.", above=0)
-    penalty: float = option(0.0, "Word insertion penalty.", minimum=-1000, maximum=1000)
+class DrawOptions(CostOptions):
     beam: float = option(4.0, "Draw the paths within this cost of the best; inf for all.", minimum=0)
     costs: bool = option(False, "Label arcs with their graph and acoustic costs and their frames too.")
 
@@ -36,7 +34,7 @@ def _quoted(*lines: str) -> str:
 
 def to_dot(key: str, lattice: Lattice, words: Sequence[str], options: DrawOptions = DEFAULTS) -> str:
     """Arcs show their words and their posteriors among the paths drawn. The best path is blue."""
-    weights = options.acoustic_scale, options.penalty
+    weights = options.scale, options.penalty
     lattice = prune(lattice, options.beam, *weights)
     best = set(best_path(lattice, *weights).arcs.tolist())
     lines = [

@@ -11,7 +11,7 @@ from loglin.kernels.mbr import SlotAligner
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import cheapest_path, state_times
 
-BAND = 97  # slots that a state is aligned to: 24 words either side of its place in the hypothesis
+BAND = 65  # slots that a state is aligned to: 16 words either side of its place in the hypothesis
 MAX_ITERATIONS = 100
 
 
@@ -56,7 +56,7 @@ def _entries_of(entries: NDArray[np.void], slots: Ints) -> NDArray[np.void]:
     chosen["word"], chosen["posterior"] = slots, 0
     present = entries[entries["word"] == slots[entries["slot"]]]
     chosen[present["slot"]] = present
-    return chosen[slots != 0]
+    return chosen.compress(slots != 0)
 
 
 def confusion_network(

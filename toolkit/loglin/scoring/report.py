@@ -142,7 +142,7 @@ def html_report(
 ) -> str:
     """The page for one or two systems scored against the same references."""
     total = systems[0].scores.total
-    alignments = [system.scores.alignments() for system in systems]
+    alignments = [system.scores.alignments(as_counted=True) for system in systems]
     parts = [
         "<!doctype html><html lang=en><meta charset=utf-8>",
         '<meta name=viewport content="width=device-width, initial-scale=1">',

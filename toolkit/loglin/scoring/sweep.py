@@ -14,7 +14,7 @@ from loglin.kaldi.data import job_files
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kernels.sweep import best_words
 from loglin.lattice.archive import read_lattices
-from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.lattice import Lattice, utterance
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import prune
 from loglin.lattice.spelling import check_words
@@ -122,11 +122,9 @@ class _UtteranceScorer:
             return key, None
         if key not in self.references:
             return key, ()
-        try:
+        with utterance(self.source, key):
             check_words(lattice, self.symbols.words)
             paths = list(self.mbr_words(lattice) if self.options.decode_mbr else self.best_words(lattice))
-        except LatticeError as error:
-            raise InputError(self.source, str(error), f"utterance {key}") from error
         scored = {}
         for path in set(paths):
             spelled = map(self.symbols.words.__getitem__, memoryview(path).cast("i"))

@@ -77,12 +77,12 @@ def count_errors(reference: Words, hypothesis: Words | None) -> Counts:
     return Counts.of_edits(_edits(reference, hypothesis or (), False), missing=hypothesis is None)
 
 
-def align(reference: Words, hypothesis: Words) -> list[Pair]:
-    """Pairs the words as Kaldi's align-text does, which breaks ties towards substitutions."""
+def align(reference: Words, hypothesis: Words, as_counted: bool = False) -> list[Pair]:
+    """Pairs the words as Kaldi's align-text does, or else as `count_errors` does; they differ on ties."""
     said, heard = iter(reference), iter(hypothesis)
     return [
         Pair(edit, None if edit == "I" else next(said), None if edit == "D" else next(heard))
-        for edit in _edits(reference, hypothesis, True)
+        for edit in _edits(reference, hypothesis, not as_counted)
     ]
 
 
@@ -108,8 +108,11 @@ class Scores:
     def total(self) -> Counts:
         return Counts.sum(self.utterances.values())
 
-    def alignments(self) -> dict[str, list[Pair]]:
-        return {key: align(words, self.hypotheses.get(key, ())) for key, words in self.references.items()}
+    def alignments(self, as_counted: bool = False) -> dict[str, list[Pair]]:
+        return {
+            key: align(words, self.hypotheses.get(key, ()), as_counted)
+            for key, words in self.references.items()
+        }
 
 
 def _some(keys: Sequence[str]) -> str:

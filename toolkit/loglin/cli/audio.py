@@ -1,0 +1,26 @@
+"""`loglin features`."""
+
+from pathlib import Path
+
+import click
+
+from loglin.cli.common import PATH, json_option, options_from, report
+from loglin.features.extract import ExtractOptions, extract_features
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.argument("output_dir", type=PATH)
+@options_from(ExtractOptions)
+@json_option
+def features(data: Path, output_dir: Path, options: ExtractOptions, as_json: bool) -> None:
+    """Compute MFCCs and CMVN statistics for DATA/wav.scp, and write a Kaldi data directory.
+
+    DATA may have `segments`, and its wav.scp may hold pipes. OUTPUT_DIR may be DATA itself.
+
+    \b
+    Example:
+      loglin features data/train data/train_vtln --mfcc-config conf/mfcc.conf --vtln --voicedness
+      loglin features data/test data/test_vtln --vtln-model data/train_vtln/vtln.model --voicedness
+    """
+    report(extract_features(data, output_dir, options)._asdict(), as_json)

@@ -1,0 +1,111 @@
+"""Reading and resampling audio."""
+
+import importlib
+import io
+import math
+import re
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loglin.arrays import Floats
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.kaldi.stream import open_input, split_offset
+
+FULL_SCALE = 32768  # Kaldi's features are defined on the scale of 16-bit samples
+LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
+MAX_CHANNELS = 64
+BLOCK_SAMPLES = 1 << 16
+STREAMED_SIZE = 0x7FFF0000  # a WAV header with a size past this was written before the size was known
+_SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_FLAC_PIPE = re.compile(r"flac(?: -[cds]+)+ ([\w./+-]+\.flac) *\|")
+
+
+class Audio(NamedTuple):
+    """`samples[time, channel]`, on the scale of 16-bit integers."""
+
+    samples: Floats
+    rate: int
+
+    @classmethod
+    def from_array(cls, samples: ArrayLike, rate: int) -> "Audio":
+        """From [time] or [time, channel]: signed integers of their type's full range, or floats from -1 to 1."""
+        array = np.asarray(samples)
+        array = array[:, None] if array.ndim == 1 else array
+        if array.ndim != 2 or not 0 < array.shape[1] <= MAX_CHANNELS:
+            raise LoglinError(f"samples must be [time] or [time, channel], not of shape {array.shape}")
+        if array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32):
+            raise LoglinError(f"samples must be int16, int32 or floats, not {array.dtype}")
+        if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+            raise LoglinError(f"the sample rate must be from {LOWEST_RATE} to {HIGHEST_RATE} Hz, not {rate}")
+        full_range = 1 if array.dtype.kind == "f" else -np.iinfo(array.dtype).min
+        return cls(np.multiply(array, FULL_SCALE / full_range, dtype=np.float32), int(rate))
+
+    def channel(self, index: int | None) -> Floats:
+        """One channel, counted from 0, or with None the mean of all."""
+        channels = self.samples.shape[1]
+        if index is None:
+            return (
+                self.samples[:, 0] if channels == 1 else self.samples @ np.full(channels, 1 / channels, "f4")
+            )
+        if not 0 <= index < channels:
+            raise LoglinError(f"there is no channel {index}: the audio has {channels}, counted from 0")
+        return self.samples[:, index]
+
+
+def audio_library(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise LoglinError(f"working on audio needs {name}: pip install 'loglin[audio]'") from error
+
+
+def _contents(name: PathLike) -> bytes:
+    with open_input(name) as source:
+        if split_offset(name):  # one WAV file inside an archive
+            return source.take(8 + int.from_bytes(source.peek(8)[4:], "little"))
+        blocks = []
+        while block := bytes(source.window(BLOCK_SAMPLES)):
+            blocks.append(block)
+            source.skip(len(block))
+        return b"".join(blocks)
+
+
+def read_audio(name: PathLike) -> Audio:
+    """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
+    soundfile = audio_library("soundfile")
+    # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
+    if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
+        name = Path(flac[1])
+    try:
+        with soundfile.SoundFile(name if Path(name).is_file() else io.BytesIO(_contents(name))) as file:
+            sizes = _SHORT_DATA.search(file.extra_info)
+            if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_SIZE:
+                raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")
+            if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
+                raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
+            # Read by blocks, since the length in the header may be false.
+            blocks = [file.read(BLOCK_SAMPLES, "float32", always_2d=True)]
+            while len(blocks[-1]) == BLOCK_SAMPLES:
+                blocks.append(file.read(BLOCK_SAMPLES, "float32", always_2d=True))
+            samples, rate = np.concatenate(blocks), file.samplerate
+    except soundfile.LibsndfileError as error:
+        raise InputError(name, f"is damaged, or not audio: {error.error_string}") from error
+    samples *= FULL_SCALE
+    return Audio(samples, rate)
+
+
+def resample(samples: Floats, rate: int, new_rate: int) -> Floats:
+    """With Kaldi's filter: a sinc cut off just under the lower Nyquist frequency, six zeros either side."""
+    from scipy.signal import resample_poly
+
+    common_rate, cutoff, zeros = math.lcm(rate, new_rate), 0.99 * min(rate, new_rate) / 2, 6
+    reach = int(zeros / (2 * cutoff) * common_rate)
+    phase = np.arange(-reach, reach + 1) * (2 * cutoff / common_rate)
+    taps = 2 * cutoff / common_rate * np.sinc(phase) * (1 + np.cos(np.pi * phase / zeros)) / 2
+    resampled = resample_poly(samples, common_rate // rate, common_rate // new_rate, window=taps.astype("f4"))
+    return np.asarray(resampled, np.float32)

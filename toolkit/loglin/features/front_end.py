@@ -1,0 +1,45 @@
+"""From samples to the features that a data directory stores."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from loglin.arrays import Doubles, Floats
+from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.features.voicedness import Voicedness
+from loglin.features.vtln import VtlnModel
+from loglin.options import Options, option
+
+
+@dataclass(frozen=True)
+class FrontEndOptions(Options):
+    mfcc_config: Path = option(Path("conf/mfcc.conf"), "Kaldi's MFCC options; /dev/null for its defaults.")  # noqa: RUF009
+    voicedness: bool = option(False, "Append the voicedness feature to the MFCCs.")
+    vtln_model: Path | None = option(None, "Warp each speaker towards this model, from `features --vtln`.")  # noqa: RUF009
+
+
+class FrontEnd:
+    """MFCCs, perhaps warped and with voicedness. Threads may share one."""
+
+    def __init__(self, mfcc: MfccOptions, voicedness: bool = False, vtln: VtlnModel | None = None) -> None:
+        self.mfcc, self.vtln = Mfcc(mfcc), vtln
+        self.voicedness = Voicedness(self.mfcc) if voicedness else None
+
+    @classmethod
+    def from_options(cls, options: FrontEndOptions) -> "FrontEnd":
+        vtln = VtlnModel.load(options.vtln_model) if options.vtln_model else None
+        return cls(MfccOptions.read(options.mfcc_config), options.voicedness, vtln)
+
+    def __call__(self, samples: Floats, warp: float | None = None) -> Floats:
+        features = self.mfcc(samples, warp)
+        return np.column_stack([features, self.voicedness(samples)]) if self.voicedness else features
+
+
+def cmvn_statistics(features: Floats) -> Doubles:
+    """In Kaldi's layout: the sums and then the count; below them, the sums of squares."""
+    exact = features.astype(np.float64)
+    statistics = np.zeros((2, features.shape[1] + 1))
+    statistics[0] = *(np.ones(len(exact)) @ exact), len(exact)
+    statistics[1, :-1] = np.einsum("ij,ij->j", exact, exact)
+    return statistics

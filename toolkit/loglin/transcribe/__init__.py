@@ -1,0 +1,5 @@
+"""From audio to words."""
+
+from loglin.transcribe.recognizer import Recognizer, RecognizerOptions, Transcript
+
+__all__ = ["Recognizer", "RecognizerOptions", "Transcript"]

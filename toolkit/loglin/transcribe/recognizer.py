@@ -1,0 +1,197 @@
+"""The front end, the acoustic model, the decoder and rescoring, as one object."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loglin.acoustic.model import AcousticModel
+from loglin.arrays import Doubles, Floats
+from loglin.decode.corpus import DecodeOptions, feed
+from loglin.decode.decoder import Decoder
+from loglin.decode.graph import Graph
+from loglin.errors import InputError, LoglinError
+from loglin.features.audio import Audio, read_audio
+from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
+from loglin.features.transforms import normalise
+from loglin.features.vtln import warped_speech
+from loglin.files import PathLike
+from loglin.kaldi.symbols import read_symbols
+from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
+from loglin.lattice.lattice import Lattice, spell
+from loglin.lattice.mbr import confusion_network
+from loglin.lattice.paths import best_path
+from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
+from loglin.lattice.word_align import WordAligner
+from loglin.lm.vocabulary import DEFAULT_UNKNOWN
+from loglin.options import option
+from loglin.parallel import ordered_map
+from loglin.transcribe.silence import is_steady, without_digital_silence
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RecognizerOptions(DecodeOptions, FrontEndOptions):
+    lm_weight: float | None = option(
+        None, "As tuned by `loglin score`; by default 1 / --acoustic-scale.", minimum=0.01, maximum=1000
+    )
+    penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
+    weights: tuple[float, ...] | None = option(None, "The weight of each --lm; equal by default.", minimum=0)
+    mbr: bool = option(False, "Give the words of least Bayes risk, not those of the best path.")
+    channel: int | None = option(None, "The channel to use, from 0; by default all are mixed.", minimum=0)
+    times: bool = option(True, "Find word times and confidences, which needs phones/word_boundary.int.")
+
+
+class Transcript(NamedTuple):
+    """`words` is None if the recognizer was made without `times`."""
+
+    text: str
+    words: list[TimedWord] | None
+    seconds: float
+
+
+class _Speaker(NamedTuple):
+    warp: float | None
+    statistics: Doubles
+
+
+@contextmanager
+def _naming(name: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except LoglinError as error:
+        raise InputError(name, str(error)) from error
+
+
+class Recognizer:
+    """Transcribes audio. With `lm`, lattices are rescored, and `old_lm` is the graph's model (its G.fst).
+
+    Threads may share one.
+    """
+
+    def __init__(
+        self,
+        model_dir: PathLike,
+        graph_dir: PathLike,
+        options: RecognizerOptions | None = None,
+        *,
+        lm: Sequence[PathLike] = (),
+        old_lm: PathLike | None = None,
+        unknown: str = DEFAULT_UNKNOWN,
+    ) -> None:
+        self.options = options = options or RecognizerOptions()
+        if bool(lm) != bool(old_lm):
+            raise LoglinError("rescoring needs both --lm and --old-lm, the graph's own language model")
+        self._front_end = FrontEnd.from_options(options)
+        self._model = model = AcousticModel.load(model_dir)
+        self._check_model(model_dir)
+        self._graph = Graph.from_directory(graph_dir, model.transitions)
+        self._symbols = symbols = read_symbols(Path(graph_dir, "words.txt"))
+        self._costs = CtmOptions(
+            lm_weight=options.lm_weight or 1 / options.acoustic_scale,
+            penalty=options.penalty,
+            mbr=options.mbr,
+            frame_shift=self._front_end.mfcc.frame_shift,
+        )
+        self._aligner = self._rescorer = None
+        if options.times:
+            self._aligner = WordAligner(model.transitions, Path(graph_dir, "phones", "word_boundary.int"))
+        if lm:
+            rescoring = RescoreOptions(weights=options.weights, acoustic_scale=self._costs.scale)
+            self._rescorer = Rescorer(symbols.words, *load_models(symbols, old_lm, lm, unknown), rescoring)
+        self._local = threading.local()
+
+    def _check_model(self, model_dir: PathLike) -> None:
+        if self._model.pipeline.fmllr:
+            raise InputError(model_dir, "needs fMLLR transforms, which cannot be estimated from audio alone")
+        features = self._front_end(np.zeros(self._front_end.mfcc.options.samples(1000), np.float32))
+        try:
+            self._model.log_likelihoods(self._model.pipeline.project(features[:1]), self.options.quick)
+        except LoglinError as error:
+            cause = (
+                f"was not trained on these {features.shape[1]} features; see --mfcc-config and --voicedness"
+            )
+            raise InputError(model_dir, cause) from error
+
+    def transcribe(self, path: PathLike) -> Transcript:
+        """One audio file."""
+        return self._transcribe(read_audio(Path(path)), str(path))
+
+    def transcribe_samples(self, samples: ArrayLike, rate: int) -> Transcript:
+        """samples[time] or [time, channel]: signed integers of their full range, or floats from -1 to 1."""
+        return self._transcribe(Audio.from_array(samples, rate), "the samples")
+
+    def transcribe_all(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[Transcript]:
+        """Many files, on threads and in order. One speaker's short files gain by being normalised together."""
+        speaker = None
+        if same_speaker:
+            speaker = self._speaker(lambda: (self._samples(read_audio(Path(path)), path) for path in paths))
+        return ordered_map(
+            lambda path: self._transcribe(read_audio(Path(path)), str(path), speaker),
+            paths,
+            self.options.threads,
+        )
+
+    def _samples(self, audio: Audio, name: object) -> Floats:
+        with _naming(name):
+            return self._front_end.mfcc.at_own_rate(
+                audio.channel(self.options.channel), audio.rate, downsample=True
+            )
+
+    def _speaker(self, signals: Callable[[], Iterable[Floats]]) -> _Speaker:
+        front_end = self._front_end
+
+        def sounds() -> Iterator[Floats]:
+            rate = front_end.mfcc.options.sample_frequency
+            return (without_digital_silence(each, rate) for each in signals() if not is_steady(each, rate))
+
+        warp = front_end.vtln.warp(warped_speech(front_end.mfcc, sounds())) if front_end.vtln else None
+        statistics = sum((cmvn_statistics(front_end(sound, warp)) for sound in sounds()), np.zeros((2, 1)))
+        return _Speaker(warp, statistics)
+
+    def _transcribe(self, audio: Audio, name: str, speaker: _Speaker | None = None) -> Transcript:
+        samples, seconds = self._samples(audio, name), len(audio.samples) / audio.rate
+        if is_steady(samples, self._front_end.mfcc.options.sample_frequency):
+            log.warning("%s: no speech: the %.3g seconds are silent, steady or too few", name, seconds)
+            return Transcript("", [] if self._aligner else None, seconds)
+        with _naming(name):
+            lattice = self._decode(samples, speaker or self._speaker(lambda: [samples]), name)
+            if self._rescorer:
+                lattice = self._rescorer.rescore(lattice)
+            return Transcript(*self._words(lattice, name), seconds)
+
+    def _decode(self, samples: Floats, speaker: _Speaker, name: str) -> Lattice:
+        features, pipeline = self._front_end(samples, speaker.warp), self._model.pipeline
+        if pipeline.norm_means:
+            features = normalise(features, speaker.statistics, pipeline.norm_vars)
+        if not hasattr(self._local, "decoder"):
+            self._local.decoder = Decoder(self._graph, replace(self.options, determinize=True))
+        decoder: Decoder = self._local.decoder
+        decoder.restart()
+        feed(
+            decoder,
+            pipeline.project(features),
+            partial(self._model.log_likelihoods, quick=self.options.quick),
+        )
+        result = decoder.finish(name)
+        if not result.best.complete:
+            log.warning("%s: no final state was in reach, so the result is partial", name)
+        return result.lattice
+
+    def _words(self, lattice: Lattice, name: str) -> tuple[str, list[TimedWord] | None]:
+        weights, words = (self._costs.scale, self.options.penalty), self._symbols.words
+        if self._aligner:
+            timed = timed_words(self._aligner.align(lattice, name), words, self._costs)
+            return " ".join(word.word for word in timed), timed
+        found = confusion_network(lattice, *weights) if self.options.mbr else best_path(lattice, *weights)
+        return " ".join(spell(found.words, words)), None
