@@ -89,8 +89,8 @@ def test_symbols(tmp_path):
     ("text", "message"),
     [
         ("a 0\nb", "line 2.*a symbol and its id"),
-        ("a 0\nb 0", "line 2: the id 0 is listed twice"),
-        ("a 0\na 1", "line 2: the symbol a is listed twice"),
+        ("a 0\nb 0", "the id 0 is listed twice"),
+        ("a 0\na 1", "the symbol a is listed twice"),
         ("a 99999999999", "past the limit"),
         ("", "no symbols"),
     ],

@@ -1,11 +1,12 @@
 """Kaldi's option files, such as `mfcc.conf` and `splice_opts`."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.text import read_lines, split
+from loglin.text import read_lines
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": False, "0": False}
 
@@ -14,7 +15,11 @@ def read_config(path: PathLike, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults with the file's values in place, each of its default's type. Names use `_`."""
     values = dict(defaults)
     for number, line in read_lines(path):
-        for setting in split(line.partition("#")[0]):
+        try:
+            settings = shlex.split(line, comments=True)  # Kaldi's scripts paste these files into commands
+        except ValueError as error:
+            raise InputError(path, str(error).lower(), f"line {number}") from error
+        for setting in settings:
             flag, _, text = setting.partition("=")
             name = flag.removeprefix("--").replace("-", "_").lower()
             if not flag.startswith("--") or name not in defaults:

@@ -136,6 +136,8 @@ def read_fst(name: PathLike) -> Fst:
         with open(name, "rb") as file:
             if file.read(4) == MAGIC:
                 mapped: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                return _parse(Source(name, data=mapped))
+                fst = _parse(Source(name, data=mapped))
+                mapped.madvise(mmap.MADV_DONTNEED)  # the table of states is never read again
+                return fst
     with open_input(name) as source:
         return _parse(source)

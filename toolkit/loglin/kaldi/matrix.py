@@ -56,8 +56,8 @@ def parse_matrix(source: Source) -> Matrix:
     if form.startswith("CM"):
         return _decompress(source, form)
     rows, columns = source.integer(), source.integer()
-    values = source.array("<f4" if form == "FM" else "<f8", _checked_size(source, rows, columns))
-    return values.reshape(rows, columns).copy()
+    values = source.own_array("<f4" if form == "FM" else "<f8", _checked_size(source, rows, columns))
+    return values.reshape(rows, columns)
 
 
 def parse_vector(source: Source) -> Matrix:

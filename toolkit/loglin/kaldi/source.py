@@ -15,6 +15,7 @@ from loglin.text import decode
 BINARY_MARKER = b"\0B"
 MAX_TOKEN_BYTES = 1 << 16
 _SMALLEST_READ = 1 << 16
+_PIECE = 1 << 20
 _LARGEST_READ = 1 << 24  # so that a false length costs no more memory than the bytes that exist
 _TOKEN = re.compile(rb"\s*(\S*)")
 _SIZED_INT = struct.Struct("<bi")
@@ -73,7 +74,7 @@ class Source:
         if count < 0:
             raise self.error("is damaged: a length is negative")
         if (available := self._fill(count)) < count:
-            raise self.error(f"is cut short: {count:,} more bytes are needed, and {available:,} are left")
+            raise self.error(f"is cut short, or a length in it is false: only {available:,} bytes are left")
         self._position += count
 
     def take(self, count: int) -> bytes:
@@ -88,6 +89,13 @@ class Source:
         size = count * np.dtype(dtype).itemsize
         self.skip(size)
         return np.frombuffer(self._data, dtype, count, self._position - size)
+
+    def own_array(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
+        """A writable, aligned array, gathered piece by piece so that a large one is not held twice."""
+        data, size = bytearray(), count * np.dtype(dtype).itemsize
+        while (missing := size - len(data)) > 0:
+            data += self.array(np.uint8, min(missing, _PIECE)).data
+        return np.frombuffer(data, dtype)
 
     def until(self, delimiter: bytes) -> bytes:
         """Up to and including the delimiter, or all that is left if it never comes."""

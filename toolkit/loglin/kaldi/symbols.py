@@ -1,12 +1,15 @@
 """Symbol tables, such as `words.txt` and `phones.txt`."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.text import read_lines, split
+from loglin.text import decode, read_blocks
 
 MAX_ID = 50_000_000
+_GOOD_LINES = re.compile(rb"(?:[^\S\n]*+(?:\S++[^\S\n]++[0-9]{1,18}+[^\S\n]*+)?+\n)*+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,21 +23,24 @@ class SymbolTable:
 
 
 def read_symbols(path: PathLike) -> SymbolTable:
-    ids: dict[str, int] = {}
-    words: list[str] = []
-    for number, line in read_lines(path):
-        fields = split(line)
-        if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > 18:
-            raise InputError(path, f"has {line[:60]!r} where a symbol and its id should be", f"line {number}")
-        word, index = fields[0], int(fields[1])
-        if index > MAX_ID:
-            raise InputError(path, f"the id {index:,} is past the limit of {MAX_ID:,}", f"line {number}")
-        if index >= len(words):
-            words += [""] * (index + 1 - len(words))
-        if word in ids or words[index]:
-            twice = f"the symbol {word}" if word in ids else f"the id {index}"
-            raise InputError(path, f"{twice} is listed twice", f"line {number}")
-        words[index], ids[word] = word, index
-    if not ids:
+    """Parses the file whole, not line by line, since every small job waits for it."""
+    text = b"".join(read_blocks(path))
+    good = _GOOD_LINES.match(text)
+    if good is not None and good.end() < len(text):
+        line = decode(text[good.end() :].partition(b"\n")[0][:60])
+        number = text.count(b"\n", 0, good.end()) + 1
+        raise InputError(path, f"has {line!r} where a symbol and its id should be", f"line {number}")
+    fields = text.split()
+    if not fields:
         raise InputError(path, "holds no symbols")
+    symbols, numbers = decode(b" ".join(fields[::2])).split(" "), list(map(int, fields[1::2]))
+    if max(numbers) > MAX_ID:
+        raise InputError(path, f"the id {max(numbers):,} is past the limit of {MAX_ID:,}")
+    ids, words = dict(zip(symbols, numbers, strict=True)), [""] * (max(numbers) + 1)
+    for symbol, number in ids.items():
+        words[number] = symbol
+    if len(ids) < len(symbols):
+        raise InputError(path, f"the symbol {Counter(symbols).most_common(1)[0][0]} is listed twice")
+    if len(words) - words.count("") < len(numbers):
+        raise InputError(path, f"the id {Counter(numbers).most_common(1)[0][0]} is listed twice")
     return SymbolTable(words, ids, str(path))

@@ -1,0 +1,1 @@
+"""The whole job as numbered stages, each a list of `loglin` commands."""

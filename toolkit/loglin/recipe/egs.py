@@ -1,0 +1,110 @@
+"""Where things are in a Kaldi egs directory, which is the working directory, and in the recipe's own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from loglin.errors import InputError
+from loglin.kaldi.data import DataDir, maybe_gzipped
+from loglin.kaldi.stream import split_offset
+from loglin.kaldi.table import read_script
+from loglin.recipe.options import RecipeOptions
+from loglin.text import read_keyed
+
+FIRST_PASS, NGRAM, MIXTURE = "first", "ngram", "rnnme"
+
+
+class System(NamedTuple):
+    """A row of the table."""
+
+    acoustic: str  # "gmm" or "loglin"
+    language: str
+
+    def step(self, data_set: str) -> str:
+        return f"{self.acoustic}_{self.language}_{data_set}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    options: RecipeOptions
+    work: Path
+
+    @property
+    def sets(self) -> list[str]:
+        """The sets to decode, dev first."""
+        return list(dict.fromkeys(name for name in (self.options.dev, self.options.test) if name))
+
+    @property
+    def gmm(self) -> Path:
+        return Path("exp", self.options.system)
+
+    @property
+    def graph(self) -> Path:
+        return self.gmm / "graph"
+
+    @property
+    def alignments(self) -> Path:
+        return Path(f"{self.gmm}_ali")
+
+    @property
+    def model(self) -> Path:
+        return self.work / "am"
+
+    @property
+    def ngram(self) -> Path:
+        return self.work / "lm/ngram.bin"
+
+    @property
+    def rnnme(self) -> Path:
+        return self.work / "lm/rnnme.lm"
+
+    def lm_text(self, name: str) -> Path:
+        return maybe_gzipped(Path(self.options.lm_dir or self.work / "lm", f"{name}.txt"))
+
+    @cached_property
+    def unknown(self) -> str:
+        path = self.options.lang / "oov.txt"
+        if len(words := read_keyed(path)) != 1:
+            raise InputError(path, "should hold one word, the unknown word")
+        return next(iter(words))
+
+    @cached_property
+    def systems(self) -> list[System]:
+        """The GMM's rows are left out where it has not decoded these sets."""
+        decoded = all(self.lattices(System("gmm", FIRST_PASS), name).is_dir() for name in self.sets)
+        models = ["gmm", "loglin"] if decoded else ["loglin"]
+        return [System(model, language) for model in models for language in (FIRST_PASS, NGRAM, MIXTURE)]
+
+    def lattices(self, system: System, data_set: str) -> Path:
+        if system == ("gmm", FIRST_PASS):
+            return self.gmm / f"decode_{data_set}"
+        return self.work / "decode" / system.step(data_set)
+
+    def transforms(self, data_set: str) -> Path | None:
+        """Where a set's fMLLR transforms are, if the system has any."""
+        if not (self.alignments / "trans.1").exists():
+            return None
+        return self.alignments if data_set == self.options.train else self.gmm / f"decode_{data_set}"
+
+    def feature_files(self, data_set: str) -> list[Path]:
+        """A data directory's files, the archives that they point to, and its transforms."""
+        data = DataDir(Path("data", data_set))
+        scripts = [path for name in ("feats.scp", "cmvn.scp") if (path := data.file(name)).exists()]
+        locations = {entry.location for script in scripts for entry in read_script(script)}
+        archives = {Path(place[0]) for location in locations if (place := split_offset(location))}
+        transforms = self.transforms(data_set)
+        return [*scripts, data.file("utt2spk"), *archives, *([transforms / "trans.*"] if transforms else [])]
+
+    def check(self) -> None:
+        """Names a missing input now, not after the stages before its own have run."""
+        needed = [self.alignments / "final.mdl", self.graph / "HCLG.fst", self.graph / "words.txt"]
+        needed += [self.options.old_lm, self.options.lang / "oov.txt"]
+        for name in [self.options.train, *self.sets]:
+            needed += [Path("data", name, file) for file in ("feats.scp", "utt2spk", "text")]
+            needed += [transforms / "trans.1"] if (transforms := self.transforms(name)) else []
+        if self.options.lm_dir:
+            needed += [self.lm_text("train"), self.lm_text("dev")]
+        for path in needed:
+            if not maybe_gzipped(path).exists():
+                raise InputError(path.absolute(), "is missing; `loglin recipe --help` tells how to name another")

@@ -1,0 +1,32 @@
+"""What a recipe needs to know of a corpus. The defaults are the layout of `data/` and of the README."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from loglin.options import Options, option, threads_option
+
+LAST_STAGE = 6
+
+
+@dataclass(frozen=True)
+class RecipeOptions(Options):
+    """Paths are relative to the egs directory."""
+
+    stage: int = option(1, "The first stage to run.", minimum=0, maximum=LAST_STAGE)
+    stop_stage: int = option(LAST_STAGE, "The last stage to run.", minimum=1)
+    title: str = option("", "The heading of the table; by default the egs directory's name.")
+    system: str = option("tri2b", "The GMM system: exp/SYSTEM has graph and decode_SET; exp/SYSTEM_ali too.")
+    train: str = option("train", "The training set, under data/.")
+    dev: str = option("dev", "The set that weights are chosen on. If empty: on the other test speakers.")
+    test: str = option("test", "The test set.")
+    lang: Path = option(Path("data/lang"), "The lang directory, with oov.txt (and L.fst, to realign).")
+    old_lm: Path = option(Path("data/lang_test/G.fst"), "The language model that the graph was made with.")
+    lm_dir: str = option("lm", "Holds train.txt[.gz], dev.txt, and maybe vocab.txt. If empty: use transcripts.")
+    realign: int = option(0, "Rounds of realigning with the acoustic model and training it again.", minimum=0)
+    am_options: str = option("", "More options for `loglin am train`.")
+    decode_options: str = option("", "More options for `loglin decode`.")
+    ngram_options: str = option("", "More options for `loglin ngram train`.")
+    lm_options: str = option("", "More options for `loglin lm train`.")
+    rescore_options: str = option("", "More options for `loglin lattice rescore`.")
+    score_options: str = option("", "More options for `loglin score`.")
+    threads: int = threads_option()

@@ -1,0 +1,129 @@
+"""Runs steps, each with its log, and repeats one only if its command or the contents of its files changed."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loglin import __version__
+from loglin.errors import InputError, LoglinError
+from loglin.files import atomic_text
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One `loglin` command. A `*` in the last part of an input or output matches as in the shell."""
+
+    name: str
+    arguments: Sequence[str | Path]
+    inputs: Sequence[Path]
+    outputs: Sequence[Path] = ()
+
+
+def _matches(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(path.name)) if "*" in path.name else [path]
+
+
+class Runner:
+    """Keeps `log/NAME.log` for each step, and `log/NAME.done` once it has succeeded."""
+
+    def __init__(self, work: Path, threads: int) -> None:
+        self._logs, self._threads = work / "log", threads
+        self._digests: dict[tuple[Path, int, int], str] = {}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self._logs.mkdir(parents=True, exist_ok=True)
+        with open(self._logs / ".lock", "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise InputError(self._logs.parent, "another run is using this directory") from error
+            yield
+
+    def _digest(self, path: Path) -> str:
+        if not path.exists():
+            return "absent"
+        status = path.stat()
+        version = (path, status.st_size, status.st_mtime_ns)
+        if version not in self._digests:
+            with open(path, "rb") as file:
+                self._digests[version] = hashlib.file_digest(file, "sha256").hexdigest()
+        return self._digests[version]
+
+    def _contents(self, paths: Sequence[Path]) -> dict[str, str]:
+        files = [file for path in paths for file in _matches(path)]
+        return {str(file): self._digest(file) for file in files if not file.is_dir()}
+
+    def _record(self, name: str) -> dict[str, Any] | None:
+        done = self._logs / f"{name}.done"
+        return json.loads(done.read_text()) if done.exists() else None
+
+    def _finished(self, name: str) -> dict[str, Any]:
+        if (record := self._record(name)) is None:
+            raise LoglinError(f"the step {name} has not finished; start from an earlier --stage")
+        return record
+
+    def result(self, name: str) -> Any:
+        """The JSON that a finished step printed."""
+        return json.loads(self._finished(name)["printed"])
+
+    def seconds(self, name: str) -> float:
+        return float(self._finished(name)["seconds"])
+
+    def _change(self, name: str, facts: dict[str, Any]) -> str | None:
+        """Why the step has to run, if it does."""
+        if (record := self._record(name)) is None:
+            return "running"
+        for fact in ("version", "command"):
+            if record[fact] != facts[fact]:
+                return f"running again, as its {fact} changed"
+        before = record["inputs"] | record["outputs"]
+        now = facts["inputs"] | self._contents([Path(output) for output in record["outputs"]])
+        changed = sorted(path for path in before | now if before.get(path) != now.get(path))
+        return f"running again, as {changed[0]} changed" if changed else None
+
+    def run(self, step: Step, outdates: Path) -> None:
+        """Runs the step unless it is up to date, first removing a file that it `outdates`."""
+        command = list(map(str, step.arguments))
+        facts = {"version": __version__, "command": command, "inputs": self._contents(step.inputs)}
+        reason = self._change(step.name, facts)
+        log.info("  %s: %s", step.name, reason or "up to date")
+        if reason is None:
+            return
+        done = self._logs / f"{step.name}.done"
+        done.unlink(missing_ok=True)
+        outdates.unlink(missing_ok=True)
+        start = time.perf_counter()
+        printed = self._execute(step.name, [*command, "--threads", str(self._threads)])
+        outcome = {"seconds": time.perf_counter() - start, "printed": printed}
+        with atomic_text(done) as file:
+            json.dump(facts | outcome | {"outputs": self._contents(step.outputs)}, file, indent=1)
+
+    def _execute(self, name: str, arguments: list[str]) -> str:
+        path = self._logs / f"{name}.log"
+        with open(path, "w", errors="surrogateescape") as file:
+            print(f"# cd {shlex.quote(str(Path.cwd()))}\n# loglin {shlex.join(arguments)}", file=file, flush=True)
+            command = [sys.executable, "-P", "-m", "loglin", *arguments]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file, errors="surrogateescape") as process:
+                try:
+                    printed: str = process.communicate()[0]
+                finally:
+                    process.terminate()  # not a kill: it then removes what it had half written
+            file.write(printed)
+        if process.returncode:
+            last_line = path.read_text(errors="replace").splitlines()[-1].removeprefix("Error: ")
+            cause = last_line if process.returncode > 0 else f"killed by signal {-process.returncode}"
+            raise LoglinError(f"{name} failed: {cause} (see {path})")
+        return printed

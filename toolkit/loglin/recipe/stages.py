@@ -1,0 +1,140 @@
+"""The stages. Each yields its steps one at a time, so a step may depend on the results before it."""
+
+import shlex
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from loglin.errors import InputError
+from loglin.files import atomic_files, atomic_text
+from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
+from loglin.recipe.egs import FIRST_PASS, MIXTURE, Layout, System
+from loglin.recipe.runner import Runner, Step
+
+HELD_OUT_EVERY = 10  # of the transcripts, where they are the only text
+Arguments = list[str | Path]
+
+
+def _transform_arguments(layout: Layout, data_set: str) -> Arguments:
+    transforms = layout.transforms(data_set)
+    return ["--transform-dir", transforms] if transforms else []
+
+
+def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
+    options, alignments = layout.options, layout.alignments
+    data, features = Path("data", options.train), layout.feature_files(options.train)
+    configurations = [Path("conf/mfcc.conf"), data / "conf/*"]
+    for remaining in range(options.realign, -1, -1):
+        name = f"am_{options.realign - remaining}" if remaining else "am"
+        model = layout.work / name
+        train: Arguments = ["am", "train", data, alignments, model, *shlex.split(options.am_options), "--json"]
+        yield Step(name, train, [*features, *configurations, alignments / "*"], [model / "final.*"])
+        if remaining:
+            alignments = layout.work / f"{name}_ali"
+            align: Arguments = ["am", "align", model, options.lang, data, alignments]
+            inputs = [*features, data / "text*", model / "final.*", options.lang / "*"]
+            yield Step(alignments.name, align + _transform_arguments(layout, options.train), inputs, [alignments / "*"])
+
+
+def decoding(layout: Layout, runner: Runner) -> Iterator[Step]:
+    system = System("loglin", FIRST_PASS)
+    for name in layout.sets:
+        output = layout.lattices(system, name)
+        command: Arguments = ["decode", layout.model, layout.graph, Path("data", name), output]
+        command += [*_transform_arguments(layout, name), *shlex.split(layout.options.decode_options)]
+        inputs = [layout.model / "final.*", layout.graph / "HCLG.fst*", *layout.feature_files(name)]
+        yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
+
+
+def _write_transcripts_as_text(layout: Layout) -> None:
+    data = DataDir(Path("data", layout.options.train))
+    lines = [" ".join(words) + "\n" for words in data.transcripts().values() if words]
+    if len(lines) < HELD_OUT_EVERY:
+        raise InputError(data.file("text"), "has too few transcripts to train a language model on")
+    with atomic_text(layout.lm_text("train")) as train, atomic_text(layout.lm_text("dev")) as dev:
+        for number, line in enumerate(lines, 1):
+            (train if number % HELD_OUT_EVERY else dev).write(line)
+
+
+def _text_and_vocabulary(layout: Layout) -> tuple[Arguments, list[Path]]:
+    """The arguments that both language models share, and the files that they name."""
+    if not layout.options.lm_dir:
+        _write_transcripts_as_text(layout)
+    text, vocabulary = layout.lm_text("train"), layout.lm_text("vocab")
+    if not vocabulary.exists():
+        vocabulary = maybe_gzipped(layout.graph / "words.txt")
+    return [text, "--vocab", vocabulary, "--unknown", layout.unknown, "--json"], [text, vocabulary]
+
+
+def ngram_model(layout: Layout, runner: Runner) -> Iterator[Step]:
+    arguments, inputs = _text_and_vocabulary(layout)
+    arguments += ["--output", layout.ngram, *shlex.split(layout.options.ngram_options)]
+    yield Step("ngram", ["ngram", "train", *arguments], inputs, [layout.ngram])
+
+
+def rnnme_model(layout: Layout, runner: Runner) -> Iterator[Step]:
+    arguments, inputs = _text_and_vocabulary(layout)
+    valid = layout.lm_text("dev")
+    arguments += ["--valid", valid, "--output", layout.rnnme, *shlex.split(layout.options.lm_options)]
+    yield Step("rnnme", ["lm", "train", *arguments], [*inputs, valid], [layout.rnnme])
+
+
+def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
+    valid, unknown = layout.lm_text("dev"), ["--unknown", layout.unknown]
+    both: Arguments = ["--lm", layout.ngram, "--lm", layout.rnnme]
+    tune: Arguments = ["lm", "perplexity", valid, *both, "--tune", valid, *unknown, "--json"]
+    yield Step("mixture", tune, [valid, layout.ngram, layout.rnnme])
+    share = round(runner.result("mixture")["weights"][0], 3)
+
+    words, old_lm = maybe_gzipped(layout.graph / "words.txt"), maybe_gzipped(layout.options.old_lm)
+    for system in layout.systems:
+        if system.language == FIRST_PASS:
+            continue
+        mixed = system.language == MIXTURE
+        models: Arguments = [*both, "--weights", f"{share:g},{1 - share:g}"] if mixed else both[:2]
+        for name in layout.sets:
+            source, output = layout.lattices(System(system.acoustic, FIRST_PASS), name), layout.lattices(system, name)
+            command: Arguments = ["lattice", "rescore", source, output, "--words", words, "--old-lm", old_lm]
+            command += [*models, *unknown, *shlex.split(layout.options.rescore_options)]
+            inputs = [source / "lat.*.gz", words, old_lm, layout.ngram, *([layout.rnnme] if mixed else [])]
+            yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
+
+
+def scored_directory(layout: Layout, system: System, data_set: str) -> Path:
+    return layout.work / "decode" / system.step(data_set)
+
+
+def _copy_lattices(source: Path, target: Path) -> None:
+    """Scoring writes beside the lattices, and the egs directory is not ours to write in."""
+    files = job_files(source, "lat", ".gz")
+    with atomic_files(target) as scratch:
+        (scratch / "num_jobs").write_text(f"{len(files)}\n")
+        for file in files:
+            shutil.copyfile(file, scratch / file.name)
+
+
+def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
+    dev, common = layout.options.dev, ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)]
+    for system in layout.systems:
+        for name in layout.sets:
+            data, directory = Path("data", name), scored_directory(layout, system, name)
+            if (source := layout.lattices(system, name)) != directory:
+                _copy_lattices(source, directory)
+            command: Arguments = ["score", data, layout.graph, directory, *common, "--json"]
+            inputs = [directory / "lat.*.gz", data / "text*", data / "utt2spk*", layout.graph / "words.txt*"]
+            if not dev:
+                command += ["--hold-out-speakers"]
+            elif name != dev:
+                command += ["--tuned-on", scored_directory(layout, system, dev)]
+                inputs += [scored_directory(layout, system, dev) / "scoring_kaldi/best_wer"]
+            yield Step(f"score_{system.step(name)}", command, inputs, [directory / "scoring_kaldi/best_wer"])
+
+
+STAGES: dict[int, tuple[str, Callable[[Layout, Runner], Iterator[Step]]]] = {
+    1: ("train the acoustic model", acoustic_model),
+    2: ("decode", decoding),
+    3: ("estimate the n-gram", ngram_model),
+    4: ("train the RNNME", rnnme_model),
+    5: ("rescore", rescoring),
+    6: ("score", scoring),
+}
