@@ -1,5 +1,6 @@
 """Replacing the language model's costs in lattices."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from loglin.files import PathLike
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
 from loglin.lattice.expansion import Expansion, ExpansionError, Limits, expand
-from loglin.lattice.kaldi_lm import load_any_model
+from loglin.lattice.kaldi_lm import Grammar, load_any_model
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, best_path, nbest_lattice
 from loglin.lattice.replacement import Replacement
@@ -20,7 +21,10 @@ from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
 
-GROUP_LATTICES, GROUP_ARCS = 32, 20_000  # how much advances together
+log = logging.getLogger(__name__)
+
+GROUP_LATTICES, GROUP_ARCS = 32, 300_000  # how much advances together, after expansion
+LONG_HISTORY = 12
 PRUNED_ARCS, EXACT_ARCS, EXACT_NGRAM_ARCS = 200_000, 1_000_000, 20_000_000
 WORDS_TO_JUDGE = 100
 
@@ -80,6 +84,10 @@ def load_models(
 ) -> tuple[LanguageModel | None, list[LanguageModel]]:
     """Opens the old model and the new ones, each file once. `exact_backoff` is for an old G.fst."""
     loaded = {} if old is None else {old: load_any_model(old, symbols, unknown, exact_backoff)}
+    if old is not None and loaded[old].order and not isinstance(loaded[old], Grammar):
+        log.info(
+            "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
+        )
     for path in new:
         if path not in loaded:
             loaded[path] = load_any_model(path, symbols, unknown)
@@ -114,6 +122,7 @@ class Rescorer:
         max_arcs = options.max_arcs or (PRUNED_ARCS if pruned else EXACT_NGRAM_ARCS if finite else EXACT_ARCS)
         beam = options.beam if pruned else None
         self._limits = Limits(options.acoustic_scale, beam, options.merge_order - 1, max_arcs)
+        self._remembered = options.merge_order - 1 if pruned or finite else LONG_HISTORY
 
     def rescore(self, lattice: Lattice) -> Lattice:
         """One lattice. `rescore_all` is faster on many."""
@@ -137,7 +146,7 @@ class Rescorer:
                 raise InputError(source, str(error), f"utterance {keys[error.index]}") from error
 
         check = _SenseCheck(self.replacement, self.options.acoustic_scale, source)
-        for group in ordered_map(expand_group, _groups(lattices), self.options.threads):
+        for group in ordered_map(expand_group, self._groups(lattices), self.options.threads):
             for key, expansion in group:
                 if self.options.check_words:
                     check.add(key, expansion)
@@ -155,18 +164,27 @@ class Rescorer:
             ]
         return expand(lattices, self.replacement, self._limits)
 
-
-def _groups(lattices: Iterable[Keyed]) -> Iterator[list[Keyed]]:
-    group: list[Keyed] = []
-    arcs = 0
-    for key, lattice in lattices:
-        group.append((key, lattice))
-        arcs += lattice.num_arcs
-        if len(group) == GROUP_LATTICES or arcs >= GROUP_ARCS:
+    def _groups(self, lattices: Iterable[Keyed]) -> Iterator[list[Keyed]]:
+        """Lattices that advance together share one cache of states, so dense ones must go alone."""
+        group: list[Keyed] = []
+        arcs = 0.0
+        for key, lattice in lattices:
+            expected = min(_expected_arcs(lattice, self._remembered), self._limits.max_arcs)
+            if group and (len(group) == GROUP_LATTICES or arcs + expected > GROUP_ARCS):
+                yield group
+                group, arcs = [], 0
+            group.append((key, lattice))
+            arcs += expected
+        if group:
             yield group
-            group, arcs = [], 0
-    if group:
-        yield group
+
+
+def _expected_arcs(lattice: Lattice, remembered: int) -> float:
+    """The size of the expansion in which a state remembers that many arcs."""
+    source, histories = lattice.source, np.ones(lattice.num_states + 1)
+    for _ in range(remembered):
+        histories = np.maximum(np.bincount(lattice.target, histories[source], len(histories)), 1)
+    return float(histories[source].sum())
 
 
 class _SenseCheck:
