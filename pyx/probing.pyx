@@ -94,13 +94,11 @@ cdef class KeyIndex:
 
     cdef object memory
     cdef Place* places
-    cdef uint64_t mask
-    cdef int shift
+    cdef uint64_t size
 
     def __init__(self, const uint64_t[::1] keys):
-        bits = (len(keys) * 3 // 2 + 1).bit_length()
-        self.mask, self.shift = 2**bits - 1, 64 - bits
-        self.memory = np.zeros(2 * 2**bits, np.int64)
+        self.size = len(keys) * 3 // 2 + 1
+        self.memory = np.zeros(2 * self.size, np.int64)
         cdef int64_t[::1] memory = self.memory
         self.places = <Place*>&memory[0]
         cdef Py_ssize_t i
@@ -111,12 +109,12 @@ cdef class KeyIndex:
                 self.place(keys[i])[0] = Place(keys[i], i + 1)
 
     cdef inline uint64_t home(self, uint64_t key) noexcept nogil:
-        return key * 0x9e3779b97f4a7c15ULL >> self.shift
+        return key % self.size
 
     cdef inline Place* place(self, uint64_t key) noexcept nogil:
         cdef uint64_t at = self.home(key)
         while self.places[at].number and self.places[at].key != key:
-            at = (at + 1) & self.mask
+            at = at + 1 if at + 1 < self.size else 0
         return &self.places[at]
 
     def find(self, const uint64_t[::1] keys):

@@ -39,7 +39,8 @@ def train(
     """
     word_list = read_word_list(vocab) if vocab else None
     summary = asdict(ngram.train_ngram(texts, output, options, word_list, unknown))
-    report(summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json)
+    if output.is_file():  # and not a pipe, where the model itself may be on standard output
+        report(summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json)
 
 
 @click.command()

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from loglin.arrays import Bools, Ints, Longs
+from loglin.arrays import Bools, Ints
 from loglin.kernels.probing import KeyIndex, gram_keys
 from loglin.lm.ngram.tables import NOT_A_CONTEXT, Grams, Tables, flag_scores
 
@@ -13,47 +13,50 @@ PART_ROWS = 1 << 18
 
 def close_model(words: list[str], sections: list[Grams], unknown: str | None) -> Tables:
     """Takes n-grams with plain log10 values, the unigrams by id. No probability changes."""
-    sizes = [len(section.words) for section in sections]
-    is_prefix = {len(sections) - 1: np.zeros(sizes[-1], bool)}
-    is_suffix = dict(is_prefix)
-    added = {}
-    for level in reversed(range(1, len(sections))):
-        sections[level - 1], prefixes, suffixes = _link(sections[level].words, sections[level - 1])
-        for flags, marked in ((is_prefix, prefixes), (is_suffix, suffixes)):
-            flags[level - 1] = np.zeros(len(sections[level - 1].words), bool)
-            flags[level - 1][marked] = True
-        added[level] = prefixes[sizes[level] :].copy(), suffixes[sizes[level] :].copy()
+    listed = [len(section.words) for section in sections]
+    flags = {len(sections) - 1: np.zeros((2, listed[-1]), bool)}
+    for level in reversed(range(len(sections) - 1)):
+        sections[level], flags[level] = _add_halves(sections[level], sections[level + 1].words)
     # An added n-gram gets the probability that backing off gave it.
-    for level, (prefixes, suffixes) in sorted(added.items()):
-        shorter = sections[level - 1]
-        sections[level].scores[sizes[level] :] = shorter.backoffs[prefixes] + shorter.scores[suffixes]
-    parts = []
-    for level, section in enumerate(sections):
-        rows = PART_ROWS if level else len(words)
-        spans = (slice(start, start + rows) for start in range(0, len(section.words), rows))
-        parts.append([partial(_flagged, section, is_prefix[level], is_suffix[level], span) for span in spans])
+    for shorter, section, count in zip(sections, sections[1:], listed[1:], strict=False):
+        if len(added := section.words[count:]):
+            index = KeyIndex(gram_keys(shorter.words))
+            prefixes, suffixes = (index.find(gram_keys(half)) for half in _halves(added))
+            section.scores[count:] = shorter.backoffs[prefixes] + shorter.scores[suffixes]
+    parts = [
+        [partial(_flagged, section, *flags[level], span) for span in _spans(len(section.words))]
+        for level, section in enumerate(sections)
+    ]
+    parts[0] = [partial(_flagged, sections[0], *flags[0], slice(None))]
     return Tables(words, [len(section.words) for section in sections], parts, unknown)
 
 
-def _link(longer: Ints, shorter: Grams) -> tuple[Grams, Longs, Longs]:
-    """Returns the shorter n-grams with the missing ones added, and each longer one's prefix and suffix."""
-    halves = longer[:, 1:], longer[:, :-1]
-    if longer.shape[1] == 2:
-        return shorter, halves[0][:, 0].astype(np.int64), halves[1][:, 0].astype(np.int64)
+def _spans(size: int) -> list[slice]:
+    return [slice(start, start + PART_ROWS) for start in range(0, size, PART_ROWS)]
+
+
+def _halves(grams: Ints) -> tuple[Ints, Ints]:
+    """The prefixes and the suffixes."""
+    return grams[:, 1:], grams[:, :-1]
+
+
+def _add_halves(shorter: Grams, longer: Ints) -> tuple[Grams, Bools]:
+    """The shorter n-grams with the missing halves of the longer; and which are prefixes, and suffixes."""
     index = KeyIndex(gram_keys(shorter.words))
-    prefixes, suffixes = (index.find(gram_keys(half)) for half in halves)
-    missing = np.concatenate([halves[0][prefixes < 0], halves[1][suffixes < 0]])
-    if len(missing):
-        _, first, numbers = np.unique(gram_keys(missing), return_index=True, return_inverse=True)
-        places = np.split(numbers + len(shorter.words), [np.count_nonzero(prefixes < 0)])
-        prefixes[prefixes < 0], suffixes[suffixes < 0] = places
-        zeros = np.zeros(len(first), np.float32)
-        shorter = Grams(
-            np.concatenate([shorter.words, missing[first]]),
-            np.append(shorter.scores, zeros),
-            np.append(shorter.backoffs, zeros),
-        )
-    return shorter, prefixes, suffixes
+    flags = np.zeros((2, len(shorter.words) + 1), bool)  # the last column takes the misses
+    missing = [[shorter.words[:0]], [shorter.words[:0]]]
+    for span in _spans(len(longer)):
+        for side, half in enumerate(_halves(longer[span])):
+            found = index.find(gram_keys(half))
+            flags[side][found] = True
+            missing[side].append(half[found < 0])
+    prefixes, suffixes = map(np.concatenate, missing)
+    added = np.concatenate([prefixes, suffixes])
+    keys, first = np.unique(gram_keys(added), return_index=True)
+    if len(keys):
+        zeros = np.zeros(len(keys), np.float32)
+        shorter = Grams(*map(np.concatenate, zip(shorter, (added[first], zeros, zeros), strict=True)))
+    return shorter, np.hstack([flags[:, :-1], [np.isin(keys, gram_keys(half)) for half in (prefixes, suffixes)]])
 
 
 def _flagged(grams: Grams, is_prefix: Bools, is_suffix: Bools, span: slice) -> Grams:

@@ -60,7 +60,8 @@ def write_probing(
         file.write(struct.pack(f"={len(counts)}Q 4x II", *counts, 0, counts[0]))
         ids = np.arange(1, counts[0], dtype=np.int32)
         _write_table(file, counts[0], 3, [lambda: (word_keys(words), [ids])], 1, directory)
-        file.write(np.column_stack([unigrams.scores, unigrams.backoffs]).data)
+        scores = unigrams.scores + np.float32(0)  # as in KenLM, a zero here has no sign
+        file.write(np.column_stack([scores, unigrams.backoffs]).data)
         mark = (UNKNOWN_MARK, tables.words.index(tables.unknown)) if tables.unknown else (0, 0)
         file.write(struct.pack("=II", *mark))
         for order in progress(range(2, len(counts) + 1), desc="writing", unit="orders"):

@@ -22,7 +22,7 @@ class Grams(NamedTuple):
 
 @dataclass(frozen=True)
 class Tables:
-    words: list[str]  # word 0 is KenLM's unknown word; the unigrams are in this order
+    words: list[str]  # word 0 is KenLM's unknown word; the unigrams are one part, in this order
     counts: list[int]  # for each order
     parts: Sequence[Sequence[Callable[[], Grams]]]  # for each order; any thread may fetch a part
     unknown: str | None = None  # the token for unknown words, where its spelling does not give it away

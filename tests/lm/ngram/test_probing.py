@@ -1,0 +1,52 @@
+import kenlm
+import numpy as np
+import pytest
+
+from loglin.errors import InputError
+from loglin.lm.load import load_model
+from loglin.lm.ngram import probing
+from tests.lm.helpers import random_text, trained
+
+
+@pytest.mark.parametrize("part_bits", [2, 16])
+@pytest.mark.parametrize(("order", "prune"), [(2, None), (3, (1,)), (4, (0, 0, 1)), (6, None)])
+def test_stock_kenlm_reads_the_same_model_as_from_the_arpa(tmp_path, monkeypatch, order, prune, part_bits):
+    monkeypatch.setattr(probing, "PART_BITS", part_bits)
+    sentences = random_text(order, sentences=100)
+    for name in ("lm.arpa", "lm.bin"):
+        trained(tmp_path / name, sentences, order=order, prune=prune)
+    arpa, binary = (kenlm.Model(str(tmp_path / name)) for name in ("lm.arpa", "lm.bin"))
+    for words in sentences + random_text(99, sentences=50, words=70):
+        assert list(binary.full_scores(" ".join(words))) == list(arpa.full_scores(" ".join(words)))
+
+
+@pytest.mark.parametrize("prune", [None, (0, 1)])
+def test_holds_what_build_binary_writes(tmp_path, kaldi, loglin, prune):
+    """Flags included. Only the order of colliding entries may differ."""
+    for name in ("lm.arpa", "trained.bin"):
+        trained(tmp_path / name, random_text(3), prune=prune)
+    loglin("ngram", "compile", tmp_path / "lm.arpa", "--output", tmp_path / "compiled.bin")
+    kaldi("build_binary lm.arpa theirs.bin", cwd=tmp_path)
+
+    def contents(name):
+        data = (tmp_path / name).read_bytes()
+        return np.sort(np.frombuffer(data, np.uint32, len(data) // 4)).tolist()
+
+    assert contents("trained.bin") == contents("compiled.bin") == contents("theirs.bin")
+
+
+def test_opens_a_trie(tmp_path, kaldi):
+    model = trained(tmp_path / "lm.arpa", [*random_text(3), ["x<unk>"]])
+    kaldi("build_binary trie lm.arpa trie.bin", cwd=tmp_path)
+    trie = load_model(tmp_path / "trie.bin")
+    assert sorted(trie.words) == sorted(model.words)
+    assert trie.score("w1 w4 zz w0") == model.score("w1 w4 zz w0")
+
+
+@pytest.mark.parametrize("size", [60, 100, 130, 3000, -40])
+def test_a_binary_cut_short_is_an_error(tmp_path, size):
+    trained(tmp_path / "lm.bin", random_text(3, sentences=50))
+    (tmp_path / "cut.bin").write_bytes((tmp_path / "lm.bin").read_bytes()[:size])
+    with pytest.raises(InputError, match=r"cut\.bin") as error:
+        _ = load_model(tmp_path / "cut.bin").words
+    assert ".cc:" not in str(error.value)
