@@ -1,7 +1,7 @@
 """`loglin score` and `loglin wer`."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -92,7 +92,8 @@ def score(
 
 def _short_names(paths: list[Path]) -> list[str]:
     """Without the directories that all have in common."""
-    shared = len(os.path.commonprefix([path.parent.parts for path in paths]))
+    folders = [path.parent.parts for path in paths]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
     return [str(Path(*path.parts[shared:])) for path in paths]
 
 

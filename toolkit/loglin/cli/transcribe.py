@@ -70,7 +70,8 @@ def transcribe(
 ) -> None:
     """Turn WAV or FLAC files into lines of `name word word ...`, or into CTM or JSON.
 
-    The front end's options must be those that the model's training data was made with.
+    The front end must be the one that made the training data. MODEL_DIR's mfcc.conf and vtln.model
+    are used where they exist and no others are given.
 
     \b
     Example:

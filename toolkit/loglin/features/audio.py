@@ -33,7 +33,7 @@ class Audio(NamedTuple):
 
     @classmethod
     def from_array(cls, samples: ArrayLike, rate: int) -> "Audio":
-        """From [time] or [time, channel]: signed integers of their type's full range, or floats from -1 to 1."""
+        """From [time] or [time, channel]: int16 or int32 over their full range, or floats from -1 to 1."""
         array = np.asarray(samples)
         array = array[:, None] if array.ndim == 1 else array
         if array.ndim != 2 or not 0 < array.shape[1] <= MAX_CHANNELS:

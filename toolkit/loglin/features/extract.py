@@ -13,7 +13,7 @@ from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
 from loglin.features.mfcc import Mfcc
 from loglin.features.recordings import Recordings
 from loglin.features.vtln import WARPS, VtlnModel, warped_speech
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike, atomic_files, atomic_text
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
 from loglin.options import option, threads_option
@@ -180,4 +180,8 @@ def extract_features(
         (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")
         if warps:
             _write_table(scratch / "spk2warp", ((name, warps[name]) for name in statistics))
+    with atomic_text(output / "conf" / "mfcc.conf") as config:
+        config.write(front_end.mfcc.options.config())
+    if not warps:  # they would describe features that are gone
+        (output / "spk2warp").unlink(missing_ok=True)
     return Extracted(len(frames), len(statistics), sum(frames.values()), len(speakers) - len(frames))

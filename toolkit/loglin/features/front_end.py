@@ -6,17 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from loglin.arrays import Doubles, Floats
+from loglin.errors import InputError
 from loglin.features.mfcc import Mfcc, MfccOptions
 from loglin.features.voicedness import Voicedness
 from loglin.features.vtln import VtlnModel
 from loglin.options import Options, option
 
+USUAL_CONFIG = Path("conf/mfcc.conf")
+
 
 @dataclass(frozen=True)
 class FrontEndOptions(Options):
-    mfcc_config: Path = option(Path("conf/mfcc.conf"), "Kaldi's MFCC options; /dev/null for its defaults.")  # noqa: RUF009
+    mfcc_config: Path | None = option(None, f"Kaldi's MFCC options; by default {USUAL_CONFIG}.")
     voicedness: bool = option(False, "Append the voicedness feature to the MFCCs.")
-    vtln_model: Path | None = option(None, "Warp each speaker towards this model, from `features --vtln`.")  # noqa: RUF009
+    vtln_model: Path | None = option(None, "Warp each speaker towards this model, from `features --vtln`.")
 
 
 class FrontEnd:
@@ -28,8 +31,10 @@ class FrontEnd:
 
     @classmethod
     def from_options(cls, options: FrontEndOptions) -> "FrontEnd":
+        if not (options.mfcc_config or USUAL_CONFIG.exists()):
+            raise InputError(USUAL_CONFIG, "no such file; give --mfcc-config (an empty one means Kaldi's defaults)")
         vtln = VtlnModel.load(options.vtln_model) if options.vtln_model else None
-        return cls(MfccOptions.read(options.mfcc_config), options.voicedness, vtln)
+        return cls(MfccOptions.read(options.mfcc_config or USUAL_CONFIG), options.voicedness, vtln)
 
     def __call__(self, samples: Floats, warp: float | None = None) -> Floats:
         features = self.mfcc(samples, warp)

@@ -12,7 +12,7 @@ from loglin.features.audio import HIGHEST_RATE, LOWEST_RATE, audio_library, resa
 from loglin.features.spectrum import Analyser
 from loglin.files import PathLike
 from loglin.kaldi.config import read_config
-from loglin.options import Options, option
+from loglin.options import Options, flag, option
 
 WINDOWS = ("povey", "hamming", "hanning", "rectangular", "sine", "blackman")
 FLOOR = np.finfo(np.float32).eps
@@ -65,6 +65,12 @@ class MfccOptions(Options):
             return cls(**values)
         except LoglinError as error:
             raise InputError(path, str(error)) from error
+
+    def config(self) -> str:
+        """The options that differ from the defaults, as the text of an mfcc.conf."""
+        defaults = asdict(MfccOptions())
+        changed = {name: value for name, value in asdict(self).items() if value != defaults[name]}
+        return "".join(f"{flag(name)}={str(value).lower()}\n" for name, value in changed.items())
 
     def hertz(self, frequency: float) -> float:
         return frequency if frequency > 0 else self.sample_frequency / 2 + frequency

@@ -73,6 +73,14 @@ def _naming(name: object) -> Iterator[None]:
         raise InputError(name, str(error)) from error
 
 
+def _with_model_files(options: FrontEndOptions, model_dir: Path) -> FrontEndOptions:
+    """The front end's files that the options leave open are those that the model was trained with."""
+    for name, path in ("mfcc_config", model_dir / "mfcc.conf"), ("vtln_model", model_dir / "vtln.model"):
+        if getattr(options, name) is None and path.exists():
+            options = replace(options, **{name: path})  # type: ignore[arg-type]
+    return options
+
+
 class Recognizer:
     """Transcribes audio. With `lm`, lattices are rescored, and `old_lm` is the graph's model (its G.fst).
 
@@ -92,8 +100,8 @@ class Recognizer:
         self.options = options = options or RecognizerOptions()
         if bool(lm) != bool(old_lm):
             raise LoglinError("rescoring needs both --lm and --old-lm, the graph's own language model")
-        self._front_end = FrontEnd.from_options(options)
         self._model = model = AcousticModel.load(model_dir)
+        self._front_end = FrontEnd.from_options(_with_model_files(options, Path(model_dir)))
         self._check_model(model_dir)
         self._graph = Graph.from_directory(graph_dir, model.transitions)
         self._symbols = symbols = read_symbols(Path(graph_dir, "words.txt"))
@@ -128,11 +136,11 @@ class Recognizer:
         return self._transcribe(read_audio(Path(path)), str(path))
 
     def transcribe_samples(self, samples: ArrayLike, rate: int) -> Transcript:
-        """samples[time] or [time, channel]: signed integers of their full range, or floats from -1 to 1."""
+        """samples[time] or [time, channel]: int16 or int32 over their full range, or floats from -1 to 1."""
         return self._transcribe(Audio.from_array(samples, rate), "the samples")
 
     def transcribe_all(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[Transcript]:
-        """Many files, on threads and in order. One speaker's short files gain by being normalised together."""
+        """Many files, on threads and in order. `same_speaker` normalises them together."""
         speaker = None
         if same_speaker:
             speaker = self._speaker(lambda: (self._samples(read_audio(Path(path)), path) for path in paths))

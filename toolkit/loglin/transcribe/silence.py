@@ -15,7 +15,7 @@ def _blocks(samples: Floats, rate: float) -> Floats:
 
 
 def is_steady(samples: Floats, rate: float) -> bool:
-    """Whether the loudness never changes as it does in speech: true of silence, hiss, hum and a mere click."""
+    """Whether the loudness never changes as it does in speech: true of silence, hiss and hum."""
     steps = _blocks(np.diff(samples), rate)  # differences leave out the rumble, whose energy wanders
     if not len(steps):
         return True

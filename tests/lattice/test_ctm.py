@@ -1,0 +1,55 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from loglin.lattice.archive import write_lattices
+from loglin.lattice.ctm import CtmOptions, timed_words
+from loglin.lattice.lattice import FINAL
+from tests.lattice.helpers import lattice_of, random_lattice
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    arcs = [(0, 1, 0, 0, 0, [1] * 10), (1, 2, 1, 0, 0, [1] * 20), (1, 2, 2, 0, 10 * np.log(3), [1] * 20)]
+    write_lattices(tmp_path / "lat", [("u", lattice_of([*arcs, (2, FINAL, 0, 0, 0, ())]))])
+    (tmp_path / "words").write_text("<eps> 0\na 1\nb 2\n")
+    return "lattice", "ctm", f"ark:{tmp_path}/lat", "--words", tmp_path / "words"
+
+
+def test_times_and_confidences(loglin, arguments, tmp_path):
+    assert loglin(*arguments, "--aligned") == "u 1 0.10 0.20 a 0.75\n"
+    assert loglin(*arguments, "--aligned", "--lm-weight", 5, "--frame-shift", 0.03) == "u 1 0.30 0.60 a 0.90\n"
+    (tmp_path / "segments").write_text("u talk 60 61 1\n")
+    assert loglin(*arguments, "--aligned", "--segments", tmp_path / "segments") == "talk 2 60.10 0.20 a 0.75\n"
+
+
+def test_alignment_cannot_be_forgotten(loglin, arguments):
+    assert "--model or --aligned" in loglin(*arguments, fails=True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_words_never_overlap(seed):
+    words = timed_words(random_lattice(seed, states=14), "-abcd", CtmOptions(acoustic_scale=0.01, mbr=True))
+    times = [0, *(time for word in words for time in (word.start, word.end))]
+    assert all(earlier <= later + 1e-9 for earlier, later in itertools.pairwise(times))
+
+
+@pytest.mark.parametrize("mbr", [False, True])
+def test_against_kaldi(kaldi, loglin, demo, mbr):
+    system = demo / "exp/tri2b"
+    theirs = kaldi(
+        "lattice-align-words graph/phones/word_boundary.int final.mdl 'ark:gunzip -c decode_dev/lat.1.gz|' ark:- | "
+        f"lattice-to-ctm-conf --acoustic-scale=0.07 --decode-mbr={str(mbr).lower()} ark:- -",
+        system,
+    )
+    files = f"ark:{system}/decode_dev/lat.1.gz", "--words", system / "graph/words.txt", "--model", system / "final.mdl"
+    ours = loglin("lattice", "ctm", *files, "--acoustic-scale", 0.07, "--mbr" if mbr else "--no-mbr")
+    words = (system / "graph/words.txt").read_text().split()[::2]
+    found, expected = {}, {}
+    for key, _, start, length, word, confidence in map(str.split, ours.splitlines()):
+        found.setdefault((key, word), []).append(np.array([start, length, confidence], float))
+    for key, _, start, length, word, confidence in map(str.split, theirs.splitlines()):
+        expected[key, words[int(word)], start] = np.array([start, length, confidence], float)
+    close = [any(abs(one - row).max() < 0.011 for one in found.get(at[:2], [])) for at, row in expected.items()]
+    assert np.mean(close) > 0.97 and abs(len(ours.splitlines()) - len(close)) <= 2

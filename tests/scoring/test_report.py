@@ -1,0 +1,42 @@
+from html.parser import HTMLParser
+
+from loglin.scoring.bootstrap import paired_bootstrap, wer_interval
+from loglin.scoring.report import System, html_report
+from loglin.scoring.wer import score
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.cells, self.text = [], [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+        if tag == "i":
+            self.cells.append(dict(attributes).get("class"))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def system(name, references, hypotheses):
+    scores = score(references, hypotheses)
+    return System(name, scores, wer_interval(scores.utterances))
+
+
+def test_two_systems_share_the_reference_columns():
+    references = {"u": ["a", "b", "c"]}
+    first, second = system("1", references, {"u": ["x", "a", "b", "z"]}), system("2", references, {"u": ["a", "c"]})
+    page = Page(html_report([first, second], paired_bootstrap(first.scores.utterances, second.scores.utterances)))
+    assert page.cells[4::3] == ["I", "C", "C", "S"]
+    assert page.cells[5::3] == ["C", "C", "D", "C"]
+    assert ("article", {"class": "second"}) in page.tags
+
+
+def test_users_text_stays_text_and_nothing_is_loaded():
+    odd = '"><script/src=x>&amp;'
+    only = system(odd, {odd: [odd, "b"]}, {odd: [odd + "2"]})
+    page = Page(html_report([only], speakers={odd: odd}))
+    assert page.text.count(odd) >= 7
+    assert not any(tag in ("script", "link") or {"src", "href"} & set(names) for tag, names in page.tags)

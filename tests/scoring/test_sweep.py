@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import pytest
+
+from loglin.kaldi.symbols import SymbolTable
+from loglin.lattice.archive import write_lattices
+from loglin.lattice.lattice import FINAL, Lattice
+from loglin.scoring import sweep
+from loglin.scoring.sweep import Setting, SweepOptions, sweep_directory, sweep_lattices
+from tests.lattice.helpers import all_paths, lattice_of, random_lattice
+
+WORDS = ["<eps>", "a", "b", "c", "<OOV>"]
+KALDI_RANGE = ("--min-lmwt", 7, "--max-lmwt", 17)
+
+
+@pytest.mark.parametrize("cells", [sweep.SWEEP_CELLS, 40])
+def test_every_setting_gives_the_cheapest_path(monkeypatch, cells):
+    monkeypatch.setattr(sweep, "SWEEP_CELLS", cells)
+    lattices = {f"u{seed}": random_lattice(seed) for seed in range(12)}
+    options = SweepOptions(2, 20, (-1.0, 0.0, 2.0), threads=2)
+    swept = sweep_lattices(lattices.items(), dict.fromkeys(lattices, "ab"), SymbolTable(WORDS, {}), options)
+    assert len(swept) == 57
+    for key, lattice in lattices.items():
+        paths = all_paths(lattice)
+        for (weight, penalty), scores in swept.items():
+            best = min(paths, key=lambda path: path[2] + path[3] / weight + penalty * len(path[0]))
+            assert scores.hypotheses[key] == [WORDS[word] for word in best[0]]
+
+
+def choice(crossing):
+    """Says `a <OOV>` above this LM weight, and `b <OOV>` below it."""
+    return lattice_of(
+        [(0, 1, 1, 0, crossing, ()), (0, 1, 2, 1, 0, ()), (1, 2, 4, 0, 0, ()), (2, FINAL, 0, 0, 0, ())]
+    )
+
+
+@pytest.fixture
+def egs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text("u1 a\nu2 b\n")
+    (tmp_path / "utt2spk").write_text("u1 s\nu2 s\n")
+    (tmp_path / "words.txt").write_text("".join(f"{word} {i}\n" for i, word in enumerate(WORDS)))
+    write_lattices("ark:dev/lat.1.gz", [("u1", choice(9.5)), ("u2", choice(12.5))])
+    write_lattices("ark:test/lat.1.gz", [("u1", choice(14.5)), ("u2", choice(16.5))])
+    return tmp_path
+
+
+def test_kaldis_files_are_written(loglin, egs):
+    line = "%WER 0.00 [ 0 / 2, 0 ins, 0 del, 0 sub ] dev/wer_10_0.0\n"
+    assert loglin("score", ".", ".", "dev") == line
+    expected = {
+        "wer_7_0.5": "%WER 50.00 [ 1 / 2, 0 ins, 0 del, 1 sub ]\n%SER 50.00 [ 1 / 2 ]\n"
+        "Scored 2 sentences, 0 not present in hyp.\n",
+        "scoring_kaldi/best_wer": line,
+        "scoring_kaldi/test_filt.txt": "u1 a\nu2 b\n",
+        "scoring_kaldi/penalty_1.0/13.txt": "u1 a\nu2 a\n",
+        "scoring_kaldi/wer_details/lmwt": "10\n",
+        "scoring_kaldi/wer_details/wip": "0.0\n",
+        "scoring_kaldi/wer_details/ops": "correct       a    a    1\ncorrect       b    b    1\n",
+    }
+    assert {name: (egs / "dev" / name).read_text() for name in expected} == expected
+
+
+def test_the_setting_is_chosen_on_dev(loglin, egs):
+    assert "has not been scored" in loglin("score", ".", ".", "test", "--tuned-on", "dev", fails=True)
+    loglin("score", ".", ".", "dev")
+    result = json.loads(loglin("score", ".", ".", "test", "--tuned-on", "dev", "--json"))
+    assert (result["wer"], result["lm_weight"]) == (50, 10)
+    assert sweep_directory(".", ".", "test").best() == Setting(15, 0.0)
+    assert "outside this sweep" in loglin("score", ".", ".", "test", "--tuned-on", "dev", "--min-lmwt", 11, fails=True)
+
+
+def test_a_best_weight_at_the_edge_is_flagged(egs, caplog):
+    sweep_directory(".", ".", "dev").best()
+    assert "LM weight" not in caplog.text
+    sweep_directory(".", ".", "dev", SweepOptions(max_lmwt=10)).best()
+    assert "--max-lmwt" in caplog.text
+
+
+def test_a_lang_directory_names_its_unknown_word(loglin, egs):
+    assert "2 ins" in loglin("score", ".", ".", "dev", "--keep-unknown")
+    (egs / "oov.txt").write_text("c\n")
+    assert "2 ins" in loglin("score", ".", ".", "dev")
+
+
+def test_an_empty_lattice_is_not_forgiven(loglin, egs, caplog):
+    write_lattices("ark:dev/lat.1.gz", [("u1", choice(0)), ("u2", Lattice.empty())])
+    assert "[ 1 / 2, 0 ins, 1 del, 0 sub ] [PARTIAL]" in loglin("score", ".", ".", "dev")
+    assert "deletions: u2" in caplog.text
+
+
+def test_scoring_again_keeps_other_files(loglin, egs, caplog):
+    loglin("score", ".", ".", "dev")
+    (egs / "dev/scoring_kaldi/best_cer").write_text("kept")
+    loglin("score", ".", ".", "dev", *KALDI_RANGE)
+    assert (egs / "dev/scoring_kaldi/best_cer").read_text() == "kept"
+    assert "48 wer_* files are from an earlier sweep" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda egs: (egs / "words.txt").write_text("<eps> 0\na 1\n"), "utterance u1: word id"),
+        (lambda egs: shutil.copy(egs / "dev/lat.1.gz", egs / "dev/lat.2.gz"), "utterance u1: has two lattices"),
+        (lambda egs: (egs / "dev/num_jobs").write_text("2\n"), "lat.2.gz: is missing"),
+        (lambda egs: (path := egs / "dev/lat.1.gz").write_bytes(path.read_bytes()[:-20]), "cut short"),
+    ],
+)
+def test_bad_input_writes_nothing(loglin, egs, damage, message):
+    damage(egs)
+    before = set((egs / "dev").iterdir())
+    assert message in loglin("score", ".", ".", "dev", fails=True)
+    assert set((egs / "dev").iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("corpus", "system", "part", "setting", "errors"),
+    [
+        ("an4", "tri1", "test", (15, 1.0), 77),
+        ("an4", "tri2b", "test", (16, 1.0), 95),
+        ("an4", "tri3b", "test", (17, 1.0), 47),
+        ("libri", "tri2b", "dev", (17, 0.0), 1559),
+    ],
+)
+def test_kaldis_results_on_real_lattices(shared, corpus, system, part, setting, errors):
+    root = shared / "corpora" / corpus
+    decode_dir = root / "exp" / system / f"decode_{part}"
+    swept = sweep_directory(root / "data" / part, root / "exp" / system / "graph", decode_dir, SweepOptions(7, 17))
+    assert (swept.best(), swept[setting].total.errors) == (setting, errors)
+    theirs = map(str.split, (decode_dir / "hyp_{}_{}.txt".format(*setting)).read_text().splitlines())
+    assert swept[setting].hypotheses == {key: words for key, *words in theirs}
+
+
+def test_mbr_scoring_against_kaldi(kaldi, demo):
+    graph, decode_dir = demo / "exp/tri2b/graph", demo / "exp/tri2b/decode_dev"
+    theirs = kaldi(
+        "lattice-scale --inv-acoustic-scale=20 'ark:gunzip -c lat.*.gz|' ark:- | "
+        "lattice-add-penalty --word-ins-penalty=0.5 ark:- ark:- | lattice-prune --beam=6 ark:- ark:- | "
+        "lattice-mbr-decode ark:- ark,t:-",
+        decode_dir,
+    )
+    words = (graph / "words.txt").read_text().split()[::2]
+    theirs = {key: [words[int(i)] for i in ids] for key, *ids in map(str.split, theirs.splitlines())}
+    differences = []
+    for mbr in True, False:
+        options = SweepOptions(20, 20, (0.5,), decode_mbr=mbr)
+        ours = sweep_directory(demo / "data/dev", graph, decode_dir, options, ignore=())[20, 0.5].hypotheses
+        differences.append(sum(ours[key] != theirs[key] for key in theirs))
+    assert differences[0] <= len(theirs) // 25 and differences[0] < differences[1]
