@@ -184,4 +184,5 @@ def extract_features(
         config.write(front_end.mfcc.options.config())
     if not warps:  # they would describe features that are gone
         (output / "spk2warp").unlink(missing_ok=True)
+        (output / "vtln.model").unlink(missing_ok=True)
     return Extracted(len(frames), len(statistics), sum(frames.values()), len(speakers) - len(frames))

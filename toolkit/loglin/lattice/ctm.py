@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loglin.lattice.lattice import Lattice, LatticeError, spell
+from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.spelling import spell
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
 from loglin.options import option

@@ -25,7 +25,8 @@ from loglin.features.vtln import warped_speech
 from loglin.files import PathLike
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
-from loglin.lattice.lattice import Lattice, spell
+from loglin.lattice.lattice import Lattice
+from loglin.lattice.spelling import spell
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import best_path
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models

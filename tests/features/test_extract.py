@@ -1,0 +1,118 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from loglin.features.audio import resample
+from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.kaldi.data import DataDir
+from loglin.kaldi.matrix import read_matrices
+from loglin.text import read_keyed
+
+soundfile = pytest.importorskip("soundfile")
+pytest.importorskip("kaldi_native_fbank")
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+
+
+@pytest.fixture
+def speech(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    samples = soundfile.read(demo / "samples/test00-00.flac", dtype="int16")[0]
+    soundfile.write("a.wav", samples, 16000)
+    soundfile.write("a.flac", samples, 16000)
+    write({"conf/mfcc.conf": "--dither=0\n", "data/wav.scp": "u a.wav\n", "data/utt2spk": "u s\n"})
+    return samples
+
+
+def features_of(directory):
+    return dict(DataDir(directory).features())
+
+
+def test_every_way_of_naming_audio_gives_the_same_features(loglin, speech):
+    soundfile.write("deep.wav", speech, 16000, "PCM_24")
+    soundfile.write("float.wav", speech / 32768, 16000, "FLOAT")
+    soundfile.write("stereo.wav", np.c_[speech, speech[::-1]], 16000)
+    whole = Path("a.wav").read_bytes()
+    Path("all.ark").write_bytes(b"k " + whole + b"k2 " + whole)
+    Path("stream.wav").write_bytes(whole[:40] + b"\xff" * 4 + whole[44:])
+    places = ["a.flac", "cat a.wav |", "flac -c -d -s a.flac |", "deep.wav", "float.wav", "stereo.wav", "all.ark:2"]
+    keys = dict(zip("hgfedcba", [*places, "cat stream.wav |"], strict=True))
+    write({"data/wav.scp": "".join(f"{key} {place}\r\n" for key, place in keys.items())})
+    write({"data/utt2spk": "".join(f"{key} s\n" for key in keys), "data/text": "a b\n"})
+    loglin("features", "data", "out", "--threads", 2)
+    expected, found = Mfcc(MfccOptions(dither=0))(speech.astype("f4")), features_of("out")
+    assert list(found) == sorted(keys)
+    np.testing.assert_array_equal(list(found.values()), [expected] * 8)
+    assert read_keyed("out/spk2utt") == {"s": sorted(keys)} and read_keyed("out/text") == {"a": ["b"]}
+    [(_, statistics)] = read_matrices("scp:out/cmvn.scp")
+    exact = expected.astype(float)
+    np.testing.assert_allclose(statistics / 8, [[*exact.sum(axis=0), len(exact)], [*(exact**2).sum(axis=0), 0]])
+
+
+def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
+    soundfile.write("stereo.wav", np.c_[speech, speech[::-1]], 16000)
+    end = len(speech) / 16000 + 0.3
+    segments = f"a r 0.1234 0.9 0\nb r 1 -1 1\nc r 1.5 {end} 0\n"
+    write({"data/wav.scp": "r stereo.wav\n", "data/segments": segments, "data/utt2spk": "a s\nb s\nc t\n"})
+    loglin("features", "data", "data")
+    kaldi("extract-segments scp:data/wav.scp data/segments ark:- | compute-mfcc-feats --dither=0 ark:- ark:feats")
+    kaldi("compute-cmvn-stats --spk2utt=ark:data/spk2utt scp:data/feats.scp ark:cmvn")
+    for name in "feats", "cmvn":
+        ours, theirs = dict(read_matrices(f"scp:data/{name}.scp")), dict(read_matrices(f"ark:{name}"))
+        assert list(ours) == list(theirs)
+        for key in ours:
+            np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-6, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"data/wav.scp": "u gone.wav\n"}, "key u: gone.wav: No such file"),
+        ({"data/wav.scp": "u conf/mfcc.conf\n"}, "not audio"),
+        ({"data/wav.scp": "u cat a.wav; false |\n"}, "exit status 1"),
+        ({"data/wav.scp": "u head -c 9000 a.wav |\n"}, "cut short"),
+        ({"data/wav.scp": "u head -c 9000 a.flac |\n"}, "damaged|cut short"),
+        ({"data/wav.scp": "u a.wav\nv a.wav\n"}, "lacks the utterance v"),
+        ({"data/segments": "u u 0 0.005\n"}, "--skip-short"),
+        ({"data/segments": "u u 0 99\n"}, "past the recording's end"),
+        ({"data/segments": "u u 2 1\n"}, "segments: key u"),
+        ({"data/segments": "u u 0 1 1\n"}, "no channel 1"),
+        ({"data/segments": "u r 0 1\n"}, "lacks its recording"),
+        ({"conf/mfcc.conf": "--sample-frequency=8000\n"}, "--allow-downsample"),
+    ],
+)
+def test_bad_input_writes_nothing(loglin, speech, files, message):
+    write(files)
+    error = loglin("features", "data", "out", fails=True)
+    assert any(part in error for part in message.split("|"))
+    assert sorted(path.name for path in Path().iterdir()) == ["a.flac", "a.wav", "conf", "data"]
+
+
+def test_short_utterances_can_be_left_out_everywhere(loglin, speech):
+    write({"data/segments": "a u 0 0.005\nb u 0 1\n", "data/utt2spk": "a s\nb t\n", "data/text": "a x\nb y\n"})
+    loglin("features", "data", "out", "--skip-short")
+    for name in "feats.scp", "text", "segments", "utt2spk", "utt2dur", "utt2num_frames":
+        assert list(read_keyed(f"out/{name}")) == ["b"]
+
+
+def test_vtln_undoes_a_known_scaling_of_frequencies(loglin, speech):
+    scales = {"a": 0.88, "b": 0.94, "c": 1.0, "d": 1.06, "e": 1.12}
+    for name, scale in scales.items():
+        scaled = resample(speech.astype("f4"), round(16000 * scale), 16000)
+        soundfile.write(f"{name}.wav", scaled / 32768, 16000)
+    write({"data/wav.scp": "".join(f"{name} {name}.wav\n" for name in scales)})
+    write({"data/utt2spk": "".join(f"{name} {name}\n" for name in scales)})
+    loglin("features", "data", "trained", "--vtln")
+    warps = [float(warp) for [warp] in read_keyed("trained/spk2warp").values()]
+    np.testing.assert_allclose(warps, [1 / scale for scale in scales.values()], atol=0.035)
+    loglin("features", "data", "again", "--vtln-model", "trained/vtln.model")
+    np.testing.assert_array_equal(features_of("again")["a"], features_of("trained")["a"])
+    loglin("features", "data", "again")
+    assert not Path("again/vtln.model").exists() and not Path("again/spk2warp").exists()
+    write({"data/utt2spk": "".join(f"{name} one\n" for name in scales)})
+    assert "two or more" in loglin("features", "data", "alone", "--vtln", fails=True)

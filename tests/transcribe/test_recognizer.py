@@ -1,0 +1,139 @@
+import contextlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from loglin.errors import LoglinError
+from loglin.features.audio import resample
+from loglin.scoring.wer import count_errors, read_transcripts
+from loglin.transcribe import Recognizer, RecognizerOptions
+
+soundfile = pytest.importorskip("soundfile")
+pytest.importorskip("kaldi_native_fbank")
+
+
+@pytest.fixture(scope="module")
+def system(loglin, demo, tmp_path_factory):
+    model = tmp_path_factory.mktemp("transcribe") / "am"
+    with contextlib.chdir(demo):
+        loglin("am", "train", "data/train", "exp/tri2b_ali", model, "--sweeps", 0.5, "--threads", 1)
+    shutil.copy(demo / "conf/mfcc.conf", model)
+    return model, demo / "exp/tri2b/graph"
+
+
+@pytest.fixture(scope="module")
+def recognizer(system):
+    return Recognizer(*system)
+
+
+@pytest.fixture(scope="module")
+def sample(demo):
+    return demo / "samples/test01-00.flac"
+
+
+@pytest.fixture(scope="module")
+def speech(sample):
+    return soundfile.read(sample, dtype="float32")[0]
+
+
+@pytest.fixture(scope="module")
+def clean(recognizer, sample):
+    return recognizer.transcribe(sample)
+
+
+def errors(first, second):
+    return count_errors(first.split(), second.split()).errors
+
+
+def test_the_words_are_mostly_those_spoken(clean, demo, sample):
+    spoken = read_transcripts(demo / "data/test/text")[sample.stem]
+    assert errors(" ".join(spoken), clean.text) <= len(spoken) // 2
+    times = [time for word in clean.words for time in (word.start, word.end)]
+    assert times == sorted(times) and times[0] >= 0 and times[-1] <= clean.seconds
+
+
+def test_the_three_outputs_agree(loglin, system, sample, clean):
+    assert loglin("transcribe", *system, sample) == f"{sample.stem} {clean.text}\n"
+    result = json.loads(loglin("transcribe", *system, sample, "--json"))
+    rows = [line.split() for line in loglin("transcribe", *system, sample, "--ctm").splitlines()]
+    assert result["text"] == clean.text
+    assert [(word["word"], word["start"]) for word in result["words"]] == [(row[4], float(row[2])) for row in rows]
+
+
+@pytest.mark.parametrize(("subtype", "channels"), [("PCM_24", 1), ("PCM_16", 2), ("FLOAT", 3)])
+def test_other_encodings_change_nothing(recognizer, speech, clean, tmp_path, subtype, channels):
+    soundfile.write(tmp_path / "a |", np.tile(speech[:, None], channels), 16000, subtype, format="WAV")
+    assert recognizer.transcribe(tmp_path / "a |").text == clean.text
+
+
+def test_arrays(recognizer, speech, clean):
+    assert recognizer.transcribe_samples(speech, 16000) == clean
+    assert recognizer.transcribe_samples((speech * 32768).astype(np.int16), 16000) == clean
+    assert errors(recognizer.transcribe_samples(resample(speech, 16000, 44100), 44100).text, clean.text) <= 1
+
+
+def test_one_channel_of_two(system, speech, clean):
+    stereo = np.c_[speech[::-1], speech]
+    assert Recognizer(*system, RecognizerOptions(channel=1)).transcribe_samples(stereo, 16000) == clean
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        np.zeros(0),
+        np.ones(80) / 2,
+        np.zeros(48000),
+        np.random.default_rng(0).normal(0, 0.01, 48000),
+        np.sin(np.arange(48000) / 9),
+    ],
+    ids=["empty", "5 ms", "silence", "hiss", "tone"],
+)
+def test_no_speech_gives_no_words(recognizer, samples):
+    assert recognizer.transcribe_samples(samples, 16000) == ("", [], len(samples) / 16000)
+
+
+def test_padding_with_zeros_only_moves_the_words(recognizer, speech, clean):
+    padded = recognizer.transcribe_samples(np.pad(speech, 5 * 16000), 16000)
+    assert errors(padded.text, clean.text) <= 1
+    assert padded.words[-1].start == pytest.approx(clean.words[-1].start + 5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("samples", "rate", "message"),
+    [
+        (np.zeros(8000), 8000, "8000 Hz"),
+        (np.full(8000, np.nan), 16000, "NaN"),
+        (np.zeros((2, 8000)), 16000, "time, channel"),
+        (np.zeros(8000, np.uint8), 16000, "int16"),
+    ],
+)
+def test_bad_samples(recognizer, samples, rate, message):
+    with pytest.raises(LoglinError, match=message):
+        recognizer.transcribe_samples(samples, rate)
+
+
+def test_rescoring(loglin, system, demo, sample, clean, tmp_path):
+    old = demo / "data/lang_test/G.fst"
+    assert Recognizer(*system, lm=[old], old_lm=old).transcribe(sample).text == clean.text
+    loglin("ngram", "train", demo / "data/test/text", "--output", tmp_path / "lm.arpa")
+    spoken = " ".join(read_transcripts(demo / "data/test/text")[sample.stem])
+    rescored = Recognizer(*system, lm=[tmp_path / "lm.arpa"], old_lm=old).transcribe(sample)
+    assert rescored.words != clean.words and errors(spoken, rescored.text) <= errors(spoken, clean.text)
+
+
+def test_many_files_keep_their_order(system, demo, recognizer):
+    paths = sorted((demo / "samples").iterdir()) * 2
+    many = Recognizer(*system, RecognizerOptions(threads=2))
+    assert list(many.transcribe_all(paths)) == list(map(recognizer.transcribe, paths))
+    assert list(many.transcribe_all(paths[:1], same_speaker=True)) == [recognizer.transcribe(paths[0])]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [(["--voicedness"], "14 features"), (["--lm", "x"], "--old-lm"), (["gone.wav"], "gone.wav: No such file")],
+)
+def test_a_failure_leaves_no_output(loglin, system, sample, tmp_path, more, message):
+    assert message in loglin("transcribe", *system, sample, *more, "--output", tmp_path / "out", fails=True)
+    assert not list(tmp_path.iterdir())
