@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loglin.lattice.lattice import Lattice, LatticeError
-from loglin.lattice.spelling import spell
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
 from loglin.options import option
@@ -47,7 +46,7 @@ def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DE
     chosen = confusion_network(aligned, options.scale, options.penalty, mbr=options.mbr).chosen
     begins, ends = ((chosen[side] * options.frame_shift).tolist() for side in ("begin", "end"))
     _separate(begins, ends)
-    spelled = spell(chosen["word"], words)
+    spelled = [words[word] for word in chosen["word"].tolist()]
     return list(map(TimedWord, spelled, begins, ends, chosen["posterior"].clip(max=1).tolist()))
 
 

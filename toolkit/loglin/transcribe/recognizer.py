@@ -26,7 +26,7 @@ from loglin.files import PathLike
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.spelling import spell
+from loglin.lattice.spelling import check_words
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import best_path
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
@@ -199,8 +199,9 @@ class Recognizer:
 
     def _words(self, lattice: Lattice, name: str) -> tuple[str, list[TimedWord] | None]:
         weights, words = (self._costs.scale, self.options.penalty), self._symbols.words
+        check_words(lattice, words)
         if self._aligner:
             timed = timed_words(self._aligner.align(lattice, name), words, self._costs)
             return " ".join(word.word for word in timed), timed
         found = confusion_network(lattice, *weights) if self.options.mbr else best_path(lattice, *weights)
-        return " ".join(spell(found.words, words)), None
+        return " ".join(words[word] for word in found.words), None
