@@ -1,9 +1,12 @@
 """`loglin lattice`: rescore, best-path, nbest, oracle, posteriors, prune and copy."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -31,8 +34,29 @@ spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
 
 
+@dataclass(frozen=True)
+class ModelFiles:
+    words: Path
+    old_lm: str
+    old_backoff: str
+    models: tuple[str, ...]
+    backoff: str | None
+    unknown: str
+
+    def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
+        symbols = read_symbols(self.words)
+        old, exact = None if self.old_lm == "none" else self.old_lm, self.old_backoff == "exact"
+        return symbols, *load_models(symbols, old, self.models, self.unknown, exact, self.backoff)
+
+
 def model_options(command: Command) -> Command:
-    """The options that `rescore` and `tune` share."""
+    """The options that `rescore` and `tune` share, as the argument `files`."""
+
+    @functools.wraps(command)
+    def collect(**values: Any) -> None:
+        files = ModelFiles(**{field.name: values.pop(field.name) for field in fields(ModelFiles)})
+        command(files=files, **values)
+
     shared = [
         words_option,
         click.option(
@@ -55,17 +79,13 @@ def model_options(command: Command) -> Command:
             metavar="FILE",
             help="A new model: an RNNME, ARPA, a KenLM binary, G.carpa or G.fst. Repeat it to mix.",
         ),
+        click.option("--backoff", metavar="FILE", help="An n-gram for the words that a network lacks."),
         unknown_option,
     ]
+    decorated: Command = collect
     for decorate in reversed(shared):
-        command = decorate(command)
-    return command
-
-
-def open_models(
-    symbols: SymbolTable, old_lm: str, old_backoff: str, models: tuple[str, ...], unknown: str
-) -> tuple[LanguageModel | None, list[LanguageModel]]:
-    return load_models(symbols, None if old_lm == "none" else old_lm, models, unknown, old_backoff == "exact")
+        decorated = decorate(decorated)
+    return decorated
 
 
 @click.command()
@@ -73,16 +93,7 @@ def open_models(
 @click.argument("wspec")
 @model_options
 @options_from(RescoreOptions)
-def rescore(
-    rspec: str,
-    wspec: str,
-    words: Path,
-    old_lm: str,
-    old_backoff: str,
-    models: tuple[str, ...],
-    unknown: str,
-    options: RescoreOptions,
-) -> None:
+def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) -> None:
     """Take the old language model's costs out of lattices, and put those of new models in.
 
     RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs.
@@ -93,8 +104,8 @@ def rescore(
       loglin lattice rescore exp/decode exp/decode_mix --words lang/words.txt --old-lm lang/G.fst \\
           --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
-    symbols = read_symbols(words)
-    rescorer = Rescorer(symbols.words, *open_models(symbols, old_lm, old_backoff, models, unknown), options)
+    symbols, old, new = files.open()
+    rescorer = Rescorer(symbols.words, old, new, options)
     if ":" in rspec and not os.path.isdir(rspec):
         rescore_archive(rescorer, rspec, wspec)
     elif wspec.startswith(("ark:", "ark,")):
@@ -115,8 +126,8 @@ def _transcript_writer(
             yield lambda key, path: write(key, path.spelled(symbols.words))
 
 
-def _encode_line(fields: Iterable[str], text: bool) -> bytes:
-    return encode(" ".join(fields) + "\n")
+def _encode_line(items: Iterable[str], text: bool) -> bytes:
+    return encode(" ".join(items) + "\n")
 
 
 @click.command()

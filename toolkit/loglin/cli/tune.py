@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import PATH, json_option, options_from, report
-from loglin.cli.lattice import model_options, open_models
+from loglin.cli.lattice import ModelFiles, model_options
 from loglin.errors import LoglinError
 from loglin.kaldi.data import job_files
-from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.directory import read_directory, rescore_directory
 from loglin.lattice.rescore import RescoreOptions, Rescorer
 from loglin.scoring.sweep import Sweep, SweepOptions, sweep_lattices, unknown_words
@@ -37,11 +36,7 @@ def tune(
     dev_decode: Path,
     test_data: Path | None,
     test_decode: Path | None,
-    words: Path,
-    old_lm: str,
-    old_backoff: str,
-    models: tuple[str, ...],
-    unknown: str,
+    files: ModelFiles,
     output: Path | None,
     ignore: tuple[str, ...],
     options: RescoreOptions,
@@ -63,13 +58,12 @@ def tune(
         sets["test"] = test_data, test_decode
     elif test_data:
         raise LoglinError("TEST_DATA needs its TEST_DECODE")
-    dropped = {unknown, *ignore, *unknown_words(words.parent)}
+    dropped = {files.unknown, *ignore, *unknown_words(files.words.parent)}
     references = {name: read_transcripts(data / "text", dropped) for name, (data, _) in sets.items()}
     for _, decode in sets.values():
         job_files(decode, "lat", ".gz")  # A missing file is better found before the tuning than after.
     sweep_options = replace(sweep_options, threads=options.threads)
-    symbols = read_symbols(words)
-    old, new = open_models(symbols, old_lm, old_backoff, models, unknown)
+    symbols, old, new = files.open()
     weights = options.weights
     if weights is None:
         rescorer, dev = Rescorer(symbols.words, old, new, options), read_directory(dev_decode)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loglin.errors import InputError
+from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
@@ -17,6 +17,7 @@ from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, best_path, nbest_lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lm.protocol import LanguageModel
+from loglin.lm.shortlist import Shortlist
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
@@ -81,17 +82,31 @@ def load_models(
     new: Sequence[PathLike],
     unknown: str = DEFAULT_UNKNOWN,
     exact_backoff: bool = False,
+    backoff: PathLike | None = None,
 ) -> tuple[LanguageModel | None, list[LanguageModel]]:
-    """Opens the old model and the new ones, each file once. `exact_backoff` is for an old G.fst."""
-    loaded = {} if old is None else {old: load_any_model(old, symbols, unknown, exact_backoff)}
-    if old is not None and loaded[old].order and not isinstance(loaded[old], Grammar):
+    """Opens the old model and the new ones, each file once.
+
+    `exact_backoff` is for an old G.fst. `backoff` is an n-gram for the words that a new network lacks.
+    """
+
+    loaded: dict[PathLike, LanguageModel] = {}
+
+    def opened(path: PathLike) -> LanguageModel:
+        if path not in loaded:
+            loaded[path] = load_any_model(path, symbols, unknown, exact_backoff and path == old)
+        return loaded[path]
+
+    removed = None if old is None else opened(old)
+    if removed is not None and removed.order and not isinstance(removed, Grammar):
         log.info(
             "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
         )
-    for path in new:
-        if path not in loaded:
-            loaded[path] = load_any_model(path, symbols, unknown)
-    return None if old is None else loaded[old], [loaded[path] for path in new]
+    models = [opened(path) for path in new]
+    if backoff is not None:
+        if all(model.order for model in models) or not opened(backoff).order:
+            raise LoglinError("--backoff names an n-gram, for a network among the --lm")
+        models = [model if model.order else Shortlist(model, opened(backoff)) for model in models]
+    return removed, models
 
 
 class Rescorer:
