@@ -49,7 +49,7 @@ def project(
 
 def products(const float[:, ::1] inputs, float[:, ::1] out, Py_ssize_t column):
     """Writes x[i] * x[j] for every i <= j to each row of `out`, from `column` on."""
-    cdef Py_ssize_t dim = inputs.shape[1], frame, i, block, length
+    cdef Py_ssize_t dim = inputs.shape[1], frame, i, block, at, length
     cdef const float *x
     cdef float *target
     with nogil:
@@ -58,9 +58,8 @@ def products(const float[:, ::1] inputs, float[:, ::1] out, Py_ssize_t column):
             for i in range(dim):
                 length = dim - i
                 for block in range(blocks(length, LANES)):
-                    store_part(
-                        target, block * LANES, length, splat(x[i]) * load_part(x + i, block * LANES, length, 0)
-                    )
+                    at = block * LANES
+                    store_part(target, at, length, splat(x[i]) * load_part(x + i, at, length, 0))
                 target += length
 
 

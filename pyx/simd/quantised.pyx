@@ -115,7 +115,7 @@ cdef class Weights:
         """out[i, c] = parameters[c] . features[first + i]"""
         cdef float tile[TILE_ROWS * TILE_COLUMNS]
         cdef Py_ssize_t frames = out.shape[0], classes = out.shape[1], panel, block, top, i, j, c
-        cdef vfloat levels, steps
+        cdef vfloat levels, steps, scores
         with nogil:
             for panel in range(self.panels.shape[0]):
                 for block in range(blocks(frames, TILE_ROWS)):
@@ -129,16 +129,15 @@ cdef class Weights:
                             c = panel * TILE_COLUMNS + j * LANES
                             levels = load(tile + i * TILE_COLUMNS + j * LANES) - load(&self.offsets[c])
                             steps = load(&self.steps[c]) * splat(features.steps[first + top + i])
-                            store_part(
-                                &out[top + i, 0], c, classes, multiply_add(levels, steps, load(&self.biases[c]))
-                            )
+                            scores = multiply_add(levels, steps, load(&self.biases[c]))
+                            store_part(&out[top + i, 0], c, classes, scores)
 
     def descend(
         self, float[:, ::1] parameters, const float[:, ::1] anchor, Features features,
-        const int32_t[:, ::1] classes, const float[:, ::1] errors, const float[::1] rates, float bias_share,
+        const int32_t[:, ::1] classes, const float[:, ::1] errors, float rate, float bias_share,
         float alpha, Py_ssize_t part, Py_ssize_t parts,
     ):
-        """parameters[c] -= rates[c] * (mean of error * features + alpha * (parameters[c] - anchor[c]))
+        """parameters[c] -= rate * (mean of error * features + alpha * (parameters[c] - anchor[c]))
 
         Changes, and quantises again, one of `parts` interleaved sets of classes, so threads can share a step.
         """
@@ -148,7 +147,7 @@ cdef class Weights:
         cdef vector[int32_t] links = vector[int32_t](frames * places)
         cdef vector[byte_quad] scratch = vector[byte_quad](self.depth)
         cdef vector[float] gradient = vector[float](4 * self.depth)
-        cdef float error, error_sum, rate
+        cdef float error, error_sum
         cdef float *row
         with nogil:
             for frame in range(frames):
@@ -171,7 +170,7 @@ cdef class Weights:
                         &features.lanes[max(entry, 0) // places, 0],
                     )
                     error_sum += error
-                row, rate = &parameters[c, 0], rates[c]
+                row = &parameters[c, 0]
                 for d in range(self.width):
                     row[d] -= rate * (gradient[d] * self.unbalance[d] + alpha * (row[d] - anchor[c, d]))
                 row[self.width] -= rate * bias_share * error_sum

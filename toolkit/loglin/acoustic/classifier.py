@@ -1,6 +1,6 @@
 """The log-linear model itself: p(class | x) = softmax(parameters @ features(x))."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +18,7 @@ from loglin.store import Stored
 
 BLOCK = 1024  # frames scored at once in float32: enough for BLAS to amortise its packing
 QUANTISED_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
+ROUNDING_LOSS = 0.02  # nats a frame that quantising may cost; on speech it costs a tenth of that
 
 
 class Assessment(NamedTuple):
@@ -33,17 +34,22 @@ class Classifier:
     feature_map: FeatureMap
     parameters: Floats  # [classes, features]; the last column holds the biases
     counts: Doubles  # training frames of each class
+    quantisable: bool = False  # whether 8-bit products were found to be accurate enough
 
     @property
     def classes(self) -> int:
         return len(self.parameters)
 
     def log_posteriors(self, frames: Floats, quick: bool = False) -> Floats:
-        """[frames, classes]. `quick` allows 8-bit products, on instruction sets where they are faster."""
+        """[frames, classes]. `quick` allows 8-bit products, where they are faster and accurate."""
         if frames.ndim != 2 or (len(frames) and frames.shape[1] != self.feature_map.dim):
-            raise LoglinError(f"the model takes {self.feature_map.dim} features a frame, not shape {frames.shape}")
+            raise LoglinError(
+                f"the model takes {self.feature_map.dim} features a frame, not shape {frames.shape}"
+            )
+        return self._log_posteriors(frames, quick and self.quantisable and quantised.FAST)
+
+    def _log_posteriors(self, frames: Floats, quick: bool) -> Floats:
         out = np.empty((len(frames), self.classes), np.float32)
-        quick = quick and quantised.FAST
         block = QUANTISED_BLOCK if quick else BLOCK
         room = quantised.Features(block, self._balance) if quick else None
         for at in range(0, len(frames), block):
@@ -56,7 +62,15 @@ class Classifier:
             posteriors.log_softmax(scores)
         return out
 
-    def assess(self, frames: Frames, threads: int, limit: int | None = None, quick: bool = False) -> Assessment:
+    def measured(self, frames: Frames) -> Self:
+        """With `quantisable` set. Correlated inputs make large weights that cancel, and round badly."""
+        exact, rounded = (self._log_posteriors(frames.sample(512), quick) for quick in (False, True))
+        divergence = (np.exp(exact) * (exact - rounded)).sum(axis=1).mean()
+        return replace(self, quantisable=bool(divergence <= ROUNDING_LOSS))
+
+    def assess(
+        self, frames: Frames, threads: int, limit: int | None = None, quick: bool = False
+    ) -> Assessment:
         """On all the frames, or on `limit` of them, evenly spaced."""
 
         def totals(piece: Batch) -> Doubles:
@@ -77,7 +91,7 @@ class Classifier:
         return quantised.Weights(self.parameters, self._balance)
 
     def header(self) -> dict[str, Any]:
-        return {"terms": self.feature_map.header()}
+        return {"terms": self.feature_map.header(), "quantisable": self.quantisable}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"parameters": self.parameters, "counts": self.counts, **self.feature_map.arrays()}
@@ -85,7 +99,12 @@ class Classifier:
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         feature_map = FeatureMap.from_stored(stored.header["terms"], stored.arrays)
-        return cls(feature_map, stored.arrays["parameters"], stored.arrays["counts"])
+        return cls(
+            feature_map,
+            stored.arrays["parameters"],
+            stored.arrays["counts"],
+            stored.header.get("quantisable", False),
+        )
 
 
 def column_balance(parameters: Floats) -> Floats:

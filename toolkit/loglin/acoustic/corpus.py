@@ -61,8 +61,8 @@ class Corpus:
         for key in missing:
             log.warning("skipped %s: %s has no alignment for it", key, ali_dir)
         room = sum(len(labels[key]) + sum(context) for key in data.utterances if key in labels)
-        utterances = progress(utterances, total=len(data.utterances) - len(missing), desc="reading", unit="utt")
-        rows, kept, mismatched = _join(utterances, labels, context, room)
+        shown = progress(utterances, total=len(data.utterances) - len(missing), desc="reading", unit="utt")
+        rows, kept, mismatched = _join(shown, labels, context, room)
         _require_most(data, ali_dir, len(missing) + len(mismatched), "cannot be used", mismatched)
         for problem in mismatched:
             log.warning("skipped %s", problem)
@@ -78,7 +78,9 @@ class Corpus:
                 raise InputError(data.file("feats.scp"), str(error)) from error
             frames = projected(frames, matrix, [np.eye(window)])
         skipped = len(data.utterances) - len(kept)
-        log.info("%s: %s frames of %d utterances; %d skipped", data_dir, f"{len(frames):,}", len(kept), skipped)
+        log.info(
+            "%s: %s frames of %d utterances; %d skipped", data_dir, f"{len(frames):,}", len(kept), skipped
+        )
         return cls(frames, lengths, [data.speaker(key) for key in kept])
 
     def hold_out(self, seed: int) -> tuple[Frames, Frames | None]:
@@ -123,7 +125,9 @@ def read_labels(ali_dir: PathLike, transitions: TransitionModel) -> dict[str, In
             changes = np.flatnonzero(np.diff(transitions.phone[ids]))
             ends = transitions.is_final[ids[changes]] | transitions.is_self_loop[ids[changes]]
             if not ends.all():
-                cause = f"a phone ends unfinished at frame {changes[ends.argmin()]}, so it is from another tree"
+                cause = (
+                    f"a phone ends unfinished at frame {changes[ends.argmin()]}, so it is from another tree"
+                )
                 raise InputError(path, cause, f"key {key}")
             labels[key] = transitions.pdf[ids]
     return labels
@@ -134,7 +138,8 @@ def _join(
 ) -> tuple[Floats, dict[str, Ints], list[str]]:
     """Lays the utterances end to end, with their edges repeated to fill the context."""
     rows, used = np.empty((0, 0), np.float32), 0
-    kept, mismatched = {}, []
+    kept: dict[str, Ints] = {}
+    mismatched = []
     for key, features in utterances:
         pdfs = labels[key]
         if not len(features) or abs(len(features) - len(pdfs)) > LENGTH_TOLERANCE:
@@ -151,5 +156,7 @@ def _join(
 
 def _require_most(data: DataDir, ali_dir: PathLike, lost: int, fault: str, examples: list[str]) -> None:
     if 2 * lost > len(data.utterances):
-        cause = f"{lost} of the {len(data.utterances)} utterances of {data.path} {fault}, such as {examples[0]}"
+        cause = (
+            f"{lost} of the {len(data.utterances)} utterances of {data.path} {fault}, such as {examples[0]}"
+        )
         raise InputError(ali_dir, cause)

@@ -53,7 +53,12 @@ class Run:
     ) -> Self:
         start = _continued(initial, train) if initial else _fresh(train, held_out or train, options)
         objective = CrossEntropy(train, start.feature_map, options.alpha, options.threads, start.parameters)
-        method = QuickSgd if options.optimizer == "sgd" and not options.exact else OPTIMIZERS[options.optimizer]
+        start, method = start.measured(train), OPTIMIZERS[options.optimizer]
+        if options.optimizer == "sgd" and not options.exact:
+            if start.quantisable and options.normalise:
+                method = QuickSgd
+            else:
+                log.info("8-bit products are too coarse for these features, so the gradients are exact")
         stochastic = not issubclass(method, BatchOptimizer)
         usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
         batch_size = min(options.batch_size, max(len(train) // 16, 1))
@@ -71,8 +76,10 @@ class Run:
 
     def models(self, stops: Sequence[float]) -> Iterator[tuple[float, Classifier]]:
         """The model at each of these sweeps."""
-        for sweep, parameters in minimise(self.method, self.objective, self.start.parameters, self.plan, stops):
-            yield sweep, replace(self.start, parameters=parameters.astype(np.float32, copy=False))
+        iterates = minimise(self.method, self.objective, self.start.parameters, self.plan, stops)
+        for sweep, parameters in iterates:
+            model = replace(self.start, parameters=parameters.astype(np.float32, copy=False))
+            yield sweep, model.measured(self.objective.frames)
 
 
 def fit(
@@ -84,10 +91,15 @@ def fit(
 
     def check(model: Classifier, sweep: float, **more: float) -> float:
         record = {"sweep": sweep, **more}
-        record["objective"] = run.objective.value(model.parameters, Batch.spread(len(train), CHOICE_FRAMES // 2))
+        record["objective"] = run.objective.value(
+            model.parameters, Batch.spread(len(train), CHOICE_FRAMES // 2)
+        )
         if held_out:
             found = _assess(model, held_out, options, CHECK_FRAMES)
-            record |= {"held_out_cross_entropy": found.cross_entropy, "held_out_frame_error": found.frame_error}
+            record |= {
+                "held_out_cross_entropy": found.cross_entropy,
+                "held_out_frame_error": found.frame_error,
+            }
         record["seconds"] = time.perf_counter() - began
         log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in record.items()))
         history.append(record)
@@ -133,13 +145,17 @@ def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
     width = dim * (dim + 3) // 2 if options.order == 2 else dim
     if (width + options.clusters) * train.classes > MAX_PARAMETERS or width > 2**15:
         raise LoglinError(
-            f"{dim} dimensions give {width:,} features for each of {train.classes:,} classes, which is too many; "
-            "reduce the dimension, or use order 1"
+            f"{dim} dimensions give {width:,} features for each of {train.classes:,} classes, "
+            "which is too many; reduce the dimension, or use order 1"
         )
     sample = train.sample(NORMALISATION_FRAMES)
-    feature_map = FeatureMap.estimate(sample, options.order, options.clusters, options.normalise, options.seed)
+    feature_map = FeatureMap.estimate(
+        sample, options.order, options.clusters, options.normalise, options.seed
+    )
     zero = Classifier(
-        feature_map, np.zeros((train.classes, feature_map.width), np.float32), train.counts().astype(np.float64)
+        feature_map,
+        np.zeros((train.classes, feature_map.width), np.float32),
+        train.counts().astype(np.float64),
     )
     if options.start == "zero":
         return zero
@@ -154,6 +170,7 @@ def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
     def loss(scale: float) -> float:
         return _assess(scaled(scale), judge, options, CHOICE_FRAMES).cross_entropy
 
+    zero = replace(zero, quantisable=scaled(GAUSSIAN_SCALE).measured(train).quantisable)
     return scaled(descend(loss, GAUSSIAN_SCALE, 1.25, moves=4))
 
 
@@ -165,7 +182,7 @@ def _continued(initial: Classifier, train: Frames) -> Classifier:
             f"the initial model has {initial.feature_map.dim} inputs and {initial.classes} classes, "
             f"but the data has {dim} and {train.classes}"
         )
-    counts = train.counts() + initial.counts * min(1, 10 * initial.classes / initial.counts.sum())
+    counts: Doubles = initial.counts * min(1, 10 * initial.classes / initial.counts.sum()) + train.counts()
     parameters = initial.parameters.copy()
     parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)
     return Classifier(initial.feature_map, parameters, counts)

@@ -12,7 +12,7 @@ from loglin.optim.objective import Batch
 from loglin.parallel import ordered_map
 
 POOLED_WEIGHT = 300.0  # frames that the pooled covariance counts for in each class's own
-RIDGE = 1e-4  # keeps constant or repeated inputs from making the covariance singular
+RIDGE = 1e-3  # keeps constant or repeated inputs from making the covariance singular
 FRAMES_OF_A_CLASS = 8192  # more would not change its moments
 CLASSES_AT_ONCE = 64
 
@@ -61,7 +61,7 @@ def gaussian_scores(frames: Frames, feature_map: FeatureMap, threads: int) -> Fl
         _, all_means, pooled = pooled_moments(frames, threads)
         all_means = (all_means - feature_map.input_mean) * feature_map.input_scale
         pooled = pooled * np.outer(feature_map.input_scale, feature_map.input_scale)
-    pooled += RIDGE * np.diag(np.diag(pooled)) + RIDGE**2 * np.eye(dim)
+    ridge = RIDGE * np.diag(np.diag(pooled) + RIDGE**2)
     counts = frames.counts()
     rows, columns = np.triu_indices(dim)
     raw = np.zeros((frames.classes, feature_map.width))
@@ -69,10 +69,12 @@ def gaussian_scores(frames: Frames, feature_map: FeatureMap, threads: int) -> Fl
         some = slice(at, at + CLASSES_AT_ONCE)
         own, means, covariances = raw[some], all_means[some], pooled[None]
         if quadratic:
-            covariances = (all_scatters[some] + POOLED_WEIGHT * pooled) / (counts[some, None, None] + POOLED_WEIGHT)
-        precisions = np.linalg.inv(covariances)
+            covariances = (all_scatters[some] + POOLED_WEIGHT * pooled) / (
+                counts[some, None, None] + POOLED_WEIGHT
+            )
+        precisions = np.linalg.inv(covariances + ridge)
         own[:, :dim] = (precisions @ means[:, :, None])[:, :, 0]
-        own[:, -1] = -((own[:, :dim] * means).sum(axis=1) + np.linalg.slogdet(covariances).logabsdet) / 2
+        own[:, -1] = (np.linalg.slogdet(precisions).logabsdet - (own[:, :dim] * means).sum(axis=1)) / 2
         if quadratic:
             own[:, dim : dim + len(rows)] = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
     raw[:, -1] += raw @ feature_map.mean

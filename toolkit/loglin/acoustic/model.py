@@ -21,6 +21,7 @@ from loglin.options import flag
 KIND, VERSION = "acoustic", 1
 MODEL_FILE = "final.loglin"
 SYSTEM_FILES = ("final.mdl", "tree", "phones.txt")
+FRONT_END_FILES = ("mfcc.conf", "vtln.model")
 UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no training frames
 
 
@@ -57,9 +58,13 @@ class AcousticModel:
         stored = store.load(directory / MODEL_FILE, KIND, VERSION)
         transitions = read_transition_model(directory / "final.mdl")
         if transitions.fingerprint != stored.header["tree"]:
-            raise InputError(directory / "final.mdl", f"is from another tree than {MODEL_FILE} was trained on")
+            raise InputError(
+                directory / "final.mdl", f"is from another tree than {MODEL_FILE} was trained on"
+            )
         pipeline = FeaturePipeline.from_stored(stored.header["pipeline"], stored.arrays)
-        return cls(Classifier.from_stored(stored), pipeline, transitions, directory, stored.header["training"])
+        return cls(
+            Classifier.from_stored(stored), pipeline, transitions, directory, stored.header["training"]
+        )
 
     def save(self, model_dir: PathLike, extra_files: dict[str, bytes] | None = None) -> None:
         """Writes the model, and beside it the files in which Kaldi's scripts look for the system."""
@@ -69,14 +74,17 @@ class AcousticModel:
             "pipeline": self.pipeline.header(),
             "training": self.training,
         }
-        sources = [self.system_dir / name for name in SYSTEM_FILES]
+        own = (self.system_dir / MODEL_FILE).exists()
+        sources = [self.system_dir / name for name in SYSTEM_FILES + (FRONT_END_FILES if own else ())]
         files = {source.name: source.read_bytes() for source in sources if source.exists()}
         files |= _pipeline_files(self.pipeline) | (extra_files or {})
         with atomic_files(model_dir) as scratch:
-            store.save(scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays())
+            store.save(
+                scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays()
+            )
             for name, contents in files.items():
                 (scratch / name).write_bytes(contents)
-        for stale in {*SYSTEM_FILES, *OPTION_FILES, "final.mat"} - set(files):
+        for stale in {*SYSTEM_FILES, *FRONT_END_FILES, *OPTION_FILES, "final.mat"} - set(files):
             Path(model_dir, stale).unlink(missing_ok=True)
 
 
@@ -85,7 +93,9 @@ def check_destination(model_dir: PathLike) -> None:
     if directory.exists() and not directory.is_dir():
         raise InputError(directory, "is a file, where a model directory is to be written")
     if (directory / "final.mdl").exists() and not (directory / MODEL_FILE).exists():
-        raise InputError(directory, "holds a Kaldi model, which would be overwritten; choose another directory")
+        raise InputError(
+            directory, "holds a Kaldi model, which would be overwritten; choose another directory"
+        )
 
 
 def _pipeline_files(pipeline: FeaturePipeline) -> dict[str, bytes]:
@@ -95,4 +105,6 @@ def _pipeline_files(pipeline: FeaturePipeline) -> dict[str, bytes]:
 
     if pipeline.matrix is None:
         return {name: options(name) for name in ("cmvn_opts", "delta_opts")}
-    return {name: options(name) for name in ("cmvn_opts", "splice_opts")} | {"final.mat": encode_matrix(pipeline.matrix)}
+    return {name: options(name) for name in ("cmvn_opts", "splice_opts")} | {
+        "final.mat": encode_matrix(pipeline.matrix)
+    }

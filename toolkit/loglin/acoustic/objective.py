@@ -16,7 +16,12 @@ class CrossEntropy:
     """F = -mean(log p(label | x)) + alpha/2 |weights - anchor|^2. The biases are not penalised."""
 
     def __init__(
-        self, frames: Frames, feature_map: FeatureMap, alpha: float, threads: int, anchor: Floats | None = None
+        self,
+        frames: Frames,
+        feature_map: FeatureMap,
+        alpha: float,
+        threads: int,
+        anchor: Floats | None = None,
     ) -> None:
         self.frames, self.feature_map, self.alpha, self.threads = frames, feature_map, alpha, threads
         self.size = len(frames)

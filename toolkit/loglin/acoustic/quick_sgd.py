@@ -1,4 +1,4 @@
-"""SGD with 8-bit products and sampled errors. Its steps have SGD's mean, at a seventh of the cost."""
+"""SGD with 8-bit products and sampled errors. Its steps have SGD's mean, at a fraction of the cost."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +13,6 @@ from loglin.optim.objective import Array, Batch
 from loglin.parallel import single_threaded_blas
 
 DRAWS = 24  # from each frame's posteriors
-import os
-POWER = float(os.environ.get("POWER", 0))
 
 
 class QuickSgd(StochasticOptimizer):
@@ -32,8 +30,6 @@ class QuickSgd(StochasticOptimizer):
         self._features = quantised.Features(plan.batch_size, self._balance)
         self._classes = np.empty((plan.batch_size, DRAWS + 1), np.int32)
         self._errors = np.empty((plan.batch_size, DRAWS + 1), np.float32)
-        counts = objective.frames.counts() + 1
-        self._shares = ((counts / np.median(counts)) ** -POWER).astype(np.float32)
 
     def advance(self, start: float, stop: float) -> Iterator[float]:
         # One pool for all the steps: they are too short to start threads for.
@@ -61,10 +57,9 @@ class QuickSgd(StochasticOptimizer):
                 posteriors.sample_errors(out, labels, phases[rows], self._classes[rows], self._errors[rows])
 
         def descend(part: int) -> None:
-            self._weights.descend(
-                *(self.parameters, objective.anchor, self._features, self._classes[:size], self._errors[:size]),
-                *(rate * self._shares, BIAS_SHARE, objective.alpha, part, objective.threads),
-            )
+            errors = self._features, self._classes[:size], self._errors[:size]
+            step = rate, BIAS_SHARE, objective.alpha
+            self._weights.descend(self.parameters, objective.anchor, *errors, *step, part, objective.threads)
 
         self._on_all_threads(find_errors)
         self._on_all_threads(descend)

@@ -12,17 +12,16 @@ from loglin.acoustic.classifier import Assessment
 from loglin.acoustic.corpus import Corpus, projected
 from loglin.acoustic.fitting import Record, fit
 from loglin.acoustic.frames import Frames
+from loglin.acoustic.front_end import front_end_files, with_warps
 from loglin.acoustic.gaussians import pooled_moments
 from loglin.acoustic.model import AcousticModel, check_destination
 from loglin.acoustic.options import TrainOptions
 from loglin.errors import InputError, LoglinError
 from loglin.features.lda import estimate_lda
 from loglin.features.pipeline import FeaturePipeline
-from loglin.features.warps import MfccConfig, simulated_speakers
 from loglin.files import PathLike
-from loglin.kaldi.data import DataDir, existing_directory
+from loglin.kaldi.data import existing_directory
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
-from loglin.text import read_lines
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +61,9 @@ class Material:
     def read(cls, sources: Sources, options: TrainOptions, initial: AcousticModel | None = None) -> Self:
         if initial and options.lda_dim:
             raise LoglinError("--lda-dim cannot change the features of an --initial model")
-        transitions = initial.transitions if initial else read_transition_model(Path(sources.ali, "final.mdl"))
+        transitions = (
+            initial.transitions if initial else read_transition_model(Path(sources.ali, "final.mdl"))
+        )
         pipeline = initial.pipeline if initial else FeaturePipeline.from_directory(sources.ali)
         if options.lda_dim:
             pipeline, corpus = _with_lda(sources, pipeline, transitions, options)
@@ -73,37 +74,52 @@ class Material:
             dev = Corpus.read(sources.dev_data, sources.dev_ali, pipeline, transitions, sources.transform_dir)
             held_out = dev.frames
             if held_out.rows.shape[1] != train.rows.shape[1]:
-                cause = f"has {held_out.rows.shape[1]} features a frame; {sources.data} has {train.rows.shape[1]}"
+                cause = (
+                    f"has {held_out.rows.shape[1]} features a frame; {sources.data} has {train.rows.shape[1]}"
+                )
                 raise InputError(sources.dev_data, cause)
         elif options.early_stopping:
             train, held_out = corpus.hold_out(options.seed)
-        if options.warps and (config := _mfcc_config(sources.data, train, pipeline, options)):
-            speakers = simulated_speakers(config, pipeline.context, options.seed)
-            train = projected(train, pipeline.projection(config.num_ceps), speakers)
+        if options.warps:
+            train = with_warps(train, pipeline, sources.data, options.mfcc_config, options.seed)
         return cls(train, held_out, pipeline, transitions)
 
 
 def train(
-    sources: Sources, model_dir: PathLike, options: TrainOptions | None = None, initial_dir: PathLike | None = None
+    sources: Sources,
+    model_dir: PathLike,
+    options: TrainOptions | None = None,
+    initial_dir: PathLike | None = None,
 ) -> tuple[AcousticModel, list[Record]]:
     """Trains a model, or continues the one in `initial_dir`, and saves it with its history."""
     options = options or TrainOptions()
     check_destination(model_dir)
     initial = None if initial_dir is None else AcousticModel.load(initial_dir)
     material = Material.read(sources, options, initial)
-    classifier, history = fit(material.train, material.held_out, options, initial and initial.classifier)
+    classifier, history = fit(
+        material.train, material.held_out, options, initial.classifier if initial else None
+    )
     if unseen := np.count_nonzero(classifier.counts == 0):
-        log.warning("%d of %d states have no training frames, and get a very low score", unseen, classifier.classes)
+        log.warning(
+            "%d of %d states have no training frames, and get a very low score", unseen, classifier.classes
+        )
     settings = json.loads(json.dumps(asdict(options), default=str))
     del settings["threads"]
     system_dir = initial.system_dir if initial else Path(sources.ali)
     model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
-    model.save(model_dir, {HISTORY_FILE: "".join(json.dumps(record) + "\n" for record in history).encode()})
+    lines = "".join(json.dumps(record) + "\n" for record in history)
+    model.save(
+        model_dir, {HISTORY_FILE: lines.encode(), **front_end_files(sources.data, options.mfcc_config)}
+    )
     return model, history
 
 
 def evaluate(
-    model: AcousticModel, data: PathLike, ali_dir: PathLike, threads: int, transform_dir: PathLike | None = None
+    model: AcousticModel,
+    data: PathLike,
+    ali_dir: PathLike,
+    threads: int,
+    transform_dir: PathLike | None = None,
 ) -> Assessment:
     frames = Corpus.read(data, ali_dir, model.pipeline, model.transitions, transform_dir).frames
     return model.classifier.assess(frames, threads)
@@ -123,33 +139,3 @@ def _with_lda(
     matrix = estimate_lda(*pooled_moments(corpus.frames, options.threads), options.lda_dim)
     frames = projected(corpus.frames, matrix, [np.eye(spliced)])
     return replace(pipeline, matrix=matrix), replace(corpus, frames=frames)
-
-
-def _mfcc_config(data: PathLike, train: Frames, pipeline: FeaturePipeline, options: TrainOptions) -> MfccConfig | None:
-    """The configuration under which the frames can be warped. A named one must fit; a found one may not."""
-    try:
-        path = options.mfcc_config or _find_mfcc_config(DataDir(data))
-        if pipeline.fmllr or pipeline.norm_vars or not pipeline.norm_means:
-            raise InputError(path, "warps need features with normalised means alone, and no fMLLR")
-        config = MfccConfig.read(path)
-        if config.num_ceps != train.rows.shape[1]:
-            raise InputError(path, f"gives {config.num_ceps} cepstra, but the features have {train.rows.shape[1]}")
-    except InputError as error:
-        if options.mfcc_config:
-            raise
-        log.info("no warps: %s", error)
-        return None
-    log.info("warping the MFCCs that %s describes", path)
-    return config
-
-
-def _find_mfcc_config(data: DataDir) -> Path:
-    """Kaldi copies the configuration into the data directory. The egs directory's may be for other features."""
-    if (own := data.path / "conf/mfcc.conf").is_file():
-        return own
-    _, first_entry = next(read_lines(data.file("feats.scp")))
-    if "raw_mfcc_" in first_entry:  # as steps/make_mfcc.sh names its archives
-        for directory in (data.path.absolute().parent.parent, Path()):
-            if (common := directory / "conf/mfcc.conf").is_file():
-                return common
-    raise InputError(data.path, "is not known to hold MFCCs; if it does, name their --mfcc-config")

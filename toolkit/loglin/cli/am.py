@@ -1,15 +1,20 @@
 """The commands of the acoustic model."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
-from loglin.acoustic import training
+from loglin.acoustic import comparison, training
 from loglin.acoustic.model import AcousticModel
-from loglin.acoustic.options import PRESETS, ForwardOptions, ThreadOptions, TrainOptions
+from loglin.acoustic.nnet3 import export_nnet3
+from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
 from loglin.cli.common import PATH, json_option, options_from, report
+from loglin.errors import LoglinError
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.transitions import read_transition_model
+from loglin.optim.objective import Batch
 from loglin.parallel import ordered_map
 from loglin.progress import progress
 
@@ -70,7 +75,12 @@ def train(
 @options_from(ThreadOptions)
 @json_option
 def evaluate(
-    model_dir: Path, data: Path, ali_dir: Path, transform_dir: Path | None, options: ThreadOptions, as_json: bool
+    model_dir: Path,
+    data: Path,
+    ali_dir: Path,
+    transform_dir: Path | None,
+    options: ThreadOptions,
+    as_json: bool,
 ) -> None:
     """Cross-entropy (nats a frame) and frame error (0 to 1) against alignments.
 
@@ -88,13 +98,15 @@ def evaluate(
 @click.argument("wspec")
 @transform_option
 @options_from(ForwardOptions)
-def forward(model_dir: Path, data: Path, wspec: str, transform_dir: Path | None, options: ForwardOptions) -> None:
+def forward(
+    model_dir: Path, data: Path, wspec: str, transform_dir: Path | None, options: ForwardOptions
+) -> None:
     """Write unscaled log-likelihoods, one column for each pdf.
 
     \b
     Example:
       loglin am forward exp/loglin data/dev ark:- |
-        latgen-faster-mapped --acoustic-scale=0.1 exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:lat.1
+        latgen-faster-mapped exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:lat.1
     """
     model, directory = AcousticModel.load(model_dir), DataDir(data)
     scored = ordered_map(
@@ -105,3 +117,90 @@ def forward(model_dir: Path, data: Path, wspec: str, transform_dir: Path | None,
     with matrix_writer(wspec) as write:
         for key, scores in progress(scored, total=len(directory.utterances), desc="scoring", unit="utt"):
             write(key, scores)
+
+
+@click.command()
+@click.argument("model_dir", type=PATH)
+@click.argument("output", type=PATH)
+def export(model_dir: Path, output: Path) -> None:
+    """Write an nnet3 model that gives the same log-likelihoods.
+
+    It takes the features that the GMM took: after CMVN, deltas or LDA, and fMLLR.
+
+    \b
+    Example:
+      loglin am export exp/loglin exp/loglin/nnet3.mdl
+    """
+    export_nnet3(AcousticModel.load(model_dir), output)
+
+
+@click.command()
+@click.argument("data", type=PATH)
+@click.argument("ali_dir", type=PATH)
+@click.argument("output_dir", type=PATH)
+@click.option("--dev-data", type=PATH, help="Data to decode for the WER columns.")
+@click.option("--graph", type=PATH, help="The graph directory to decode it with.")
+@click.option("--transform-dir", type=PATH, help="Its fMLLR transforms.")
+@options_from(CompareOptions)
+def compare(
+    data: Path,
+    ali_dir: Path,
+    output_dir: Path,
+    dev_data: Path | None,
+    graph: Path | None,
+    transform_dir: Path | None,
+    options: CompareOptions,
+) -> None:
+    """Run every optimiser as in Wiesler et al. (2013), with and without normalisation.
+
+    Prints objective and WER by optimiser and sweep, and plots the objective against sweeps and time.
+    The default lengths come to about 750 exact sweeps, so begin with a subset.
+
+    \b
+    Example:
+      loglin am compare data/train exp/tri2b_ali exp/compare --frames 200000 --lda-dim 20 \\
+        --dev-data data/dev --graph exp/tri2b/graph --utterances 100
+    """
+    if (dev_data is None) != (graph is None):
+        raise LoglinError("--dev-data and --graph go together")
+    judge = None
+    if dev_data and graph:
+        judge = _word_error_rate(dev_data, graph, ali_dir, transform_dir, options)
+    points = comparison.compare(training.Sources(data, ali_dir), output_dir, options, judge)
+    click.echo(comparison.table(points), nl=False)
+
+
+def _word_error_rate(
+    data_dir: Path, graph_dir: Path, ali_dir: Path, transform_dir: Path | None, options: CompareOptions
+) -> comparison.WordErrorRate:
+    """Decodes with default options, and scores at the best LM weight and penalty."""
+    # Imported here because no other command of this module should wait for them.
+    from loglin.decode.corpus import DecodeOptions, decode_utterances
+    from loglin.decode.graph import Graph
+    from loglin.kaldi.symbols import read_symbols
+    from loglin.scoring.sweep import SweepOptions, sweep_lattices, unknown_words
+
+    keys = DataDir(data_dir).utterances
+    data = DataDir(
+        data_dir, [keys[i] for i in Batch.spread(len(keys), options.utterances or len(keys)).indices]
+    )
+    graph = Graph.from_directory(graph_dir, read_transition_model(ali_dir / "final.mdl"))
+    references, words = data.transcripts(), read_symbols(graph_dir / "words.txt")
+
+    def measure(model: AcousticModel) -> float:
+        features, scorer = (
+            model.pipeline.read(data, transform_dir),
+            partial(model.log_likelihoods, quick=True),
+        )
+        results = decode_utterances(graph, features, DecodeOptions(threads=options.threads), scorer)
+        lattices = ((key, result.lattice) for key, result in results if result)
+        sweep = sweep_lattices(
+            lattices,
+            references,
+            words,
+            SweepOptions(threads=options.threads),
+            ignore=unknown_words(graph_dir),
+        )
+        return min(scores.total.wer for scores in sweep.values())
+
+    return measure

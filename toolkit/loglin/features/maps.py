@@ -75,7 +75,8 @@ class Clusters:
         return len(self.centres)
 
     def fill(self, inputs: Floats, out: Floats, column: int) -> None:
-        scores = self._closeness(inputs) / 2  # softer than unit Gaussians, so that neighbours overlap
+        scores = self._closeness(inputs)
+        scores *= 0.5  # softer than unit Gaussians, so that neighbours overlap
         posteriors.log_softmax(scores)
         np.exp(scores.clip(min=-40), out=out[:, column : column + len(self.centres)])
 
@@ -152,12 +153,16 @@ class FeatureMap:
 
     def arrays(self) -> dict[str, Floats]:
         own = {f"map.{name}": getattr(self, name) for name in STATISTICS}
-        return own | {f"map.{term.name}.{key}": value for term in self.terms for key, value in vars(term).items()}
+        return own | {
+            f"map.{term.name}.{key}": value for term in self.terms for key, value in vars(term).items()
+        }
 
     @classmethod
     def from_stored(cls, header: list[str], arrays: Mapping[str, NDArray[Any]]) -> Self:
         def under(prefix: str) -> dict[str, NDArray[Any]]:
-            return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+            return {
+                key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)
+            }
 
         terms = tuple(TERMS[name](**under(f"map.{name}.")) for name in header)
         return cls(terms, *(arrays[f"map.{name}"] for name in STATISTICS))

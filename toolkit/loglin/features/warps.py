@@ -1,4 +1,4 @@
-"""More speakers, simulated: on mean-normalised MFCCs, a warp of frequency or of time is nearly linear."""
+"""More speakers, simulated: on mean-normalised MFCCs, a warp of the frequency axis is nearly linear."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -11,12 +11,14 @@ from loglin.arrays import Doubles
 from loglin.errors import InputError
 from loglin.kaldi.config import read_config
 
-SPEAKERS = 128
-MAX_WARP = 1.1
+SPEAKERS = 256
+MAX_WARP = 0.13  # in the log of the frequency
+MAX_BEND = 0.03  # of that, from one part of the spectrum to another
+MIXING = 0.2  # of each cepstrum's deviation
 IRRELEVANT_OPTIONS = """
-    allow_downsample allow_upsample blackman_coeff channel debug_mel dither energy_floor frame_length frame_shift
-    max_feature_vectors min_duration preemphasis_coefficient raw_energy remove_dc_offset round_to_power_of_two
-    snip_edges subtract_mean vtln_high vtln_low vtln_warp window_type
+    allow_downsample allow_upsample blackman_coeff channel debug_mel dither energy_floor frame_length
+    frame_shift max_feature_vectors min_duration preemphasis_coefficient raw_energy remove_dc_offset
+    round_to_power_of_two snip_edges subtract_mean vtln_high vtln_low vtln_warp window_type
 """
 
 
@@ -38,7 +40,9 @@ class MfccConfig:
         defaults = asdict(cls())
         values = read_config(path, defaults | dict.fromkeys(IRRELEVANT_OPTIONS.split(), ""))
         config = cls(**{name: values[name] for name in defaults})
-        if not (0 <= config.low_freq < config.top_freq and 1 < config.num_ceps <= config.num_mel_bins <= 1024):
+        if not (
+            0 <= config.low_freq < config.top_freq and 1 < config.num_ceps <= config.num_mel_bins <= 1024
+        ):
             raise InputError(path, "the frequencies or the numbers of bins and cepstra contradict each other")
         return config
 
@@ -64,7 +68,9 @@ def frequency_warp(config: MfccConfig, factors: float | Doubles) -> Doubles:
     sources = np.clip((_mel(centres / factors) - low) / spacing - 1, 0, len(bins) - 1)
 
     def cosines(places: Any) -> Any:
-        return np.cos(np.pi / len(bins) * np.outer(places + 0.5, orders)) * np.sqrt((1 + (orders > 0)) / len(bins))
+        return np.cos(np.pi / len(bins) * np.outer(places + 0.5, orders)) * np.sqrt(
+            (1 + (orders > 0)) / len(bins)
+        )
 
     lifter = np.ones(len(orders))
     if config.cepstral_lifter:
@@ -77,15 +83,17 @@ def frequency_warp(config: MfccConfig, factors: float | Doubles) -> Doubles:
     return np.roll(warp, -1, axis=(0, 1)) if config.htk_compat else warp
 
 
-def tempo_warp(frames: int, centre: int, speed: float) -> Doubles:
-    """The matrix that resamples a window of frames about its centre, as if spoken `speed` times as fast."""
-    places = np.arange(frames)
-    sources = np.clip(centre + (places - centre) * speed, 0, frames - 1)
-    return np.maximum(0, 1 - np.abs(sources[:, None] - places))
+def simulated_speakers(config: MfccConfig, deviations: Doubles, frames: int, seed: int) -> Iterator[Doubles]:
+    """Random linear maps of a window of frames: a warp, and a little mixing of the cepstra.
 
-
-def simulated_speakers(config: MfccConfig, context: tuple[int, int], seed: int) -> Iterator[Doubles]:
-    """Random linear maps of a window of frames. Their frequency factors cover the range evenly."""
-    random = np.random.default_rng(seed)
-    for factor in random.permutation(np.geomspace(1 / MAX_WARP, MAX_WARP, SPEAKERS)):
-        yield np.kron(np.eye(sum(context) + 1), frequency_warp(config, factor))
+    `deviations` are those of the stored columns. Columns after the cepstra are left alone.
+    """
+    random, cepstra = np.random.default_rng(seed), config.num_ceps
+    sizes = np.maximum(deviations[:cepstra], 1e-3 * deviations.max() + 1e-20)
+    bends = np.cos(np.outer([1, 2], np.linspace(0, np.pi, config.num_mel_bins)))
+    for log_factor in random.permutation(np.linspace(-MAX_WARP, MAX_WARP, SPEAKERS)):
+        factors = np.exp(log_factor + random.uniform(-MAX_BEND, MAX_BEND, len(bends)) @ bends)
+        mixing = random.normal(0, MIXING / np.sqrt(cepstra), (cepstra, cepstra)) * sizes[:, None] / sizes
+        speaker = np.eye(len(deviations))
+        speaker[:cepstra, :cepstra] = frequency_warp(config, factors) + mixing
+        yield np.kron(np.eye(frames), speaker).astype(np.float64)

@@ -40,3 +40,9 @@ class Rprop(BatchOptimizer):
         signs *= ~flipped
         self.parameters -= signs * self._sizes
         self._signs, self._value = signs, here.value
+
+
+class SinglePrecisionRprop(Rprop):
+    """Sums the gradient in float32, to show what that costs."""
+
+    precision = np.float32

@@ -9,7 +9,7 @@ import numpy as np
 from loglin.errors import LoglinError
 from loglin.optim.base import Optimizer, Plan
 from loglin.optim.objective import Array, Batch, Objective
-from loglin.progress import progress
+from loglin.progress import Progress, progress
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,8 @@ def minimise(
     first = objective.value(start, probe)
     optimizer = method(objective, start, plan)
     sweep, shown, good, rollbacks = 0.0, 0.0, start, 0
-    with progress(total=round(stops[-1] * objective.size), desc="training", unit="frame") as bar:
+    bar: Progress[None] = progress(total=stops[-1] * objective.size, desc="training", unit="samples")
+    with bar:
         for stop in stops:
             while True:
                 with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ class Weights:
         features: Features,
         classes: Ints,
         errors: Floats,
-        rates: Floats,
+        rate: float,
         bias_share: float,
         alpha: float,
         part: int,

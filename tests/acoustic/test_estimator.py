@@ -1,0 +1,100 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV
+
+from loglin.acoustic.estimator import LogLinearClassifier
+from tests.acoustic.helpers import blobs
+
+NAMES = np.array(["ah", "b", "sil", "z"])
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    rows, labels = blobs(3000)
+    return LogLinearClassifier(threads=1).fit(rows, NAMES[labels])
+
+
+def test_defaults_come_close_to_the_true_model_family(fitted):
+    rows, labels = blobs(3000, seed=1)
+    truth = QuadraticDiscriminantAnalysis().fit(*blobs(3000))
+    ours, theirs = (
+        -model.predict_log_proba(rows)[np.arange(3000), labels].mean() for model in (fitted, truth)
+    )
+    assert ours < theirs + 0.03
+    assert fitted.score(rows, NAMES[labels]) > truth.score(rows, labels) - 0.02
+    np.testing.assert_allclose(fitted.predict_proba(rows).sum(axis=1), 1, atol=1e-5)
+
+
+def test_saving_and_pickling(fitted, tmp_path):
+    rows, _ = blobs(20)
+    fitted.save(tmp_path / "model")
+    for copy in (LogLinearClassifier.load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_array_equal(copy.predict_log_proba(rows), fitted.predict_log_proba(rows))
+        np.testing.assert_array_equal(copy.predict(rows), fitted.predict(rows))
+
+
+def test_works_inside_scikit_learn(fitted):
+    assert is_classifier(fitted)
+    assert not hasattr(clone(fitted), "classes_")
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    search = GridSearchCV(LogLinearClassifier(threads=1), {"order": [1, 2]}, cv=2)
+    assert search.fit(rows, rows.prod(axis=1) > 0).best_params_ == {"order": 2}
+
+
+def test_clusters_separate_what_a_quadric_cannot(tmp_path):
+    rows = np.random.default_rng(0).uniform(-1, 1, size=(4000, 1))
+    labels = np.sin(2 * np.pi * rows[:, 0]) > 0
+    plain, rich = (
+        LogLinearClassifier(clusters=clusters, optimizer="lbfgs", alpha=1e-6, threads=1).fit(rows, labels)
+        for clusters in (0, 16)
+    )
+    rich.save(tmp_path / "model")
+    assert plain.score(rows, labels) < 0.8
+    assert LogLinearClassifier.load(tmp_path / "model").score(rows, labels) > 0.95
+
+
+def test_warm_start_continues_on_data_that_lacks_a_class():
+    rows, labels = blobs(2000)
+    model = LogLinearClassifier(threads=1).fit(rows, labels)
+    moved, kept = rows + 1, labels != 3
+    before = model.score(moved[kept], labels[kept])
+    model.fit(moved[kept], labels[kept], warm_start=True)
+    assert model.score(moved[kept], labels[kept]) > before + 0.05
+    assert list(model.classes_) == [0, 1, 2, 3]
+
+
+def test_awkward_but_valid_input():
+    rows, labels = blobs(300)
+    awkward = np.asfortranarray(np.column_stack([rows * [1e-6, 1, 1e6], np.full(300, 0.1), rows[:, 1]]))
+    awkward.flags.writeable = False
+    expected = LogLinearClassifier(threads=1).fit(rows, labels).score(rows, labels)
+    assert LogLinearClassifier(threads=1).fit(awkward, list(labels)).score(awkward, labels) > expected - 0.03
+    assert list(LogLinearClassifier().fit([[0], [1]], [5, 7]).predict([[0], [1]])) == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        ([[1], [np.nan]], [0, 1], "row 1 of X holds NaN"),
+        ([1, 2], [0, 1], "shape"),
+        ([[1], [2]], [0, 1, 1], "2 samples, but y has 3"),
+        ([[1], [2]], [0, 0], "two classes"),
+        ([[1], [2]], [0.5, 1], "continuous"),
+    ],
+)
+def test_bad_arrays(rows, labels, message):
+    with pytest.raises(ValueError, match=message):
+        LogLinearClassifier().fit(rows, labels)
+
+
+def test_bad_use(fitted):
+    with pytest.raises(ValueError, match=r"\(samples, 3\)"):
+        fitted.predict(np.zeros((2, 4)))
+    with pytest.raises(ValueError, match="not fitted"):
+        LogLinearClassifier().predict([[1]])
+    with pytest.raises(ValueError, match="no setting 'swoops'"):
+        LogLinearClassifier(swoops=1)

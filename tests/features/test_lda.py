@@ -1,0 +1,14 @@
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from loglin.acoustic.frames import Frames
+from loglin.acoustic.gaussians import pooled_moments
+from loglin.features.lda import estimate_lda
+from tests.acoustic.helpers import blobs
+
+
+def test_lda_has_the_directions_of_scikit_learn():
+    rows, labels = blobs(2000, dim=6, classes=5)
+    ours = estimate_lda(*pooled_moments(Frames.of(rows, labels, 7), threads=2), dim=3)
+    theirs = LinearDiscriminantAnalysis(solver="eigen").fit(rows, labels).scalings_[:, :3].T
+    np.testing.assert_allclose(ours * np.sign(ours[:, :1]), theirs * np.sign(theirs[:, :1]), atol=1e-3)

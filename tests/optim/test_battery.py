@@ -1,0 +1,93 @@
+"""What every optimiser must do."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from loglin.acoustic.quick_sgd import QuickSgd
+from loglin.optim.base import BatchOptimizer, Plan
+from loglin.optim.lbfgs import Lbfgs
+from loglin.optim.methods import OPTIMIZERS
+from loglin.optim.rprop import SinglePrecisionRprop
+from loglin.optim.run import DivergenceError, minimise
+from loglin.optim.sgd import Sgd
+from loglin.optim.tuning import descend, tune
+from tests.acoustic.helpers import problem, reference_value
+
+every_method = pytest.mark.parametrize("method", [*OPTIMIZERS.values(), QuickSgd, SinglePrecisionRprop])
+
+
+@cache
+def optimum():
+    objective = problem()
+    features = objective.feature_map(objective.frames.rows)[:, :-1].astype(np.float64)
+    peer = LogisticRegression(C=1 / (objective.alpha * objective.size), tol=1e-10, max_iter=1000)
+    peer.fit(features, objective.frames.labels)
+    return reference_value(objective, np.column_stack([peer.coef_, peer.intercept_]))
+
+
+def finish(method, objective, plan, stops=None):
+    return list(minimise(method, objective, objective.anchor, plan, stops or [plan.sweeps]))[-1][1]
+
+
+@every_method
+def test_reaches_the_optimum_of_scikit_learn(method):
+    objective, exact = problem(), issubclass(method, BatchOptimizer)
+    plan = Plan(150 if exact else 400, method.natural_rate(objective, 200), 200)
+    if not exact:
+        plan = tune(method, objective, objective.anchor, plan, 20 * objective.size)
+    gap = reference_value(objective, finish(method, objective, plan)) - optimum()
+    assert -1e-9 < gap < (1e-6 if exact else 5e-4)
+    assert not objective.anchor.any()
+
+
+@every_method
+def test_stopping_on_the_way_changes_nothing(method):
+    objective = problem()
+    plan = Plan(4, method.natural_rate(objective, 100) / 10, 100)
+    np.testing.assert_array_equal(finish(method, objective, plan), finish(method, objective, plan, [1, 2, 4]))
+
+
+def test_quick_sgd_does_not_depend_on_the_threads():
+    plan = Plan(2, 1.0, 500)
+    one, three = (finish(QuickSgd, problem(threads=threads, classes=40), plan) for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
+def test_lbfgs_mostly_takes_the_unit_step():
+    objective, calls = problem(), []
+    evaluate = objective.evaluate
+    objective.evaluate = lambda point: calls.append(point) or evaluate(point)
+    finish(Lbfgs, objective, Plan(8, 1.0, 1))
+    assert len(calls) <= 10
+
+
+def test_lbfgs_searches_when_the_step_is_too_long():
+    objective = problem()
+    assert objective.value(finish(Lbfgs, objective, Plan(1, 1000.0, 1))) < np.log(4)
+
+
+def test_the_schedules():
+    assert [Plan(10, 2.0, 1).rate_at(sweep) for sweep in (0, 5, 10)] == [2, 1, 0]
+    assert [Plan(10, 2.0, 1, tau=0.1).rate_at(sweep) for sweep in (0, 1, 3)] == pytest.approx([2, 1, 0.5])
+
+
+@pytest.mark.parametrize("guess", [0.01, 4, 500])
+def test_the_search_finds_the_valley_from_either_side(guess):
+    found = descend(lambda rate: np.inf if rate > 50 else np.log(rate / 3) ** 2, guess, 2)
+    assert 3 / np.sqrt(2) <= found <= 3 * np.sqrt(2)
+
+
+@pytest.mark.parametrize("method", [Sgd, QuickSgd])
+def test_divergence_is_rolled_back_and_explained(method, caplog):
+    objective = problem()
+    result = finish(method, objective, Plan(10, 1e4, 100), [2, 4, 10])
+    assert objective.value(result) < optimum() + 0.02
+    assert "diverged at rate 1e+04" in caplog.text
+
+
+def test_hopeless_divergence_is_an_error():
+    with pytest.raises(DivergenceError, match="even at a rate of"):
+        finish(Sgd, problem(), Plan(1, 1e20, 100))

@@ -1,0 +1,145 @@
+"""Table 2 and Figure 1 of Wiesler et al. (2013) on any data: every optimiser, from zero, on one objective."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from loglin.acoustic.fitting import Run
+from loglin.acoustic.model import AcousticModel
+from loglin.acoustic.options import PRESETS, SINGLE_RPROP, CompareOptions, TrainOptions
+from loglin.acoustic.training import Material, Sources
+from loglin.errors import LoglinError
+from loglin.files import PathLike, atomic_files
+from loglin.optim.base import BatchOptimizer
+from loglin.optim.objective import Batch
+from loglin.optim.rprop import SinglePrecisionRprop
+from loglin.optim.run import DivergenceError
+from loglin.parallel import single_threaded_blas
+
+log = logging.getLogger(__name__)
+
+WordErrorRate = Callable[[AcousticModel], float]
+POINTS = 10  # on each curve
+
+
+@dataclass(frozen=True)
+class Point:
+    """`cpu_seconds` count the steps alone: not the tuning of rates, nor these measurements."""
+
+    optimizer: str
+    normalised: bool
+    rate: float
+    sweep: float
+    cpu_seconds: float
+    objective: float
+    in_table: bool
+    wer: float | None = None
+
+
+def compare(
+    sources: Sources,
+    output_dir: PathLike,
+    options: CompareOptions,
+    word_error_rate: WordErrorRate | None = None,
+) -> list[Point]:
+    """Writes table.md, objective.svg and points.jsonl."""
+    if find_spec("matplotlib") is None:
+        raise LoglinError("the plot needs matplotlib: pip install 'loglin[plot]'")
+    own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
+    paper = TrainOptions(**PRESETS["paper"] | own)
+    material = Material.read(sources, paper)
+    chosen = Batch.spread(len(material.train), options.frames or len(material.train))
+    material = replace(material, train=material.train.subset(chosen.indices))
+    points: list[Point] = []
+    with atomic_files(output_dir) as scratch, single_threaded_blas():
+        for name in options.optimizers:
+            for normalise in (True, False):
+                settings = replace(paper, optimizer=name.replace(SINGLE_RPROP, "rprop"), normalise=normalise)
+                try:
+                    points.extend(
+                        _curve(name, material, settings, options, Path(sources.ali), word_error_rate)
+                    )
+                except DivergenceError as error:
+                    log.warning("%s: %s", name, error)
+        (scratch / "points.jsonl").write_text("".join(json.dumps(asdict(point)) + "\n" for point in points))
+        (scratch / "table.md").write_text(table(points))
+        plot(points, scratch / "objective.svg")
+    return points
+
+
+def _curve(
+    name: str,
+    material: Material,
+    settings: TrainOptions,
+    options: CompareOptions,
+    system_dir: Path,
+    word_error_rate: WordErrorRate | None,
+) -> Iterator[Point]:
+    run = Run.prepare(material.train, None, replace(settings, sweeps=options.sweeps))
+    stops = [options.sweeps * (point + 1) / POINTS for point in range(POINTS)]
+    if issubclass(run.method, BatchOptimizer):
+        stops = [math.ceil(options.iterations * (point + 1) / POINTS) for point in range(POINTS)]
+    if name == SINGLE_RPROP:
+        run = replace(run, method=SinglePrecisionRprop)
+    spent, resumed = 0.0, time.process_time()
+    for sweep, classifier in run.models(sorted(set(stops))):
+        spent += time.process_time() - resumed
+        in_table = sweep in (stops[POINTS // 2 - 1], stops[-1])
+        objective = run.objective.value(classifier.parameters)
+        point = Point(name, settings.normalise, run.plan.rate, sweep, spent, objective, in_table)
+        if in_table:
+            model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir)
+            point = replace(point, wer=word_error_rate(model) if word_error_rate else None)
+            log.info("%s", point)
+        yield point
+        resumed = time.process_time()
+
+
+def table(points: Sequence[Point]) -> str:
+    """In Markdown."""
+    cells: dict[tuple[str, float], dict[bool, str]] = {}
+    for point in points:
+        if point.in_table:
+            wer = "" if point.wer is None else f"{point.wer:.1f}"
+            figures = f"{wer} | {point.objective:.3f} | {point.cpu_seconds:.1f}"
+            cells.setdefault((point.optimizer, point.sweep), {})[point.normalised] = figures
+    lines = [
+        "| optimiser | sweep | WER | objective | CPU s | unnormalised: WER | objective | CPU s |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    for (name, sweep), both in cells.items():
+        halves = (both.get(normalised, " | diverged | ") for normalised in (True, False))
+        lines.append(f"| {name} | {sweep:g} | {' | '.join(halves)} |")
+    return "\n".join(lines) + "\n"
+
+
+def plot(points: Sequence[Point], path: Path) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import StrMethodFormatter
+
+    figure = Figure(figsize=(10, 7), layout="constrained")
+    panels = figure.subplots(2, 2, sharey="row")
+    for normalised, row in zip((True, False), panels, strict=True):
+        shown = (point for point in points if point.normalised == normalised)
+        for name, curve in groupby(shown, lambda point: point.optimizer):
+            sweeps, seconds, values = np.array([(p.sweep, p.cpu_seconds, p.objective) for p in curve]).T
+            style = "x--" if name == SINGLE_RPROP else "o-"
+            for panel, places in zip(row, (sweeps, seconds), strict=True):
+                panel.semilogx(places, values, style, markersize=3, label=name)
+        row[0].set_ylabel(f"objective, {'normalised' if normalised else 'unnormalised'} features")
+        for panel, label in zip(row, ("sweeps", "CPU seconds"), strict=True):
+            panel.set_xlabel(label)
+            panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            panel.grid(alpha=0.3)
+    panels[0, 1].legend()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "loglin"}):
+        figure.savefig(path, metadata={"Date": None})

@@ -1,0 +1,96 @@
+"""Writes a polynomial model as a Kaldi nnet3 acoustic model, from components that stock Kaldi has.
+
+The features are products of two affine functions of the input: z[i] * 1 and z[i] * z[j].
+"""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from loglin.acoustic.model import AcousticModel
+from loglin.arrays import Floats
+from loglin.errors import InputError
+from loglin.features.maps import Linear, Quadratic
+from loglin.files import PathLike, atomic_file, open_binary
+from loglin.kaldi.matrix import encode_matrix
+from loglin.kaldi.source import BINARY_MARKER, encode_integer
+
+END_OF_TRANSITIONS = b"</TransitionModel>"
+Item = str | int | float | Floats
+
+
+def export_nnet3(model: AcousticModel, path: PathLike) -> None:
+    """The network takes the features of `model.pipeline`. Its priors are folded into the last layer."""
+    source = model.system_dir / "final.mdl"
+    if Path(path).resolve() == source.resolve():
+        raise InputError(path, "is the model's own final.mdl; choose another name")
+    with open_binary(source) as file:
+        transitions = file.read().partition(END_OF_TRANSITIONS)[0] + END_OF_TRANSITIONS + b" "
+    # A Kaldi file is all binary or all text, so the transition model decides.
+    binary = transitions.startswith(BINARY_MARKER)
+    layers = _layers(model)
+    nodes = [f"input-node name=input dim={model.classifier.feature_map.dim}"]
+    for name, below in zip(layers, ["input", *layers], strict=False):
+        nodes.append(f"component-node name={name} component={name} input={below}")
+    nodes.append(f"output-node name=output input={list(layers)[-1]} objective=linear")
+    items: list[Item] = ["<NumComponents>", len(layers)]
+    for name, (kind, *contents) in layers.items():
+        items += ["<ComponentName>", name, f"<{kind}>", *contents, f"</{kind}>"]
+    items += ["</Nnet3>", "<LeftContext>", 0, "<RightContext>", 0, "<Priors>", np.empty(0, np.float32)]
+    with atomic_file(path) as file:
+        file.write(transitions + "\n".join(["<Nnet3> ", *nodes, "", ""]).encode())
+        file.writelines(_encode(item, binary) for item in items)
+
+
+def _layers(model: AcousticModel) -> dict[str, list[Item]]:
+    feature_map, parameters = model.classifier.feature_map, model.classifier.parameters
+    dim, names = feature_map.dim, feature_map.header()
+    if others := set(names) - {Linear.name, Quadratic.name}:
+        raise InputError(model.system_dir, f"the feature map '{min(others)}' cannot be exported to nnet3")
+    left, right = np.arange(dim), np.full(dim, dim)
+    if Quadratic.name in names:
+        left, right = np.hstack([(left, right), np.triu_indices(dim)])
+    factors = np.concatenate([left, right])
+    # Row i of these gives z[i], and the last row the constant 1.
+    slopes = np.eye(dim + 1, dim) * feature_map.input_scale
+    offsets = np.append(-feature_map.input_mean * feature_map.input_scale, 1)
+    weights = parameters.astype(np.float64) * feature_map.scale
+    biases = weights[:, -1] - weights @ feature_map.mean
+    nothing, states = np.empty(0, np.float32), len(parameters)
+    return {
+        "factors": [
+            "FixedAffineComponent",
+            "<LinearParams>",
+            slopes[factors],
+            "<BiasParams>",
+            offsets[factors],
+        ],
+        "products": ["ElementwiseProductComponent", "<InputDim>", len(factors), "<OutputDim>", len(left)],
+        "scores": ["FixedAffineComponent", "<LinearParams>", weights[:, :-1], "<BiasParams>", biases],
+        "posteriors": [
+            "LogSoftmaxComponent",
+            "<Dim>",
+            states,
+            "<ValueAvg>",
+            nothing,
+            "<DerivAvg>",
+            nothing,
+            "<Count>",
+            0.0,
+        ],
+        "likelihoods": ["FixedBiasComponent", "<Bias>", -model.log_priors],
+    }
+
+
+def _encode(item: Item, binary: bool) -> bytes:
+    if isinstance(item, np.ndarray):
+        array = item.astype("<f4")
+        if array.ndim == 2:
+            return encode_matrix(array, text=not binary).removeprefix(BINARY_MARKER)
+        if binary:
+            return b"FV " + encode_integer(len(array)) + array.tobytes()
+        return " ".join(["[", *map(str, array), "]\n"]).encode()
+    if isinstance(item, str) or not binary:
+        return f"{item} ".encode()
+    return encode_integer(item) if isinstance(item, int) else struct.pack("<bd", 8, item)
