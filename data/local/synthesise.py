@@ -46,7 +46,8 @@ TOPICS = [
 ]
 FILLERS = {
     "time": "today,tonight,at dawn,at noon,once more,all day,by night,in spring,last of all,every week",
-    "aside": "as we all know,so they tell me,if it is dry,when the bell rings,for a small fee,with great care",
+    "aside": "as we all know,so they tell me,if it is dry,when the bell rings,"
+    "for a small fee,with great care",
     "near": "in,near,by,behind,at,beyond",
     "count": "two,three,four,five,six,nine,ten,some,many,few",
     "modal": "will,may,can,must,might,should",

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, overload
 
 Item = TypeVar("Item")
 LOG_SECONDS = 30.0
@@ -49,9 +49,15 @@ class Progress(Generic[Item]):
             self._bar.close()
 
 
+@overload
+def progress(*, total: float | None = ..., desc: str = ..., unit: str = ...) -> Progress[None]: ...
+@overload
 def progress(
-    iterable: Iterable[Item] = (), *, total: float | None = None, desc: str = "", unit: str = "it"
-) -> Progress[Item]:
+    iterable: Iterable[Item], *, total: float | None = ..., desc: str = ..., unit: str = ...
+) -> Progress[Item]: ...
+def progress(
+    iterable: Iterable[Any] = (), *, total: float | None = None, desc: str = "", unit: str = "it"
+) -> Progress[Any]:
     """Shown when the `loglin` logger is at INFO, as it is under the command."""
     if not log.isEnabledFor(logging.INFO):
         return Progress(iterable, None)

@@ -13,7 +13,9 @@ from loglin.recipe.run import run_recipe
 
 def _use_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
     if path:
-        context.default_map = read_config(path, {member.name: member.default for member in fields(RecipeOptions)})
+        context.default_map = read_config(
+            path, {member.name: member.default for member in fields(RecipeOptions)}
+        )
 
 
 @click.command()

@@ -107,4 +107,6 @@ class Layout:
             needed += [self.lm_text("train"), self.lm_text("dev")]
         for path in needed:
             if not maybe_gzipped(path).exists():
-                raise InputError(path.absolute(), "is missing; `loglin recipe --help` tells how to name another")
+                raise InputError(
+                    path.absolute(), "is missing; `loglin recipe --help` tells how to name another"
+                )

@@ -21,7 +21,9 @@ class RecipeOptions(Options):
     test: str = option("test", "The test set.")
     lang: Path = option(Path("data/lang"), "The lang directory, with oov.txt (and L.fst, to realign).")
     old_lm: Path = option(Path("data/lang_test/G.fst"), "The language model that the graph was made with.")
-    lm_dir: str = option("lm", "Holds train.txt[.gz], dev.txt, and maybe vocab.txt. If empty: use transcripts.")
+    lm_dir: str = option(
+        "lm", "Holds train.txt[.gz], dev.txt, and maybe vocab.txt. If empty: use transcripts."
+    )
     realign: int = option(0, "Rounds of realigning with the acoustic model and training it again.", minimum=0)
     am_options: str = option("", "More options for `loglin am train`.")
     decode_options: str = option("", "More options for `loglin decode`.")

@@ -61,7 +61,7 @@ def _table(layout: Layout, runner: Runner) -> str:
 
 
 def run_recipe(egs: PathLike, work: PathLike, options: RecipeOptions) -> str | None:
-    """Returns the table, also in WORK/results.md, if the last stage ran. Runs with EGS as working directory."""
+    """Returns the table, also in WORK/results.md, if the last stage ran. Changes to EGS while it runs."""
     layout = Layout(options, Path(work).resolve())
     runner, results = Runner(layout.work, options.threads), layout.work / "results.md"
     with chdir(existing_directory(egs)):

@@ -114,9 +114,15 @@ class Runner:
     def _execute(self, name: str, arguments: list[str]) -> str:
         path = self._logs / f"{name}.log"
         with open(path, "w", errors="surrogateescape") as file:
-            print(f"# cd {shlex.quote(str(Path.cwd()))}\n# loglin {shlex.join(arguments)}", file=file, flush=True)
+            print(
+                f"# cd {shlex.quote(str(Path.cwd()))}\n# loglin {shlex.join(arguments)}",
+                file=file,
+                flush=True,
+            )
             command = [sys.executable, "-P", "-m", "loglin", *arguments]
-            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file, errors="surrogateescape") as process:
+            with subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=file, errors="surrogateescape"
+            ) as process:
                 try:
                     printed: str = process.communicate()[0]
                 finally:

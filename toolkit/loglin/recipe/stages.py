@@ -27,13 +27,26 @@ def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
     for remaining in range(options.realign, -1, -1):
         name = f"am_{options.realign - remaining}" if remaining else "am"
         model = layout.work / name
-        train: Arguments = ["am", "train", data, alignments, model, *shlex.split(options.am_options), "--json"]
+        train: Arguments = [
+            "am",
+            "train",
+            data,
+            alignments,
+            model,
+            *shlex.split(options.am_options),
+            "--json",
+        ]
         yield Step(name, train, [*features, *configurations, alignments / "*"], [model / "final.*"])
         if remaining:
             alignments = layout.work / f"{name}_ali"
             align: Arguments = ["am", "align", model, options.lang, data, alignments]
             inputs = [*features, data / "text*", model / "final.*", options.lang / "*"]
-            yield Step(alignments.name, align + _transform_arguments(layout, options.train), inputs, [alignments / "*"])
+            yield Step(
+                alignments.name,
+                align + _transform_arguments(layout, options.train),
+                inputs,
+                [alignments / "*"],
+            )
 
 
 def decoding(layout: Layout, runner: Runner) -> Iterator[Step]:
@@ -93,7 +106,10 @@ def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
         mixed = system.language == MIXTURE
         models: Arguments = [*both, "--weights", f"{share:g},{1 - share:g}"] if mixed else both[:2]
         for name in layout.sets:
-            source, output = layout.lattices(System(system.acoustic, FIRST_PASS), name), layout.lattices(system, name)
+            source, output = (
+                layout.lattices(System(system.acoustic, FIRST_PASS), name),
+                layout.lattices(system, name),
+            )
             command: Arguments = ["lattice", "rescore", source, output, "--words", words, "--old-lm", old_lm]
             command += [*models, *unknown, *shlex.split(layout.options.rescore_options)]
             inputs = [source / "lat.*.gz", words, old_lm, layout.ngram, *([layout.rnnme] if mixed else [])]
@@ -114,7 +130,10 @@ def _copy_lattices(source: Path, target: Path) -> None:
 
 
 def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
-    dev, common = layout.options.dev, ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)]
+    dev, common = (
+        layout.options.dev,
+        ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)],
+    )
     for system in layout.systems:
         for name in layout.sets:
             data, directory = Path("data", name), scored_directory(layout, system, name)
