@@ -40,7 +40,15 @@ def test_every_way_of_naming_audio_gives_the_same_features(loglin, speech):
     whole = Path("a.wav").read_bytes()
     Path("all.ark").write_bytes(b"k " + whole + b"k2 " + whole)
     Path("stream.wav").write_bytes(whole[:40] + b"\xff" * 4 + whole[44:])
-    places = ["a.flac", "cat a.wav |", "flac -c -d -s a.flac |", "deep.wav", "float.wav", "stereo.wav", "all.ark:2"]
+    places = [
+        "a.flac",
+        "cat a.wav |",
+        "flac -c -d -s a.flac |",
+        "deep.wav",
+        "float.wav",
+        "stereo.wav",
+        "all.ark:2",
+    ]
     keys = dict(zip("hgfedcba", [*places, "cat stream.wav |"], strict=True))
     write({"data/wav.scp": "".join(f"{key} {place}\r\n" for key, place in keys.items())})
     write({"data/utt2spk": "".join(f"{key} s\n" for key in keys), "data/text": "a b\n"})
@@ -51,7 +59,9 @@ def test_every_way_of_naming_audio_gives_the_same_features(loglin, speech):
     assert read_keyed("out/spk2utt") == {"s": sorted(keys)} and read_keyed("out/text") == {"a": ["b"]}
     [(_, statistics)] = read_matrices("scp:out/cmvn.scp")
     exact = expected.astype(float)
-    np.testing.assert_allclose(statistics / 8, [[*exact.sum(axis=0), len(exact)], [*(exact**2).sum(axis=0), 0]])
+    np.testing.assert_allclose(
+        statistics / 8, [[*exact.sum(axis=0), len(exact)], [*(exact**2).sum(axis=0), 0]]
+    )
 
 
 def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
@@ -60,7 +70,9 @@ def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
     segments = f"a r 0.1234 0.9 0\nb r 1 -1 1\nc r 1.5 {end} 0\n"
     write({"data/wav.scp": "r stereo.wav\n", "data/segments": segments, "data/utt2spk": "a s\nb s\nc t\n"})
     loglin("features", "data", "data")
-    kaldi("extract-segments scp:data/wav.scp data/segments ark:- | compute-mfcc-feats --dither=0 ark:- ark:feats")
+    kaldi(
+        "extract-segments scp:data/wav.scp data/segments ark:- | compute-mfcc-feats --dither=0 ark:- ark:feats"
+    )
     kaldi("compute-cmvn-stats --spk2utt=ark:data/spk2utt scp:data/feats.scp ark:cmvn")
     for name in "feats", "cmvn":
         ours, theirs = dict(read_matrices(f"scp:data/{name}.scp")), dict(read_matrices(f"ark:{name}"))
@@ -94,7 +106,9 @@ def test_bad_input_writes_nothing(loglin, speech, files, message):
 
 
 def test_short_utterances_can_be_left_out_everywhere(loglin, speech):
-    write({"data/segments": "a u 0 0.005\nb u 0 1\n", "data/utt2spk": "a s\nb t\n", "data/text": "a x\nb y\n"})
+    write(
+        {"data/segments": "a u 0 0.005\nb u 0 1\n", "data/utt2spk": "a s\nb t\n", "data/text": "a x\nb y\n"}
+    )
     loglin("features", "data", "out", "--skip-short")
     for name in "feats.scp", "text", "segments", "utt2spk", "utt2dur", "utt2num_frames":
         assert list(read_keyed(f"out/{name}")) == ["b"]

@@ -111,4 +111,9 @@ def test_voicedness(speech):
         correlation = np.correlate(window, window, "full")[639:] / np.arange(640, 0, -1)
         assert found[frame] == pytest.approx(correlation[40:201].max() / correlation[0], abs=1e-4)
     buzz, hiss = np.arange(4000) % 100 * 50, np.random.default_rng(0).normal(0, 500, 4000)
-    assert front_end(buzz.astype("f4"))[2:-2, -1].min() > 0.95 > 0.25 > front_end(hiss.astype("f4"))[2:-2, -1].max()
+    assert (
+        front_end(buzz.astype("f4"))[2:-2, -1].min()
+        > 0.95
+        > 0.25
+        > front_end(hiss.astype("f4"))[2:-2, -1].max()
+    )

@@ -19,9 +19,13 @@ def arguments(tmp_path):
 
 def test_times_and_confidences(loglin, arguments, tmp_path):
     assert loglin(*arguments, "--aligned") == "u 1 0.10 0.20 a 0.75\n"
-    assert loglin(*arguments, "--aligned", "--lm-weight", 5, "--frame-shift", 0.03) == "u 1 0.30 0.60 a 0.90\n"
+    assert (
+        loglin(*arguments, "--aligned", "--lm-weight", 5, "--frame-shift", 0.03) == "u 1 0.30 0.60 a 0.90\n"
+    )
     (tmp_path / "segments").write_text("u talk 60 61 1\n")
-    assert loglin(*arguments, "--aligned", "--segments", tmp_path / "segments") == "talk 2 60.10 0.20 a 0.75\n"
+    assert (
+        loglin(*arguments, "--aligned", "--segments", tmp_path / "segments") == "talk 2 60.10 0.20 a 0.75\n"
+    )
 
 
 def test_alignment_cannot_be_forgotten(loglin, arguments):
@@ -43,7 +47,13 @@ def test_against_kaldi(kaldi, loglin, demo, mbr):
         f"lattice-to-ctm-conf --acoustic-scale=0.07 --decode-mbr={str(mbr).lower()} ark:- -",
         system,
     )
-    files = f"ark:{system}/decode_dev/lat.1.gz", "--words", system / "graph/words.txt", "--model", system / "final.mdl"
+    files = (
+        f"ark:{system}/decode_dev/lat.1.gz",
+        "--words",
+        system / "graph/words.txt",
+        "--model",
+        system / "final.mdl",
+    )
     ours = loglin("lattice", "ctm", *files, "--acoustic-scale", 0.07, "--mbr" if mbr else "--no-mbr")
     words = (system / "graph/words.txt").read_text().split()[::2]
     found, expected = {}, {}
@@ -51,5 +61,7 @@ def test_against_kaldi(kaldi, loglin, demo, mbr):
         found.setdefault((key, word), []).append(np.array([start, length, confidence], float))
     for key, _, start, length, word, confidence in map(str.split, theirs.splitlines()):
         expected[key, words[int(word)], start] = np.array([start, length, confidence], float)
-    close = [any(abs(one - row).max() < 0.011 for one in found.get(at[:2], [])) for at, row in expected.items()]
+    close = [
+        any(abs(one - row).max() < 0.011 for one in found.get(at[:2], [])) for at, row in expected.items()
+    ]
     assert np.mean(close) > 0.97 and abs(len(ours.splitlines()) - len(close)) <= 2

@@ -17,7 +17,9 @@ def draw(loglin, tmp_path):
     arcs = [(0, 1, 1, 0, 0, ()), (0, 1, 2, 1, 0, ()), (0, 1, 3, 9, 0, ()), (1, FINAL, 0, 0, 0, ())]
     write_lattices(tmp_path / "lat", [("small", lattice_of(arcs)), ("large", slots(400, 3))])
     (tmp_path / "words").write_text(f"<eps> 0\nbest 1\n{ODD} 2\nfar 3\n")
-    return lambda *more, **how: loglin("lattice", "draw", f"ark:{tmp_path}/lat", *more, "--words", tmp_path / "words", **how)
+    return lambda *more, **how: loglin(
+        "lattice", "draw", f"ark:{tmp_path}/lat", *more, "--words", tmp_path / "words", **how
+    )
 
 
 def test_the_best_path_stands_out_and_far_ones_are_left_out(draw):
@@ -37,12 +39,25 @@ def test_words_stay_text_in_an_image(draw, tmp_path):
 
 def test_the_arcs_are_those_of_fstdraw(kaldi, loglin, shared):
     root = shared / "fixtures/kaldi"
-    ours = loglin("lattice", "draw", f"ark:{root}/lattices/compact.ark", "--words", root / "models/words.txt", "--beam", "inf")
+    ours = loglin(
+        "lattice",
+        "draw",
+        f"ark:{root}/lattices/compact.ark",
+        "--words",
+        root / "models/words.txt",
+        "--beam",
+        "inf",
+    )
     theirs = kaldi(
         "lattice-copy ark:lattices/compact.ark ark,t:- | awk '!NF { done = 1 } NR > 1 && !done "
         "{ if (NF > 2) print $1, $2, $3; else print $1 }' | fstcompile --acceptor --keep_state_numbering | "
         "fstdraw --acceptor --isymbols=models/words.txt",
         root,
     )
-    found, expected = (sorted(re.findall(r'(\d+) -> (\d+) \[label ?= ?"([A-Z]+)', dot)) for dot in (ours, theirs))
-    assert found == expected != []
+    assert word_pairs(ours) == word_pairs(theirs) != []
+
+
+def word_pairs(dot):
+    """The words of consecutive arcs, which do not depend on how the states are numbered."""
+    arcs = re.findall(r'(\d+) -> (\d+) \[label ?= ?"([A-Z]+)', dot)
+    return sorted((first[2], second[2]) for first in arcs for second in arcs if first[1] == second[0])

@@ -78,5 +78,7 @@ def test_against_kaldis_converter(kaldi, shared, tmp_path, flag):
         assert_same_paths(all_paths(back), without_ids(lattices[original]), 0.05)
         assert key == original
     ours = "".join(to_slf(key, lattice, symbols.words) for key, lattice in lattices.items())
-    times = [{float(field[2:]) for field in text.split() if field.startswith("t=")} for text in (ours, theirs)]
+    times = [
+        {float(field[2:]) for field in text.split() if field.startswith("t=")} for text in (ours, theirs)
+    ]
     assert times[0] == times[1]

@@ -56,7 +56,10 @@ def test_a_boundary_that_depends_on_the_path(aligner):
     longer, shorter = [2 * SINGLETON - 1, *frames(SILENCE, loops=0)], frames(SINGLETON)
     arcs = [(0, 1, 7, 1, 1, frames(SINGLETON)), (1, 2, 0, 2, 0, longer), (1, 2, 8, 3, 0, shorter)]
     aligned = aligner.align(lattice_of([*arcs, (2, FINAL, 0, 0, 0, ())]))
-    assert [units(aligned, path.arcs) for path in nbest(aligned, 5, 1)] == [[(7, 3), (0, 1)], [(7, 2), (8, 2)]]
+    assert [units(aligned, path.arcs) for path in nbest(aligned, 5, 1)] == [
+        [(7, 3), (0, 1)],
+        [(7, 2), (8, 2)],
+    ]
 
 
 def test_a_lattice_that_ends_inside_a_word_keeps_its_words(aligner, caplog):
@@ -72,7 +75,11 @@ def test_lattices_with_nothing_to_align(aligner):
 
 @pytest.mark.parametrize(
     ("ids", "message"),
-    [(frames(BEGIN, SILENCE, END), "another model"), ([11], "that the model lacks"), ([], "no transition-ids")],
+    [
+        (frames(BEGIN, SILENCE, END), "another model"),
+        ([11], "that the model lacks"),
+        ([], "no transition-ids"),
+    ],
 )
 def test_ids_that_do_not_fit(aligner, ids, message):
     with pytest.raises(LatticeError, match=message):
@@ -83,10 +90,14 @@ def test_an_explosion_is_refused(aligner, monkeypatch):
     monkeypatch.setattr(word_align, "LEAST_WORK", 10_000)
     arcs = [(s, s + 1, 0, 0, 0, [i]) for s in range(1, 40) for i in (2 * INTERNAL, 2 * INTERNAL - 1)]
     with pytest.raises(LatticeError, match="determinize"):
-        aligner.align(lattice_of([(0, 1, 7, 0, 0, frames(BEGIN, INTERNAL)), *arcs, (40, FINAL, 0, 0, 0, frames(END))]))
+        aligner.align(
+            lattice_of([(0, 1, 7, 0, 0, frames(BEGIN, INTERNAL)), *arcs, (40, FINAL, 0, 0, 0, frames(END))])
+        )
 
 
-@pytest.mark.parametrize(("text", "message"), [("1 nonword\n", "lacks the model's phone"), ("SIL end", "line 1")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("1 nonword\n", "lacks the model's phone"), ("SIL end", "line 1")]
+)
 def test_bad_boundaries(demo, tmp_path, text, message):
     (tmp_path / "boundaries").write_text(text)
     with pytest.raises(InputError, match=message):
@@ -97,8 +108,12 @@ def test_against_kaldis_output(loglin, shared, tmp_path):
     root = shared / "fixtures/kaldi"
     models = root / "models/word_boundary.int", root / "models/final.mdl"
     loglin("lattice", "align-words", *models, f"ark:{root}/lattices/compact.ark", f"ark:{tmp_path}/ours")
-    pairs = zip(read_lattices(tmp_path / "ours"), read_lattices(root / "lattices/word_aligned.ark"), strict=True)
+    pairs = zip(
+        read_lattices(tmp_path / "ours"), read_lattices(root / "lattices/word_aligned.ark"), strict=True
+    )
     for (_, ours), (_, theirs) in pairs:
         assert_same_paths(all_paths(ours), all_paths(theirs), 0.01)
-        found, expected = ([units(each, path.arcs) for path in nbest(each, 50, 0.1)] for each in (ours, theirs))
+        found, expected = (
+            [units(each, path.arcs) for path in nbest(each, 50, 0.1)] for each in (ours, theirs)
+        )
         assert sorted(found) == sorted(expected)

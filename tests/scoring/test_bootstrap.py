@@ -41,7 +41,9 @@ def test_against_kaldi(kaldi, loglin, tmp_path):
     words = random.integers(50, size=(150, 12))
     for name, rate in ("ref", 0), ("a", 0.2), ("b", 0.19):
         heard = np.where(random.random(words.shape) < rate, 99, words)
-        (tmp_path / name).write_text("".join(f"u{i:03} {' '.join(map(str, w))}\n" for i, w in enumerate(heard)))
+        (tmp_path / name).write_text(
+            "".join(f"u{i:03} {' '.join(map(str, w))}\n" for i, w in enumerate(heard))
+        )
     theirs = re.findall(r"\d+\.\d+", kaldi("compute-wer-bootci ark:ref ark:a ark:b", tmp_path))
     ours = json.loads(loglin("wer", *(tmp_path / name for name in ("ref", "a", "b")), "--json"))
     figures = [ours["wer"], *ours["interval"], ours["second"]["wer"], *ours["second"]["interval"]]

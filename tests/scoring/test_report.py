@@ -27,8 +27,13 @@ def system(name, references, hypotheses):
 
 def test_two_systems_share_the_reference_columns():
     references = {"u": ["a", "b", "c"]}
-    first, second = system("1", references, {"u": ["x", "a", "b", "z"]}), system("2", references, {"u": ["a", "c"]})
-    page = Page(html_report([first, second], paired_bootstrap(first.scores.utterances, second.scores.utterances)))
+    first, second = (
+        system("1", references, {"u": ["x", "a", "b", "z"]}),
+        system("2", references, {"u": ["a", "c"]}),
+    )
+    page = Page(
+        html_report([first, second], paired_bootstrap(first.scores.utterances, second.scores.utterances))
+    )
     assert page.cells[4::3] == ["I", "C", "C", "S"]
     assert page.cells[5::3] == ["C", "C", "D", "C"]
     assert ("article", {"class": "second"}) in page.tags

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 
@@ -68,7 +69,18 @@ def test_the_setting_is_chosen_on_dev(loglin, egs):
     result = json.loads(loglin("score", ".", ".", "test", "--tuned-on", "dev", "--json"))
     assert (result["wer"], result["lm_weight"]) == (50, 10)
     assert sweep_directory(".", ".", "test").best() == Setting(15, 0.0)
-    assert "outside this sweep" in loglin("score", ".", ".", "test", "--tuned-on", "dev", "--min-lmwt", 11, fails=True)
+    assert "outside this sweep" in loglin(
+        "score", ".", ".", "test", "--tuned-on", "dev", "--min-lmwt", 11, fails=True
+    )
+
+
+def test_held_out_speakers_never_choose_their_own_setting(loglin, egs):
+    assert "at least two" in loglin("score", ".", ".", "dev", "--hold-out-speakers", fails=True)
+    (egs / "utt2spk").unlink()
+    (egs / "utt2spk.gz").write_bytes(gzip.compress(b"u1 s\nu2 t\n"))
+    result = json.loads(loglin("score", ".", ".", "dev", "--hold-out-speakers", "--json"))
+    assert (result["wer"], result["speaker_settings"]) == (50, {"s": [4, 0], "t": [10, 0]})
+    assert (egs / result["hypotheses"]).read_text() == "u1 b\nu2 b\n"
 
 
 def test_a_best_weight_at_the_edge_is_flagged(egs, caplog):
@@ -102,7 +114,10 @@ def test_scoring_again_keeps_other_files(loglin, egs, caplog):
     ("damage", "message"),
     [
         (lambda egs: (egs / "words.txt").write_text("<eps> 0\na 1\n"), "utterance u1: word id"),
-        (lambda egs: shutil.copy(egs / "dev/lat.1.gz", egs / "dev/lat.2.gz"), "utterance u1: has two lattices"),
+        (
+            lambda egs: shutil.copy(egs / "dev/lat.1.gz", egs / "dev/lat.2.gz"),
+            "utterance u1: has two lattices",
+        ),
         (lambda egs: (egs / "dev/num_jobs").write_text("2\n"), "lat.2.gz: is missing"),
         (lambda egs: (path := egs / "dev/lat.1.gz").write_bytes(path.read_bytes()[:-20]), "cut short"),
     ],
@@ -126,7 +141,9 @@ def test_bad_input_writes_nothing(loglin, egs, damage, message):
 def test_kaldis_results_on_real_lattices(shared, corpus, system, part, setting, errors):
     root = shared / "corpora" / corpus
     decode_dir = root / "exp" / system / f"decode_{part}"
-    swept = sweep_directory(root / "data" / part, root / "exp" / system / "graph", decode_dir, SweepOptions(7, 17))
+    swept = sweep_directory(
+        root / "data" / part, root / "exp" / system / "graph", decode_dir, SweepOptions(7, 17)
+    )
     assert (swept.best(), swept[setting].total.errors) == (setting, errors)
     theirs = map(str.split, (decode_dir / "hyp_{}_{}.txt".format(*setting)).read_text().splitlines())
     assert swept[setting].hypotheses == {key: words for key, *words in theirs}

@@ -59,7 +59,9 @@ def test_the_three_outputs_agree(loglin, system, sample, clean):
     result = json.loads(loglin("transcribe", *system, sample, "--json"))
     rows = [line.split() for line in loglin("transcribe", *system, sample, "--ctm").splitlines()]
     assert result["text"] == clean.text
-    assert [(word["word"], word["start"]) for word in result["words"]] == [(row[4], float(row[2])) for row in rows]
+    assert [(word["word"], word["start"]) for word in result["words"]] == [
+        (row[4], float(row[2])) for row in rows
+    ]
 
 
 @pytest.mark.parametrize(("subtype", "channels"), [("PCM_24", 1), ("PCM_16", 2), ("FLOAT", 3)])
@@ -132,7 +134,11 @@ def test_many_files_keep_their_order(system, demo, recognizer):
 
 @pytest.mark.parametrize(
     ("more", "message"),
-    [(["--voicedness"], "14 features"), (["--lm", "x"], "--old-lm"), (["gone.wav"], "gone.wav: No such file")],
+    [
+        (["--voicedness"], "14 features"),
+        (["--lm", "x"], "--old-lm"),
+        (["gone.wav"], "gone.wav: No such file"),
+    ],
 )
 def test_a_failure_leaves_no_output(loglin, system, sample, tmp_path, more, message):
     assert message in loglin("transcribe", *system, sample, *more, "--output", tmp_path / "out", fails=True)

@@ -9,9 +9,10 @@ import click
 from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option
 from loglin.errors import LoglinError
 from loglin.files import atomic_text
+from loglin.kaldi.data import maybe_gzipped
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import BootstrapOptions, Interval, paired_bootstrap, wer_interval
-from loglin.scoring.directory import best_line, read_setting, write_scores
+from loglin.scoring.directory import best_line, hypotheses_name, read_setting, write_held_out, write_scores
 from loglin.scoring.report import System, html_report
 from loglin.scoring.sweep import SweepOptions, sweep_directory, unknown_words
 from loglin.scoring.wer import Counts, read_speakers, read_transcripts, sum_by_speaker
@@ -49,6 +50,11 @@ def _each(table: Mapping[str, Counts]) -> dict[str, object]:
     metavar="DECODE_DIR",
     help="Report the setting chosen there, not the best one here.",
 )
+@click.option(
+    "--hold-out-speakers",
+    is_flag=True,
+    help="With no dev set: report each speaker at the others' best setting.",
+)
 @filter_options
 @json_option
 def score(
@@ -57,6 +63,7 @@ def score(
     decode_dir: Path,
     options: SweepOptions,
     tuned_on: Path | None,
+    hold_out_speakers: bool,
     unknown: str,
     keep_unknown: bool,
     ignore: tuple[str, ...],
@@ -72,6 +79,8 @@ def score(
       loglin score data/dev exp/tri2b/graph exp/loglin/decode_dev
       loglin score data/test exp/tri2b/graph exp/loglin/decode_test --tuned-on exp/loglin/decode_dev
     """
+    if tuned_on and hold_out_speakers:
+        raise click.UsageError("give --tuned-on or --hold-out-speakers, not both")
     tuned = read_setting(tuned_on) if tuned_on else None
     if tuned and tuned not in options.settings:
         raise LoglinError(
@@ -81,13 +90,21 @@ def score(
     sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=dropped)
     chosen = tuned or sweep.best()
     scores = sweep[chosen]
-    speakers = read_speakers(data / "utt2spk", scores.references)
+    speakers = read_speakers(maybe_gzipped(data / "utt2spk"), scores.references)
+    held_out = sweep.held_out(speakers) if hold_out_speakers else None
     interval = wer_interval(scores.utterances)
     write_scores(decode_dir, sweep, chosen, speakers, interval)
+    line, details = best_line(decode_dir, sweep, chosen), chosen._asdict()
+    details["hypotheses"] = str(decode_dir / hypotheses_name(chosen))
+    if held_out:
+        scores, settings = held_out
+        interval, path = wer_interval(scores.utterances), write_held_out(decode_dir, scores)
+        line = f"{tables.wer_line(scores.total)} {path}"
+        details |= {"hypotheses": str(path), "speaker_settings": settings}
     if as_json:
-        report({**_figures(scores.total), "interval": interval, **chosen._asdict()}, as_json)
+        report({**_figures(scores.total), "interval": interval, **details}, as_json)
     else:
-        click.echo(best_line(decode_dir, sweep, chosen))
+        click.echo(line)
 
 
 def _short_names(paths: list[Path]) -> list[str]:

@@ -32,7 +32,9 @@ class FrontEnd:
     @classmethod
     def from_options(cls, options: FrontEndOptions) -> "FrontEnd":
         if not (options.mfcc_config or USUAL_CONFIG.exists()):
-            raise InputError(USUAL_CONFIG, "no such file; give --mfcc-config (an empty one means Kaldi's defaults)")
+            raise InputError(
+                USUAL_CONFIG, "no such file; give --mfcc-config (an empty one means Kaldi's defaults)"
+            )
         vtln = VtlnModel.load(options.vtln_model) if options.vtln_model else None
         return cls(MfccOptions.read(options.mfcc_config or USUAL_CONFIG), options.voicedness, vtln)
 

@@ -124,26 +124,20 @@ class Mfcc:
     def filters(self, warp: float) -> Floats:
         """The mel filters[filter, bin] for a warp of the frequency axis."""
         if warp not in self._filters:
-            options, mel = self.options, self._library.MelBanksOptions()
-            low_knee, high_knee = (
-                options.vtln_low * max(1, warp),
-                options.hertz(options.vtln_high) * min(1, warp),
-            )
-            inside = options.low_freq < options.vtln_low and options.hertz(options.vtln_high) < options.hertz(
-                options.high_freq
-            )
-            if warp != 1 and not (inside and low_knee < high_knee and options.vtln_high):
-                raise LoglinError("--vtln-low and --vtln-high must lie inside --low-freq to --high-freq")
-            mel.num_bins, mel.low_freq, mel.high_freq = (
-                options.num_mel_bins,
-                options.low_freq,
-                options.high_freq,
-            )
-            mel.vtln_low, mel.vtln_high = options.vtln_low, options.vtln_high
-            self._filters[warp] = np.array(
-                self._library.MelBanks(mel, self._framing, warp).get_matrix(), "f4"
-            )
+            self._filters[warp] = self._make_filters(warp)
         return self._filters[warp]
+
+    def _make_filters(self, warp: float) -> Floats:
+        options, mel = self.options, self._library.MelBanksOptions()
+        mel.num_bins, mel.low_freq, mel.high_freq = options.num_mel_bins, options.low_freq, options.high_freq
+        mel.vtln_low, mel.vtln_high = low, high = options.vtln_low, options.hertz(options.vtln_high)
+        inside = options.low_freq < low and high < options.hertz(options.high_freq)
+        if warp != 1 and not (inside and low * max(1, warp) < high * min(1, warp)):
+            raise LoglinError("--vtln-low and --vtln-high must lie inside --low-freq to --high-freq")
+        try:
+            return np.array(self._library.MelBanks(mel, self._framing, warp).get_matrix(), np.float32)
+        except ValueError as error:
+            raise LoglinError("--num-mel-bins is too large: a filter would hold no frequency") from error
 
     def at_own_rate(self, samples: Floats, rate: int, downsample: bool = False) -> Floats:
         """The samples, checked, and resampled if they need it and the options or `downsample` allow it."""

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike, atomic_files, atomic_text
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import Interval
 from loglin.scoring.sweep import Setting, Sweep
-from loglin.scoring.wer import Transcripts
+from loglin.scoring.wer import Scores, Transcripts
 from loglin.text import encode, read_lines
 
 SCORING = Path("scoring_kaldi")
@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 
 def _wer_name(setting: Setting) -> str:
     return f"wer_{setting.lm_weight}_{setting.penalty}"
+
+
+def hypotheses_name(setting: Setting) -> Path:
+    return SCORING / f"penalty_{setting.penalty}" / f"{setting.lm_weight}.txt"
 
 
 def _transcript_lines(transcripts: Transcripts) -> Iterator[str]:
@@ -50,8 +54,7 @@ def write_scores(
     }
     for setting, swept in sweep.items():
         files[Path(_wer_name(setting))] = tables.summary(swept.total)
-        hypotheses = SCORING / f"penalty_{setting.penalty}" / f"{setting.lm_weight}.txt"
-        files[hypotheses] = _transcript_lines(swept.hypotheses)
+        files[hypotheses_name(setting)] = _transcript_lines(swept.hypotheses)
     with ExitStack() as stack:
         folders = sorted({name.parent for name in files})
         for folder in folders:
@@ -66,6 +69,14 @@ def write_scores(
             len(others),
             min(others).name,
         )
+
+
+def write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
+    """Writes the hypotheses of `Sweep.held_out`, and returns the file's name."""
+    path = Path(decode_dir, SCORING, "held_out.txt")
+    with atomic_text(path) as file:
+        file.writelines(f"{line}\n" for line in _transcript_lines(scores.hypotheses))
+    return path
 
 
 def read_setting(decode_dir: PathLike) -> Setting:

@@ -1,7 +1,7 @@
 """The errors of a set of lattices at every LM weight and word insertion penalty."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
-from loglin.kaldi.data import job_files
+from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kernels.sweep import best_words
 from loglin.lattice.archive import read_lattices
@@ -29,6 +29,7 @@ from loglin.scoring.wer import (
     check_coverage,
     count_errors,
     read_transcripts,
+    sum_by_speaker,
 )
 from loglin.text import read_keyed
 
@@ -87,6 +88,21 @@ class Sweep(dict[Setting, Scores]):
         if len(penalties) > 1 and best.penalty in (min(penalties), max(penalties)):
             log.info("the best penalty, %s, is at the edge of the sweep: see --word-ins-penalty", best[1])
         return best
+
+    def held_out(self, speakers: Mapping[str, str]) -> tuple[Scores, dict[str, Setting]]:
+        """For data with no dev set: each speaker's setting is the best for the others. Gives those too."""
+        own = {setting: sum_by_speaker(scores.utterances, speakers) for setting, scores in self.items()}
+        first = next(iter(self))
+        if len(own[first]) < 2:
+            raise LoglinError("holding out speakers needs at least two of them")
+        settings = {
+            speaker: min(self, key=lambda setting: self[setting].total.errors - own[setting][speaker].errors)
+            for speaker in own[first]
+        }
+        references, heard = self[first].references, self[first].hypotheses
+        hypotheses = {key: self[settings[speakers[key]]].hypotheses[key] for key in heard}
+        counts = {key: self[settings[speakers[key]]].utterances[key] for key in references}
+        return Scores(references, hypotheses, counts), settings
 
 
 @dataclass
@@ -177,8 +193,8 @@ def sweep_directory(
 ) -> Sweep:
     """Scores `lat.*.gz` against DATA/text, dropping `ignore` (by default the unknown word) from both."""
     ignore = unknown_words(graph_dir) if ignore is None else ignore
-    references = read_transcripts(Path(data, "text"), ignore)
-    symbols = read_symbols(Path(graph_dir, "words.txt"))
+    references = read_transcripts(maybe_gzipped(Path(data, "text")), ignore)
+    symbols = read_symbols(maybe_gzipped(Path(graph_dir, "words.txt")))
     files = job_files(decode_dir, "lat", ".gz")
     lattices = (item for path in files for item in read_lattices(path))
     return sweep_lattices(lattices, references, symbols, options, ignore=ignore, source=decode_dir)

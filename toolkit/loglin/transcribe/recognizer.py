@@ -23,18 +23,19 @@ from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
 from loglin.features.transforms import normalise
 from loglin.features.vtln import warped_speech
 from loglin.files import PathLike
+from loglin.kaldi.data import maybe_gzipped
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.spelling import check_words
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import best_path
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
+from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.options import option
 from loglin.parallel import ordered_map
-from loglin.transcribe.silence import is_steady, without_digital_silence
+from loglin.transcribe.silence import Sound
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ class Recognizer:
         self._front_end = FrontEnd.from_options(_with_model_files(options, Path(model_dir)))
         self._check_model(model_dir)
         self._graph = Graph.from_directory(graph_dir, model.transitions)
-        self._symbols = symbols = read_symbols(Path(graph_dir, "words.txt"))
+        self._symbols = symbols = read_symbols(maybe_gzipped(Path(graph_dir, "words.txt")))
         self._costs = CtmOptions(
             lm_weight=options.lm_weight or 1 / options.acoustic_scale,
             penalty=options.penalty,
@@ -142,42 +143,41 @@ class Recognizer:
 
     def transcribe_all(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[Transcript]:
         """Many files, on threads and in order. `same_speaker` normalises them together."""
-        speaker = None
-        if same_speaker:
-            speaker = self._speaker(lambda: (self._samples(read_audio(Path(path)), path) for path in paths))
+
+        def speech() -> Iterator[Floats]:
+            sounds = (self._sound(read_audio(Path(path)), path) for path in paths)
+            return (sound.samples for sound in sounds if not sound.is_steady())
+
+        speaker = self._speaker(speech) if same_speaker else None
         return ordered_map(
             lambda path: self._transcribe(read_audio(Path(path)), str(path), speaker),
             paths,
             self.options.threads,
         )
 
-    def _samples(self, audio: Audio, name: object) -> Floats:
+    def _sound(self, audio: Audio, name: object) -> Sound:
+        mfcc = self._front_end.mfcc
         with _naming(name):
-            return self._front_end.mfcc.at_own_rate(
-                audio.channel(self.options.channel), audio.rate, downsample=True
-            )
+            samples = mfcc.at_own_rate(audio.channel(self.options.channel), audio.rate, downsample=True)
+        return Sound.of(samples, mfcc.options.sample_frequency)
 
-    def _speaker(self, signals: Callable[[], Iterable[Floats]]) -> _Speaker:
+    def _speaker(self, speech: Callable[[], Iterable[Floats]]) -> _Speaker:
+        """`speech` is called for each pass, so that many files need not be in memory at once."""
         front_end = self._front_end
-
-        def sounds() -> Iterator[Floats]:
-            rate = front_end.mfcc.options.sample_frequency
-            return (without_digital_silence(each, rate) for each in signals() if not is_steady(each, rate))
-
-        warp = front_end.vtln.warp(warped_speech(front_end.mfcc, sounds())) if front_end.vtln else None
-        statistics = sum((cmvn_statistics(front_end(sound, warp)) for sound in sounds()), np.zeros((2, 1)))
-        return _Speaker(warp, statistics)
+        warp = front_end.vtln.warp(warped_speech(front_end.mfcc, speech())) if front_end.vtln else None
+        return _Speaker(warp, sum((cmvn_statistics(front_end(each, warp)) for each in speech()), np.zeros(1)))
 
     def _transcribe(self, audio: Audio, name: str, speaker: _Speaker | None = None) -> Transcript:
-        samples, seconds = self._samples(audio, name), len(audio.samples) / audio.rate
-        if is_steady(samples, self._front_end.mfcc.options.sample_frequency):
+        sound, seconds = self._sound(audio, name), len(audio.samples) / audio.rate
+        if sound.is_steady():
             log.warning("%s: no speech: the %.3g seconds are silent, steady or too few", name, seconds)
             return Transcript("", [] if self._aligner else None, seconds)
         with _naming(name):
-            lattice = self._decode(samples, speaker or self._speaker(lambda: [samples]), name)
+            lattice = self._decode(sound.samples, speaker or self._speaker(lambda: [sound.samples]), name)
             if self._rescorer:
                 lattice = self._rescorer.rescore(lattice)
-            return Transcript(*self._words(lattice, name), seconds)
+            text, words = self._words(lattice, name)
+        return Transcript(text, words and list(map(sound.placed, words)), seconds)
 
     def _decode(self, samples: Floats, speaker: _Speaker, name: str) -> Lattice:
         features, pipeline = self._front_end(samples, speaker.warp), self._model.pipeline

@@ -1,30 +1,53 @@
 """Silence, which mean normalisation would turn into something like average speech."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from loglin.arrays import Floats
+from loglin.arrays import Doubles, Floats
+from loglin.lattice.ctm import TimedWord
 
-BLOCK_SECONDS = 0.05
+FLAT_SECONDS = 0.2  # no microphone gives one value for this long; an editor's padding does
+STEP_SECONDS, BLOCK_SECONDS = 0.005, 0.05
 LEAST_SWING = 5.0  # from the quiet blocks' energy to the loudest one's: 7 dB
 QUIET = 1.0  # the energy of the last bit of a 16-bit sample
 
 
-def _blocks(samples: Floats, rate: float) -> Floats:
-    size = round(BLOCK_SECONDS * rate)
+def _blocks(samples: Floats, size: int) -> Floats:
     return samples[: len(samples) // size * size].reshape(-1, size)
 
 
-def is_steady(samples: Floats, rate: float) -> bool:
-    """Whether the loudness never changes as it does in speech: true of silence, hiss and hum."""
-    steps = _blocks(np.diff(samples), rate)  # differences leave out the rumble, whose energy wanders
-    if not len(steps):
-        return True
-    energy = np.sort(np.einsum("ij,ij->i", steps, steps)) / steps.shape[1] + QUIET
-    return bool(energy[-1] < LEAST_SWING * energy[len(energy) // 10])
+@dataclass(frozen=True, eq=False)
+class Sound:
+    """A signal with its digital silence cut out, and where and how much that was, in seconds."""
 
+    samples: Floats
+    rate: float
+    cuts: Doubles
+    removed: Doubles  # before each cut, and in all
 
-def without_digital_silence(samples: Floats, rate: float) -> Floats:
-    """Leaves out stretches of one value, such as an editor's padding, which no microphone records."""
-    blocks = _blocks(samples, rate)
-    flat = np.ptp(blocks, axis=1) == 0
-    return blocks[~flat].reshape(-1) if flat.any() and not flat.all() else samples
+    @classmethod
+    def of(cls, samples: Floats, rate: float) -> Self:
+        size = round(STEP_SECONDS * rate)
+        steps = _blocks(samples, size)
+        flat = (steps == steps[:, :1]).all(axis=1)
+        runs = size * np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)
+        runs = runs[runs[:, 1] - runs[:, 0] >= FLAT_SECONDS * rate]
+        removed = np.r_[0, np.cumsum(runs[:, 1] - runs[:, 0])]
+        kept = np.concatenate(np.split(samples, runs.ravel())[::2]) if len(runs) else samples
+        return cls(kept, rate, (runs[:, 0] - removed[:-1]) / rate, removed / rate)
+
+    def is_steady(self) -> bool:
+        """Whether the loudness never changes as it does in speech: true of silence, hiss and hum."""
+        # Differences leave out the rumble, whose energy wanders.
+        changes = _blocks(np.diff(self.samples), round(BLOCK_SECONDS * self.rate))
+        energy = np.sort(np.einsum("ij,ij->i", changes, changes)) / changes.shape[1] + QUIET
+        return not len(energy) or bool(energy[-1] < LEAST_SWING * energy[len(energy) // 10])
+
+    def placed(self, word: TimedWord) -> TimedWord:
+        """The word at its time in the uncut signal: on the side of any cut where most of it lies."""
+        piece = int(np.searchsorted(self.cuts, (word.start + word.end) / 2))
+        start = max(word.start, self.cuts[piece - 1]) if piece else word.start
+        end = min(word.end, self.cuts[piece]) if piece < len(self.cuts) else word.end
+        return word._replace(start=float(start + self.removed[piece]), end=float(end + self.removed[piece]))
