@@ -18,7 +18,9 @@ def lm(tmp_path_factory):
 
 def test_perplexity_is_that_of_query(shared, loglin):
     fixture = shared / "fixtures/ngram"
-    result = json.loads(loglin("lm", "perplexity", fixture / "test.txt", "--lm", fixture / "4gram.arpa.gz", "--json"))
+    result = json.loads(
+        loglin("lm", "perplexity", fixture / "test.txt", "--lm", fixture / "4gram.arpa.gz", "--json")
+    )
     assert (result["tokens"], result["unknown"], result["weights"]) == (671, 30, [1])
     assert (result["perplexity"], result["perplexity_known"]) == pytest.approx((116.8032, 89.7286), abs=1e-3)
 
@@ -28,7 +30,11 @@ def test_libri_with_and_without_the_unknown_option(shared, loglin, option):
     directory = shared / "corpora/libri/lm"
     arguments = [directory / "dev.txt", "--lm", directory / "tg_pruned.arpa.gz", *option, "--json"]
     result = json.loads(loglin("lm", "perplexity", *arguments))
-    assert (round(result["perplexity"], 1), result["tokens"], result["unknown_token"]) == (379.2, 30214, "<OOV>")
+    assert (round(result["perplexity"], 1), result["tokens"], result["unknown_token"]) == (
+        379.2,
+        30214,
+        "<OOV>",
+    )
 
 
 def test_tuning_and_weights(lm, loglin, tmp_path):
@@ -49,7 +55,9 @@ def test_scores_of_sentences_and_words(lm, loglin, tmp_path):
     model, text = load_model(lm), write_text(tmp_path / "text", [["w1", "x"], ["w0"]])
     rows = [line.split("\t") for line in loglin("lm", "score", text, "--lm", lm).splitlines()]
     assert [sentence for _, sentence in rows] == ["w1 x", "w0"]
-    assert [float(score) for score, _ in rows] == pytest.approx([model.score("w1 x"), model.score("w0")], abs=1e-5)
+    assert [float(score) for score, _ in rows] == pytest.approx(
+        [model.score("w1 x"), model.score("w0")], abs=1e-5
+    )
     first = json.loads(loglin("lm", "score", text, "--lm", lm, "--json").splitlines()[0])
     assert (first["words"], first["unknown"]) == (["w1", "x", "</s>"], [False, True, False])
     assert first["scores"] == pytest.approx([row[0] for row in model.full_scores("w1 x")], abs=1e-5)
@@ -82,11 +90,15 @@ def test_samples_have_the_probabilities_of_the_model(lm):
 def test_samples_from_a_model_that_does_not_sum_to_one(tmp_path):
     rows = {("<s>",): (-99, 0), ("</s>",): (-99, 0), ("a",): (-1, 0), ("b",): (math.log10(0.3), 0)}
     (tmp_path / "lm").write_text(format_arpa(rows))
-    drawn = Counter(words[0] for words in sample(load_model(tmp_path / "lm"), SampleOptions(2000, max_words=1)))
+    drawn = Counter(
+        words[0] for words in sample(load_model(tmp_path / "lm"), SampleOptions(2000, max_words=1))
+    )
     assert drawn["a"] == pytest.approx(500, abs=80)
 
 
 def test_a_seed_and_a_prefix(lm, loglin):
-    first, again, other = (loglin("lm", "sample", "--lm", lm, "--prefix", "w3 x", "--seed", n) for n in (1, 1, 2))
+    first, again, other = (
+        loglin("lm", "sample", "--lm", lm, "--prefix", "w3 x", "--seed", n) for n in (1, 1, 2)
+    )
     assert first == again != other
     assert [line.split()[:2] for line in first.splitlines()] == [["w3", "x"]] * 10

@@ -49,7 +49,8 @@ def test_bad_text(tmp_path, data, message):
 
 
 @given(
-    st.lists(st.lists(st.text("ab\u00a0é<", min_size=1, max_size=20), min_size=1), min_size=1), st.integers(1, 9)
+    st.lists(st.lists(st.text("ab\u00a0é<", min_size=1, max_size=20), min_size=1), min_size=1),
+    st.integers(1, 9),
 )
 def test_blocks_are_whole_sentences_and_counts_are_right(tmp_path_factory, sentences, size):
     corpus = corpus_of(tmp_path_factory.mktemp("text"), "\n".join(map(" ".join, sentences)).encode())

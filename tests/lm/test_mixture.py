@@ -31,7 +31,9 @@ def assert_is_sound(model):
 def test_mixes_word_by_word(models, weights):
     mixture = Mixture(models, weights)
     parts = [10 ** np.concatenate(model.word_scores(PROBES)) for model in models]
-    np.testing.assert_allclose(10 ** np.concatenate(mixture.word_scores(PROBES)), np.dot(weights, parts), rtol=1e-5)
+    np.testing.assert_allclose(
+        10 ** np.concatenate(mixture.word_scores(PROBES)), np.dot(weights, parts), rtol=1e-5
+    )
     assert mixture.order == 4
     assert_is_sound(mixture)
 

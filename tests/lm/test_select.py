@@ -33,7 +33,9 @@ def test_drops_the_other_domain_and_puts_the_best_last(files):
 def test_a_chunk_is_scored_by_its_bigram_over_the_whole_vocabulary(files, tmp_path):
     chunks, text, dev, output = files
     selection = select_text([text], dev, output, SelectOptions(chunks=6))
-    model = trained(tmp_path / "lm.bin", chunks[1], [*text.read_text().split(), *dev.read_text().split()], order=2)
+    model = trained(
+        tmp_path / "lm.bin", chunks[1], [*text.read_text().split(), *dev.read_text().split()], order=2
+    )
     assert selection.perplexities[1] == pytest.approx(perplexity(model, dev).perplexity, rel=0.02)
 
 

@@ -41,7 +41,9 @@ DIALECTS = {
     "more blank lines": lambda arpa: arpa.replace("\n", "\n\n"),
     "SRILM": lambda arpa: "\n" + arpa.replace("\t0\n", "\n").replace("0\t<s>\t", "-99\t<s>\t"),
     "IRSTLM": lambda arpa: "\n" + re.sub(r"ngram (\d)=", r"ngram  \1=     ", arpa),
-    "CMU": lambda arpa: "data mark: \\data\\\nngram 1=nr\n\\1-grams:\n\\end\\\n" + arpa.replace("<unk>", "<UNK>"),
+    "CMU": lambda arpa: (
+        "data mark: \\data\\\nngram 1=nr\n\\1-grams:\n\\end\\\n" + arpa.replace("<unk>", "<UNK>")
+    ),
     "minus infinity": lambda arpa: arpa.replace("0\t<s>\t", "-inf\t<s>\t"),
     "exponents": lambda arpa: re.sub(r"-\d+\.\d+", lambda number: f"{float(number[0]):E}", arpa),
     "a backoff at the top": lambda arpa: re.sub(r"(\t\S+ \S+ \S+ \S+)\n", r"\1\t0.0\n", arpa),
@@ -57,7 +59,9 @@ def test_reads_what_other_tools_write(tmp_path, monkeypatch, tidy, dialect):
 @pytest.mark.parametrize("share", [0.2, 0.8])
 def test_backs_off_exactly_when_pruning_left_gaps(tmp_path, tidy, share):
     chance = random.Random(0)
-    model = {gram: row for gram, row in parse_arpa(tidy).items() if len(gram) in (1, 4) or chance.random() > share}
+    model = {
+        gram: row for gram, row in parse_arpa(tidy).items() if len(gram) in (1, 4) or chance.random() > share
+    }
     assert_scores_like(opened(tmp_path, format_arpa(model)), model)
 
 

@@ -25,13 +25,17 @@ def many_shards(monkeypatch):
 def test_equals_the_file_of_lmplz(shared, loglin, tmp_path):
     fixture = shared / "fixtures/ngram"
     loglin("ngram", "train", fixture / "train.txt", "--output", tmp_path / "lm.arpa.gz")
-    ours, theirs = (gzip.decompress(path.read_bytes()) for path in (tmp_path / "lm.arpa.gz", fixture / "4gram.arpa.gz"))
+    ours, theirs = (
+        gzip.decompress(path.read_bytes()) for path in (tmp_path / "lm.arpa.gz", fixture / "4gram.arpa.gz")
+    )
     ours, theirs = parse_arpa(ours.decode()), parse_arpa(theirs.decode())
     assert list(ours) == list(theirs)
     np.testing.assert_allclose(list(ours.values()), list(theirs.values()), atol=1e-6)
 
 
-@pytest.mark.parametrize(("order", "prune"), [(1, (0,)), (2, (0,)), (3, (0, 1)), (4, (2, 2, 3)), (6, (0, 0, 1))])
+@pytest.mark.parametrize(
+    ("order", "prune"), [(1, (0,)), (2, (0,)), (3, (0, 1)), (4, (2, 2, 3)), (6, (0, 0, 1))]
+)
 def test_equals_lmplz(kaldi, tmp_path, many_shards, order, prune):
     text = write_text(tmp_path / "text", random_text(order, words=400))
     flags = f"-o {order} -S 50M -T {tmp_path} --discount_fallback --prune {' '.join(map(str, prune))}"
@@ -50,7 +54,9 @@ def test_follows_the_formulas_and_sums_to_one(tmp_path, many_shards, order, prun
     summary = train_ngram([write_text(tmp_path / "text", sentences)], tmp_path / "lm.arpa", options)
     ours = {gram: score for gram, (score, _) in parse_arpa((tmp_path / "lm.arpa").read_text()).items()}
     assert ours.pop(("<s>",)) == 0
-    assert ours == pytest.approx(kneser_ney(sentences, order, summary.discounts, options.thresholds()), abs=1e-5)
+    assert ours == pytest.approx(
+        kneser_ney(sentences, order, summary.discounts, options.thresholds()), abs=1e-5
+    )
     model = load_model(tmp_path / "lm.arpa")
     for history in ([], sentences[0], sentences[1][:2], ["never", "w0"]):
         assert total_probability(model, history) == pytest.approx(1, abs=1e-5)
@@ -74,7 +80,9 @@ def test_falls_back_where_discounts_are_undefined(tmp_path, caplog, sentences):
 def test_a_vocabulary_is_as_if_the_text_had_been_mapped(tmp_path):
     sentences, listed = random_text(1), [f"w{i}" for i in range(20)]
     trained(tmp_path / "a.arpa", sentences, listed, "<OOV>")
-    trained(tmp_path / "b.arpa", [[word if word in listed else "<OOV>" for word in line] for line in sentences])
+    trained(
+        tmp_path / "b.arpa", [[word if word in listed else "<OOV>" for word in line] for line in sentences]
+    )
     assert (tmp_path / "a.arpa").read_text() == (tmp_path / "b.arpa").read_text()
 
 
@@ -91,8 +99,11 @@ def test_the_least_memory_that_it_asks_for_is_enough(tmp_path, loglin):
     arguments = ["ngram", "train", text, "--output", tmp_path / "lm.bin", "--memory"]
     least = loglin(*arguments, "1M", fails=True).split("--memory ")[1].split()[0]
     assert [path.name for path in tmp_path.iterdir()] == ["text"]
-    script = "import atexit, loglin.cli as c; atexit.register(lambda: print(open('/proc/self/status').read())); c.main()"
-    status = subprocess.run([sys.executable, "-c", script, *arguments, least], capture_output=True, text=True, check=True)
+    report = "atexit.register(lambda: print(open('/proc/self/status').read()))"
+    script = f"import atexit, loglin.cli; {report}; loglin.cli.main()"
+    status = subprocess.run(
+        [sys.executable, "-c", script, *arguments, least], capture_output=True, text=True, check=True
+    )
     assert int(status.stdout.split("VmHWM:")[1].split()[0]) <= 1024 * int(least[:-1])
 
 
@@ -107,15 +118,32 @@ def test_penn_treebank(tmp_path):
 
 def test_the_command_reads_several_texts_and_standard_input(tmp_path, loglin):
     sentences = random_text(2)
-    texts = [write_text(tmp_path / name, part) for name, part in (("a", sentences[:99]), ("b", sentences[99:]))]
-    result = json.loads(loglin("ngram", "train", *texts, "--order", 2, "--output", tmp_path / "two.arpa", "--json"))
+    texts = [
+        write_text(tmp_path / name, part) for name, part in (("a", sentences[:99]), ("b", sentences[99:]))
+    ]
+    result = json.loads(
+        loglin("ngram", "train", *texts, "--order", 2, "--output", tmp_path / "two.arpa", "--json")
+    )
     assert result["tokens"] == sum(len(words) + 1 for words in sentences)
-    command = [sys.executable, "-m", "loglin", "ngram", "train", "-", "--order", "2", "--output", "/dev/stdout"]
+    command = [
+        sys.executable,
+        "-m",
+        "loglin",
+        "ngram",
+        "train",
+        "-",
+        "--order",
+        "2",
+        "--output",
+        "/dev/stdout",
+    ]
     piped = subprocess.run(command, input=b"".join(text.read_bytes() for text in texts), capture_output=True)
     assert piped.stdout == (tmp_path / "two.arpa").read_bytes()
 
 
-@pytest.mark.parametrize("options", [{"prune": (2, 1)}, {"order": 1, "prune": (0, 0)}, {"memory": "lots"}, {"order": 7}])
+@pytest.mark.parametrize(
+    "options", [{"prune": (2, 1)}, {"order": 1, "prune": (0, 0)}, {"memory": "lots"}, {"order": 7}]
+)
 def test_refuses_bad_options(options):
     with pytest.raises(LoglinError, match=f"--{list(options)[-1]}"):
         NgramOptions(**options)

@@ -20,7 +20,9 @@ def path(tmp_path_factory):
 def test_gives_the_scores_of_query(shared):
     fixture = shared / "fixtures/ngram"
     model = load_model(fixture / "4gram.arpa.gz")
-    ours = [row for line in (fixture / "test.txt").read_text().splitlines() for row in model.full_scores(line)]
+    ours = [
+        row for line in (fixture / "test.txt").read_text().splitlines() for row in model.full_scores(line)
+    ]
     theirs = re.findall(r"=(\d+) (\d) (\S+)\t", (fixture / "test.scores.txt").read_text())
     assert [row[1:] for row in ours] == [(int(length), word == "0") for word, length, _ in theirs]
     assert [row[0] for row in ours] == pytest.approx([float(row[2]) for row in theirs], abs=1e-5)
@@ -43,7 +45,9 @@ def test_batches_and_steps_agree_with_single_sentences(path):
     batch = model.word_scores(sentences)
     assert [scores.sum() for scores in batch] == pytest.approx(list(map(model.score, sentences)), abs=1e-4)
     words, tokens = number_words(sentences)
-    np.testing.assert_array_equal(score_by_steps(model.scorer(words), tokens), model.score_text(words, tokens))
+    np.testing.assert_array_equal(
+        score_by_steps(model.scorer(words), tokens), model.score_text(words, tokens)
+    )
     assert model.word_scores([]) == []
 
 
@@ -77,7 +81,9 @@ def test_checks_handles_and_words(path, state, word):
 def test_a_forgotten_or_mistyped_unknown_option_changes_nothing(tmp_path, name, token):
     listed = [f"w{i}" for i in range(20)]
     right = trained(tmp_path / name, random_text(0), listed, token).score(f"w0 {token} w1")
-    assert right == pytest.approx(trained(tmp_path / "plain.bin", random_text(0), listed).score("w0 x w1"), abs=0.01)
+    assert right == pytest.approx(
+        trained(tmp_path / "plain.bin", random_text(0), listed).score("w0 x w1"), abs=0.01
+    )
     for given in (token, "<unk>", "<OVV>"):
         model = load_model(tmp_path / name, given)
         assert model.score("w0 stranger w1") == right

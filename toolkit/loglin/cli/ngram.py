@@ -40,7 +40,9 @@ def train(
     word_list = read_word_list(vocab) if vocab else None
     summary = asdict(ngram.train_ngram(texts, output, options, word_list, unknown))
     if output.is_file():  # and not a pipe, where the model itself may be on standard output
-        report(summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json)
+        report(
+            summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json
+        )
 
 
 @click.command()

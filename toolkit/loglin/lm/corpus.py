@@ -38,11 +38,11 @@ class Corpus:
         self._read(paths)
         words = self._seen[2:]
         if word_list is not None:
-            listed = dict.fromkeys(word for word in word_list if word != BEGIN_WORD)
+            listed = dict.fromkeys(word for word in word_list if word not in (BEGIN_WORD, END_WORD))
             if listed.keys().isdisjoint(words):
                 raise InputError(paths[0], "none of its words is in the vocabulary; is the case the same?")
-            words = [*(word if word in listed else unknown for word in words), *listed]
-        self.use(Vocabulary(list(dict.fromkeys([END_WORD, *words, unknown])), unknown))
+            words = list(dict.fromkeys([*(word if word in listed else unknown for word in words), *listed]))
+        self.use(Vocabulary([END_WORD, *words, *([] if unknown in words else [unknown])], unknown))
 
     def _read(self, paths: Sequence[PathLike]) -> None:
         tokenizer = Tokenizer()

@@ -24,10 +24,10 @@ def close_model(words: list[str], sections: list[Grams], unknown: str | None) ->
             prefixes, suffixes = (index.find(gram_keys(half)) for half in _halves(added))
             section.scores[count:] = shorter.backoffs[prefixes] + shorter.scores[suffixes]
     parts = [
-        [partial(_flagged, section, *flags[level], span) for span in _spans(len(section.words))]
+        [partial(_flagged, section, flags[level], span) for span in _spans(len(section.words))]
         for level, section in enumerate(sections)
     ]
-    parts[0] = [partial(_flagged, sections[0], *flags[0], slice(None))]
+    parts[0] = [partial(_flagged, sections[0], flags[0], slice(None))]
     return Tables(words, [len(section.words) for section in sections], parts, unknown)
 
 
@@ -55,11 +55,15 @@ def _add_halves(shorter: Grams, longer: Ints) -> tuple[Grams, Bools]:
     keys, first = np.unique(gram_keys(added), return_index=True)
     if len(keys):
         zeros = np.zeros(len(keys), np.float32)
-        shorter = Grams(*map(np.concatenate, zip(shorter, (added[first], zeros, zeros), strict=True)))
-    return shorter, np.hstack([flags[:, :-1], [np.isin(keys, gram_keys(half)) for half in (prefixes, suffixes)]])
+        words = np.concatenate([shorter.words, added[first]])
+        shorter = Grams(words, np.append(shorter.scores, zeros), np.append(shorter.backoffs, zeros))
+    return shorter, np.hstack(
+        [flags[:, :-1], [np.isin(keys, gram_keys(half)) for half in (prefixes, suffixes)]]
+    )
 
 
-def _flagged(grams: Grams, is_prefix: Bools, is_suffix: Bools, span: slice) -> Grams:
+def _flagged(grams: Grams, flags: Bools, span: slice) -> Grams:
+    is_prefix, is_suffix = flags
     backoffs = grams.backoffs[span] + np.float32(0)  # turns -0 into +0
     backoffs[(backoffs == 0) & ~is_prefix[span]] = NOT_A_CONTEXT
     return Grams(grams.words[span], flag_scores(grams.scores[span], is_suffix[span]), backoffs)
