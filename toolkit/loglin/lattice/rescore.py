@@ -54,7 +54,7 @@ class RescoreOptions(Options):
     )
     beam: float = option(8.0, "The beam of the pruned search.", minimum=0)
     merge_order: int = option(
-        4, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
+        6, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
     )
     max_arcs: int | None = option(
         None,
