@@ -72,11 +72,12 @@ cdef class Side:
 
 
 def exchange(
-    Side following, Side preceding, float[::1] totals, int32_t[::1] word_class, int32_t[::1] sizes, int largest
+    Side following, Side preceding, float[::1] totals, int32_t[::1] word_class, int32_t[::1] sizes,
+    int largest,
 ):
     """One pass, which returns how many words moved. Word 0 keeps class 0 to itself, and no class empties.
 
-    No word is its own neighbour. `totals` counts each class on both sides of a pair, and is padded like `pairs`.
+    No word is its own neighbour. `totals`, padded like `pairs`, counts each class on both sides of a pair.
     """
     cdef float[::1] gains = np.zeros(totals.shape[0], np.float32)
     cdef int32_t word, group, best, moved = 0

@@ -87,7 +87,9 @@ cdef inline void prefetch_features(const Table *table, const Rows *rows, Py_ssiz
         prefetch_row(table.weights + rows.starts[k], size)
 
 
-cdef inline void add_features(const Table *table, const Rows *rows, float *logits, Py_ssize_t size) noexcept nogil:
+cdef inline void add_features(
+    const Table *table, const Rows *rows, float *logits, Py_ssize_t size
+) noexcept nogil:
     """The end of the table cuts a row short, and those of longer contexts with it."""
     cdef Py_ssize_t i, k, reach = size
     for k in range(rows.count):

@@ -37,7 +37,8 @@ cdef class Learner:
     cdef float *class_gradient
 
     def __cinit__(
-        self, Network net, statistics, Py_ssize_t streams, Py_ssize_t steps, float dropout, float feature_dropout
+        self, Network net, statistics, Py_ssize_t streams, Py_ssize_t steps, float dropout,
+        float feature_dropout,
     ):
         cdef Py_ssize_t tokens = streams * steps
         cdef Scratch scratch = Scratch()
@@ -54,17 +55,28 @@ cdef class Learner:
         self.output_masks.resize(tokens)
         self.previous.resize(tokens)
         self.batch = Batch(
-            0, <int32_t *>scratch.matrix(tokens, 1), <int32_t *>scratch.matrix(tokens, net.history),
-            <int32_t *>scratch.matrix(tokens, 1), scratch.matrix(tokens, net.width), scratch.matrix(tokens, net.width),
+            tokens=0,
+            targets=<int32_t *>scratch.matrix(tokens, 1),
+            histories=<int32_t *>scratch.matrix(tokens, net.history),
+            orders=<int32_t *>scratch.matrix(tokens, 1),
+            outputs=scratch.matrix(tokens, net.width),
+            errors=scratch.matrix(tokens, net.width),
         )
-        self.inputs, self.input_errors = scratch.matrix(tokens, net.inputs), scratch.matrix(streams, net.inputs)
-        self.gates, self.bias_gradient = scratch.matrix(tokens, net.gates), scratch.matrix(1, net.gates)
-        self.hidden, self.hidden_errors = scratch.matrix(tokens, net.hidden), scratch.matrix(streams, net.hidden)
-        self.states, self.carried = scratch.matrix(tokens, net.state), scratch.matrix(streams, net.state)
-        self.projected, self.memory_errors = scratch.matrix(streams, net.width), scratch.matrix(streams, net.hidden)
+        self.inputs = scratch.matrix(tokens, net.inputs)
+        self.input_errors = scratch.matrix(streams, net.inputs)
+        self.gates = scratch.matrix(tokens, net.gates)
+        self.bias_gradient = scratch.matrix(1, net.gates)
+        self.hidden = scratch.matrix(tokens, net.hidden)
+        self.hidden_errors = scratch.matrix(streams, net.hidden)
+        self.states = scratch.matrix(tokens, net.state)
+        self.carried = scratch.matrix(streams, net.state)
+        self.projected = scratch.matrix(streams, net.width)
+        self.memory_errors = scratch.matrix(streams, net.hidden)
         self.class_gradient = scratch.matrix(net.classes, net.width)
 
-    def learn(self, const int32_t[::1] tokens, Py_ssize_t first_step, rates, Py_ssize_t update, uint64_t seed):
+    def learn(
+        self, const int32_t[::1] tokens, Py_ssize_t first_step, rates, Py_ssize_t update, uint64_t seed
+    ):
         """Cuts the tokens into equal streams and learns one batch of them. Returns its loss and its tokens.
 
         Steps must come in order from 0. `update` counts the batches that all threads have learned, from 1.
@@ -150,7 +162,9 @@ cdef class Learner:
         for row in range(first, first + self.streams):
             state = self.states + row * self.net.state
             self.net.finish_state(projected + (row - first) * width, state)
-            multiply_rows(self.batch.outputs + row * width, state + self.net.hidden, self.output_masks[row], width)
+            multiply_rows(
+                self.batch.outputs + row * width, state + self.net.hidden, self.output_masks[row], width
+            )
 
     cdef inline void prefetch_word(self, Py_ssize_t row) noexcept nogil:
         if row >= self.batch.tokens or self.history(row)[0] == NO_WORD:
@@ -158,14 +172,14 @@ cdef class Learner:
         if self.net.cell == SIGMOID:
             prefetch_row(self.net.word_inputs + self.history(row)[0] * self.net.hidden, self.net.hidden)
         else:
-            prefetch_row(self.net.output + self.history(row)[0] * self.net.width, self.net.width)
+            prefetch_row(self.net.output_row(self.history(row)[0]), self.net.width)
 
     cdef inline bint continues(self, Py_ssize_t row) noexcept nogil:
         """Whether the next step of this batch starts from this row's state."""
         return row + self.streams < self.batch.tokens and self.previous[row + self.streams] != self.net.start
 
     cdef void backward(self, Py_ssize_t first) noexcept nogil:
-        """Turns this step's gates into their errors. `input_errors` comes in holding those of the next step."""
+        """Turns this step's gates into their errors. On entry `input_errors` is of the next step."""
         cdef Py_ssize_t stream, row, width = self.net.width
         cdef float *errors
         cdef float *hidden_errors = self.batch.errors + first * width
@@ -221,23 +235,24 @@ cdef class Learner:
         multiply_rows(errors, errors, self.input_masks[row], self.net.embedded())
         for j in range(self.net.window):
             word = self.history(row)[j]
-            if word == NO_WORD or self.batch.targets[row] == NO_WORD and not self.continues(row):
+            if word == NO_WORD:
                 continue
             if self.net.cell == SIGMOID:
                 adagrad(
-                    self.net.word_inputs + word * size, self.gates + row * size, size, self.input_squares + word,
-                    self.rates.rows, 0,
+                    self.net.word_inputs + word * size, self.gates + row * size, size,
+                    self.input_squares + word, self.rates.rows, 0,
                 )
                 continue
             adagrad(
-                self.net.output + word * width, errors + j * width, width, self.output.row_squares + word,
+                self.net.output_row(word), errors + j * width, width, self.output.row_squares + word,
                 self.rates.rows, 0,
             )
             add_scaled(self.class_gradient + self.net.word_class[word] * width, errors + j * width, 1, width)
 
     cdef void finish_batch(self) noexcept nogil:
         cdef Py_ssize_t row, tokens = self.batch.tokens, width = self.net.width
-        copy_row(self.carried, self.states + (tokens - self.streams) * self.net.state, self.streams * self.net.state)
+        cdef Py_ssize_t step_size = self.streams * self.net.state
+        copy_row(self.carried, self.states + tokens * self.net.state - step_size, step_size)
         self.cell.learn(self.inputs, self.gates, tokens, &self.rates)
         if self.net.projection_units:
             self.projection.learn(self.hidden, self.batch.errors, tokens, &self.rates)
@@ -247,7 +262,7 @@ cdef class Learner:
         zero_row(self.bias_gradient, self.net.gates)
         for row in range(self.net.classes):
             adagrad(
-                self.net.output + (self.net.words + row) * width, self.class_gradient + row * width, width,
+                self.net.output_row(self.net.words + row), self.class_gradient + row * width, width,
                 self.output.row_squares + self.net.words + row, self.rates.rows, 0,
             )
         zero_row(self.class_gradient, self.net.classes * width)

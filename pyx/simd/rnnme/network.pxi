@@ -17,7 +17,7 @@ cdef void *address(array) except? NULL:
 cdef class Network:
     """Points into the arrays, which the caller has checked against the architecture.
 
-    A state is a row of `hidden` floats that only the cell reads, then `width` floats that predict the next word.
+    A state is `hidden` floats that only the cell reads, then `width` floats that predict the next word.
     """
 
     cdef object arrays
@@ -57,9 +57,16 @@ cdef class Network:
         self.output = <float *>address(arrays["output"])
         self.output_bias = <float *>address(arrays["output_bias"])
         self.table = Table(
-            <float *>address(arrays["table"]), architecture.slots, self.output_bias != NULL, architecture.order,
-            <uint8_t *>address(arrays["contexts"]), 8 * len(arrays["contexts"]) - 1,
+            weights=<float *>address(arrays["table"]),
+            slots=architecture.slots,
+            shortest=0 if self.output_bias == NULL else 1,  # biases take the place of unigram features
+            order=architecture.order,
+            kept=<uint8_t *>address(arrays["contexts"]),
+            kept_mask=max(8 * len(arrays["contexts"]) - 1, 0),
         )
+
+    cdef inline float *output_row(self, Py_ssize_t row) noexcept nogil:
+        return self.output + row * self.width
 
     cdef inline Py_ssize_t first_row(self, int group) noexcept nogil:
         return self.words if group == CLASS_GROUP else self.class_start[group]
@@ -71,7 +78,9 @@ cdef class Network:
         """How many of the cell's inputs come from words. The rest are fed back."""
         return 0 if self.cell == SIGMOID else self.window * self.width
 
-    cdef void gather_inputs(self, const int32_t *history, const float *previous, float *inputs) noexcept nogil:
+    cdef void gather_inputs(
+        self, const int32_t *history, const float *previous, float *inputs
+    ) noexcept nogil:
         """A word goes in as the sum of its own output row and that of its class."""
         cdef Py_ssize_t j
         cdef int32_t word
@@ -82,8 +91,8 @@ cdef class Network:
         for j in range(self.window):
             word = history[j]
             if word != NO_WORD:
-                add_scaled(inputs, self.output + word * self.width, 1, self.width)
-                add_scaled(inputs, self.output + (self.words + self.word_class[word]) * self.width, 1, self.width)
+                add_scaled(inputs, self.output_row(word), 1, self.width)
+                add_scaled(inputs, self.output_row(self.words + self.word_class[word]), 1, self.width)
             inputs += self.width
         if self.cell == LSTM:
             copy_row(inputs, previous + self.hidden, self.width)

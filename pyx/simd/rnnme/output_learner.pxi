@@ -89,19 +89,22 @@ cdef class OutputLearner:
         cdef int group = <int32_t>(self.queue[place] >> 32)
         cdef Py_ssize_t token = <uint32_t>self.queue[place]
         cdef Rows *features = &self.features[place % (LOOKAHEAD + 1)]
-        locate(&self.net.table, batch.histories + token * self.net.history, batch.orders[token], group, features)
+        locate(
+            &self.net.table, batch.histories + token * self.net.history, batch.orders[token], group, features
+        )
         prefetch_features(&self.net.table, features, self.net.group_size(group))
 
     cdef double learn_group(
         self, const Batch *batch, Py_ssize_t first, Py_ssize_t count, const Rates *rates
     ) noexcept nogil:
         cdef int group = <int32_t>(self.queue[first] >> 32)
-        cdef Py_ssize_t i, width = self.net.width, size = self.net.group_size(group)
+        cdef Py_ssize_t i, token, width = self.net.width, size = self.net.group_size(group)
         cdef Py_ssize_t first_row = self.net.first_row(group), padded = round_up(size, PADDING)
-        cdef float *rows = self.net.output + first_row * width
+        cdef float *rows = self.net.output_row(first_row)
         cdef double loss = 0
         for i in range(count):
-            copy_row(self.outputs + i * width, batch.outputs + <uint32_t>self.queue[first + i] * width, width)
+            token = <uint32_t>self.queue[first + i]
+            copy_row(self.outputs + i * width, batch.outputs + token * width, width)
         if count >= WORTH_PACKING:
             self.packed_logits.pack_transposed(rows, size, width)
             self.packed_logits.multiply(self.outputs, count, self.logits)
@@ -113,7 +116,8 @@ cdef class OutputLearner:
             loss += self.logits_to_errors(batch, first + i, self.logits + i * padded, rates)
         if self.net.output_bias != NULL:
             adagrad_each(
-                self.net.output_bias + first_row, self.bias_gradient, size, self.bias_squares + first_row, rates.rows
+                self.net.output_bias + first_row, self.bias_gradient, size, self.bias_squares + first_row,
+                rates.rows,
             )
         if width == 0:
             return loss
@@ -123,14 +127,20 @@ cdef class OutputLearner:
             self.packed_errors.multiply(self.logits, count, self.output_errors)
             self.outer.compute(self.logits, padded, self.outputs, width, count, self.gradient)
         else:
-            multiply(plain(self.logits, padded), unpacked(rows, width), count, width, size, self.output_errors)
-            multiply(transposed(self.logits, padded), unpacked(self.outputs, width), size, width, count, self.gradient)
+            multiply(
+                plain(self.logits, padded), unpacked(rows, width), count, width, size, self.output_errors
+            )
+            multiply(
+                transposed(self.logits, padded), unpacked(self.outputs, width), size, width, count,
+                self.gradient,
+            )
         for i in range(count):
-            add_scaled(batch.errors + <uint32_t>self.queue[first + i] * width, self.output_errors + i * width, 1, width)
+            token = <uint32_t>self.queue[first + i]
+            add_scaled(batch.errors + token * width, self.output_errors + i * width, 1, width)
         for i in range(size):
             adagrad(
-                rows + i * width, self.gradient + i * width, width, self.row_squares + first_row + i, rates.rows,
-                rates.row_decay,
+                rows + i * width, self.gradient + i * width, width, self.row_squares + first_row + i,
+                rates.rows, rates.row_decay,
             )
         return loss
 
@@ -141,7 +151,9 @@ cdef class OutputLearner:
         cdef int group = <int32_t>(self.queue[place] >> 32)
         cdef int32_t word = batch.targets[<uint32_t>self.queue[place]]
         cdef Py_ssize_t size = self.net.group_size(group)
-        cdef Py_ssize_t target = self.net.word_class[word] if group == CLASS_GROUP else word - self.net.first_row(group)
+        cdef Py_ssize_t target = self.net.word_class[word]
+        if group != CLASS_GROUP:
+            target = word - self.net.first_row(group)
         cdef Rows *features = &self.features[place % (LOOKAHEAD + 1)]
         self.look_ahead(batch, place + LOOKAHEAD)
         self.net.complete_logits(group, features, logits)

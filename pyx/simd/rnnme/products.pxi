@@ -40,7 +40,9 @@ cdef inline void multiply_row(
         sums[j] = splat(0)
     for k in range(depth):
         for j in range(TILE_VECTORS):
-            sums[j] = multiply_add(splat(left[k * left_step]), load(right + k * right_step + j * LANES), sums[j])
+            sums[j] = multiply_add(
+                splat(left[k * left_step]), load(right + k * right_step + j * LANES), sums[j]
+            )
     for j in range(TILE_VECTORS):
         store(out + j * LANES, sums[j])
 
@@ -63,7 +65,9 @@ cdef void multiply_as(
             height = min(<Py_ssize_t>TILE_ROWS, rows - row)
             corner = out + row * columns + column
             if height == TILE_ROWS and width == TILE_COLUMNS:
-                multiply_tile(strip, left.row, left.column, panel, right.row, depth, corner, columns, accumulate)
+                multiply_tile(
+                    strip, left.row, left.column, panel, right.row, depth, corner, columns, accumulate
+                )
                 continue
             if operand is float and height <= 2:
                 for i in range(height):
@@ -72,7 +76,9 @@ cdef void multiply_as(
                         edge + i * TILE_COLUMNS,
                     )
             else:
-                multiply_tile(strip, left.row, left.column, panel, right.row, depth, edge, TILE_COLUMNS, False)
+                multiply_tile(
+                    strip, left.row, left.column, panel, right.row, depth, edge, TILE_COLUMNS, False
+                )
             for i in range(height):
                 if accumulate:
                     add_scaled(corner + i * columns, edge + i * TILE_COLUMNS, 1, width)
@@ -94,6 +100,7 @@ cdef void dot_rows(
     cdef Py_ssize_t row, column, i, j, k, width = round_up(columns, PADDING)
     cdef Py_ssize_t tiled = rows // TILE_VECTORS * TILE_VECTORS
     for column in range(0, columns, 4):
+        prefetch_row(right + 8 * depth, 4 * depth)  # most rows come from main memory
         for row from 0 <= row < tiled by TILE_VECTORS:
             for i in range(TILE_VECTORS):
                 for j in range(4):
@@ -105,13 +112,17 @@ cdef void dot_rows(
                             load(left + (row + i) * depth + k), load(right + j * depth + k), sums[i][j]
                         )
             for i in range(TILE_VECTORS):
-                store_four_sums(out + (row + i) * width + column, sums[i][0], sums[i][1], sums[i][2], sums[i][3])
+                store_four_sums(
+                    out + (row + i) * width + column, sums[i][0], sums[i][1], sums[i][2], sums[i][3]
+                )
         for row in range(tiled, rows):
             for j in range(4):
                 sums[0][j] = splat(0)
             for k from 0 <= k < depth by LANES:
                 for j in range(4):
-                    sums[0][j] = multiply_add(load(left + row * depth + k), load(right + j * depth + k), sums[0][j])
+                    sums[0][j] = multiply_add(
+                        load(left + row * depth + k), load(right + j * depth + k), sums[0][j]
+                    )
             store_four_sums(out + row * width + column, sums[0][0], sums[0][1], sums[0][2], sums[0][3])
         right += 4 * depth
 
@@ -122,7 +133,9 @@ cdef inline Py_ssize_t paired(Py_ssize_t depth) noexcept nogil:
     return round_up(depth, 2 * LANES) // 2
 
 
-cdef void pair_along_rows(const float *source, Py_ssize_t rows, Py_ssize_t width, float *target) noexcept nogil:
+cdef void pair_along_rows(
+    const float *source, Py_ssize_t rows, Py_ssize_t width, float *target
+) noexcept nogil:
     cdef Py_ssize_t _row, k
     cdef vfloat second
     for _row in range(rows):
@@ -143,7 +156,8 @@ cdef void pack_rows(
     for lane in range(paired(rows) if bfloat else rows):
         row = lane + lane // LANES * LANES if bfloat else lane
         for column from 0 <= column < width by LANES:
-            place = target.data + lane * target.row + column // TILE_COLUMNS * target.column + column % TILE_COLUMNS
+            place = target.data + lane * target.row
+            place += column // TILE_COLUMNS * target.column + column % TILE_COLUMNS
             first = load(source + row * width + column) if row < rows else splat(0)
             if bfloat:
                 second = load(source + (row + LANES) * width + column) if row + LANES < rows else splat(0)
@@ -163,12 +177,14 @@ cdef class Packed:
     cdef float *pairs
 
     def __cinit__(self, Py_ssize_t depth, Py_ssize_t columns, Py_ssize_t rows=0):
-        """The largest sizes to come. Given the rows of the left side, it uses bfloat16 where that is faster."""
+        """The largest sizes to come. Given the left side's rows, it uses bfloat16 if that is faster."""
         self.scratch = Scratch()
         self.bfloat = FAST_BFLOAT and rows > 0
         depth = round_up(depth, 2 * PADDING)
         self.panels = Matrix(self.scratch.matrix(depth, round_up(columns, TILE_COLUMNS)), TILE_COLUMNS, 0)
-        self.pairs = self.scratch.matrix(max(rows, <Py_ssize_t>TILE_COLUMNS) if self.bfloat else 0, depth // 2)
+        self.pairs = self.scratch.matrix(
+            max(rows, <Py_ssize_t>TILE_COLUMNS) if self.bfloat else 0, depth // 2
+        )
 
     cdef inline Py_ssize_t resize(self, Py_ssize_t depth, Py_ssize_t columns) noexcept nogil:
         cdef Py_ssize_t lanes = paired(depth) if self.bfloat else depth
@@ -238,8 +254,10 @@ cdef class Outer:
             self.right.pack(right + first * right_width, count, right_width)
             if FAST_BFLOAT:
                 multiply_as(
-                    <bfloat_pair *>NULL, strips, self.right.panels, left_width, right_width, paired(count), out,
-                    first > 0,
+                    <bfloat_pair *>NULL, strips, self.right.panels, left_width, right_width, paired(count),
+                    out, first > 0,
                 )
             else:
-                multiply_as(<float *>NULL, strips, self.right.panels, left_width, right_width, count, out, first > 0)
+                multiply_as(
+                    <float *>NULL, strips, self.right.panels, left_width, right_width, count, out, first > 0
+                )

@@ -16,7 +16,9 @@ cdef class Scratch:
 
     cdef float *matrix(self, Py_ssize_t rows, Py_ssize_t columns) except NULL:
         """With room for the edge tile of a product to read past the end."""
-        cdef float[::1] array = np.zeros((rows + TILE_ROWS) * columns + 2 * TILE_COLUMNS + PADDING, np.float32)
+        cdef float[::1] array = np.zeros(
+            (rows + TILE_ROWS) * columns + 2 * TILE_COLUMNS + PADDING, np.float32
+        )
         self.arrays.append(array)
         return <float *>((<size_t>&array[0] + 63) & ~<size_t>63)
 
@@ -58,7 +60,9 @@ cdef inline void add_scaled(float *target, const float *source, float scale, Py_
         store(target + i, multiply_add(splat(scale), load(source + i), load(target + i)))
 
 
-cdef inline void multiply_rows(float *target, const float *a, const float *b, Py_ssize_t width) noexcept nogil:
+cdef inline void multiply_rows(
+    float *target, const float *a, const float *b, Py_ssize_t width
+) noexcept nogil:
     cdef Py_ssize_t i
     for i from 0 <= i < width by LANES:
         store(target + i, load(a + i) * load(b + i))
@@ -128,7 +132,9 @@ cdef inline void log_softmax(float *scores, const float *logits, Py_ssize_t size
         store(scores + i, load(logits + i) - normaliser)
 
 
-cdef inline Py_ssize_t run_length(const vector[uint64_t] &pairs, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
+cdef inline Py_ssize_t run_length(
+    const vector[uint64_t] &pairs, Py_ssize_t first, Py_ssize_t most
+) noexcept nogil:
     """How many joined pairs, from `first` on, share their high half."""
     cdef Py_ssize_t count = 1
     most = min(most, <Py_ssize_t>pairs.size() - first)

@@ -40,7 +40,7 @@ cdef class ScoringWeights:
         self.cell.pack(net.cell_weights, net.inputs, net.gates)
         if net.projection_units:
             self.projection.pack(net.projection, net.hidden, net.width)
-        self.classes.pack_transposed(net.output + net.words * net.width, net.classes, net.width)
+        self.classes.pack_transposed(net.output_row(net.words), net.classes, net.width)
 
 
 @cython.final
@@ -199,7 +199,9 @@ cdef class Scorer:
         if self.net.cell == NO_CELL:
             return
         for i in range(count):
-            self.net.gather_inputs(self.words_of(<int32_t>entries[i]), previous[i], self.inputs + i * self.net.inputs)
+            self.net.gather_inputs(
+                self.words_of(<int32_t>entries[i]), previous[i], self.inputs + i * self.net.inputs
+            )
         self.weights.cell.multiply(self.inputs, count, self.gates)
         for i in range(count):
             handle = <int32_t>entries[i]
@@ -268,6 +270,8 @@ cdef class Scorer:
         """Fills in the log-probabilities that were asked for, a group at a time."""
         cdef Py_ssize_t i, count, size, first = 0, width = self.net.width
         cdef int group
+        cdef const float *state
+        cdef const float *rows
         cdef float *logits
         sort(self.queue.begin(), self.queue.end())
         for i in range(SCORER_LOOKAHEAD):
@@ -276,16 +280,13 @@ cdef class Scorer:
             count, group = run_length(self.queue, first, SCORER_BATCH), self.queued(first).group
             size = self.net.group_size(group)
             for i in range(count):
-                copy_row(
-                    self.outputs + i * width, self.histories[self.queued(first + i).history].state + self.net.hidden,
-                    width,
-                )
+                state = self.histories[self.queued(first + i).history].state
+                copy_row(self.outputs + i * width, state + self.net.hidden, width)
             if group == CLASS_GROUP:
                 self.weights.classes.multiply(self.outputs, count, self.logits)
             else:
-                dot_rows(
-                    self.outputs, count, self.net.output + self.net.first_row(group) * width, size, width, self.logits
-                )
+                rows = self.net.output_row(self.net.first_row(group))
+                dot_rows(self.outputs, count, rows, size, width, self.logits)
             for i in range(count):
                 self.look_ahead(first + i + SCORER_LOOKAHEAD)
                 logits = self.logits + i * round_up(size, PADDING)

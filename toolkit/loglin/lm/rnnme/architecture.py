@@ -85,7 +85,7 @@ class Architecture:
 
     def check(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """All that the kernels take for granted."""
-        expected: dict[str, tuple[type, tuple[int, ...]]] = {
+        expected: dict[str, tuple[object, tuple[int, ...]]] = {
             name: (np.float32, shape) for name, shape in self.shapes.items()
         }
         expected["class_start"] = np.int32, (self.classes + 1,)

@@ -1,4 +1,4 @@
-"""The model files of Mikolov's rnnlm (format version 10), which Kaldi's lattice-lmrescore-rnnlm also reads."""
+"""The model files of Mikolov's rnnlm, which Kaldi's lattice-lmrescore-rnnlm also reads."""
 
 import io
 import logging

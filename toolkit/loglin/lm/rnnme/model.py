@@ -48,7 +48,7 @@ class Rnnme(LanguageModel):
 
     @classmethod
     def load(cls, path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Self:
-        """The token that stood for unknown words in training does so here, unless `unknown` is also a word."""
+        """`unknown` applies if the model was trained on it; otherwise the model's own token does."""
         stored = store.load(path, KIND, VERSION)
         try:
             header, arrays = stored.header, stored.arrays

@@ -56,7 +56,7 @@ class TrainingOptions(Options):
     )
     feature_dropout: float = option(0.1, "Chance to drop a context and longer ones.", minimum=0, maximum=1)
     weight_decay: float = option(
-        0.05, "Decay of the weights in a step, over the rate.", minimum=0, maximum=10
+        0.5, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
     )
     streams: int | None = option(
         None, "Places in the text that a batch reads at once.", minimum=1, maximum=4096
@@ -66,7 +66,9 @@ class TrainingOptions(Options):
     subsample: float = option(
         1.0, "Share of TEXT, drawn afresh, in an epoch. In-domain text is used whole.", above=0, maximum=1
     )
-    patience: int = option(3, "Validations without a gain before a last, quick fall of the rates.", minimum=1)
+    patience: int | None = option(
+        None, "Validations without a gain before a last, quick fall of the rates.", minimum=1
+    )
     threads: int = threads_option()
     seed: int = seed_option()
 
@@ -77,6 +79,7 @@ HIDDEN = (64, 128, 384, 512, 1024)
 EPOCHS = (30, 20, 20, 5, 2)
 DROPOUT = (0.3, 0.3, 0.3, 0.08, 0.0)
 STREAMS = (12, 24, 48, 96, 192)
+FEWEST_DECAY_STEPS = 100
 SLOTS_PER_TOKEN, MOST_SLOTS = 8, 1e9
 
 
@@ -151,17 +154,21 @@ class Plan:
     peak: Rates
     dropout: float
     streams: int
+    patience: int
 
     @classmethod
     def choose(cls, options: TrainingOptions, cell: str, tokens: int, fine_tuning: bool) -> "Plan":
         epochs = _first(options.epochs, _following(tokens, EPOCHS, 1))
         rate = _first(options.rate, 0.008 * (0.2 if fine_tuning else 1))
         table_rate = _first(options.table_rate, min(0.2, 0.5 / epochs))
-        decay = rate * options.weight_decay
+        streams = int(_first(options.streams, _following(tokens, STREAMS, 6)))
+        batches = max(tokens / (streams * options.bptt), FEWEST_DECAY_STEPS)
+        decay = options.weight_decay / batches
         return cls(
             options=replace(options, threads=1),
             epochs=epochs,
             peak=Rates(rate, options.word_rate, table_rate, decay, decay),
             dropout=_first(options.dropout, _following(tokens, DROPOUT, 0.01)),
-            streams=int(_first(options.streams, _following(tokens, STREAMS, 6))),
+            streams=streams,
+            patience=options.patience or max(3, round(epochs / 3)),
         )

@@ -25,7 +25,7 @@ from loglin.lm.rnnme.model import NO_WORD, Rnnme
 from loglin.lm.rnnme.options import ModelOptions, Plan, TrainingOptions
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.parallel import ordered_map, run_workers
-from loglin.progress import progress
+from loglin.progress import Progress, progress
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ def train(
     texts: Sequence[PathLike],
     valid: PathLike,
     output: PathLike,
-    model_options: ModelOptions = ModelOptions(),
-    options: TrainingOptions = TrainingOptions(),
+    model_options: ModelOptions | None = None,
+    options: TrainingOptions | None = None,
     *,
     word_list: Iterable[str] | None = None,
     unknown: str = DEFAULT_UNKNOWN,
@@ -54,7 +54,11 @@ def train(
 
     A run that was interrupted goes on from its checkpoint, if the text and the options are the same.
     """
-    output = Path(output)
+    output, model_options, options = (
+        Path(output),
+        model_options or ModelOptions(),
+        options or TrainingOptions(),
+    )
     if output.exists() and not output.is_file():
         raise InputError(output, "is not a regular file, so a model cannot be written there")
     if start is not None and (model_options != ModelOptions() or word_list is not None):
@@ -127,6 +131,8 @@ class Trainer:
             options.threads, max(1, self.feed.epoch_tokens // self.parts // (batch * BATCHES_PER_THREAD))
         )
         buffers = 4 * batch * (sum(shapes["cell"]) + 3 * shapes["start"][0]) + 20 * math.prod(shapes["cell"])
+        largest_class = int(np.diff(self.model.arrays["class_start"]).max())
+        buffers += 4 * largest_class * (3 * self.model.architecture.width + 640)
         needed = self.model.architecture.bytes + threads * buffers
         require_memory(needed, "training", "; lower --streams, --bptt or --threads")
         settings = self.plan.streams, options.bptt, self.plan.dropout, options.feature_dropout
@@ -160,8 +166,8 @@ class Trainer:
                 f"{speed:,.0f}",
             )
             self._keep_if_best(loss)
-            if self.position.rounds_since_best >= self.options.patience and self.position.rounds_left > 1:
-                logger.info("no gain in %d validations: the next round is the last", self.options.patience)
+            if self.position.rounds_since_best >= self.plan.patience and self.position.rounds_left > 1:
+                logger.info("no gain in %d validations: the next round is the last", self.plan.patience)
                 self.position.rounds_left = 1
             if self.position.rounds_left:
                 self._save_checkpoint()
@@ -211,6 +217,7 @@ class Trainer:
                 raise
             return total
 
+        bar: Progress[None]
         with progress(total=tokens, desc=f"epoch {position.rounds // self.parts + 1}", unit="words") as bar:
             loss = sum(run_workers(work, len(self.learners)))
         position.rounds += 1

@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from loglin import kernels
+from loglin.lm.rnnme.architecture import writable_copy
+from loglin.lm.rnnme.initial import initial_statistics
+from loglin.lm.rnnme.options import Rates
+from tests.lm.rnnme.reference import KINDS, log_probabilities, random_model, random_text
+
+STILL = Rates(0, 0, 0, 0, 0)
+STEP = 1e-3
+
+
+def learner_of(kernel, model, streams, steps, dropout=0):
+    arrays, statistics = writable_copy(model.arrays), initial_statistics(model, trained=False)
+    network = kernel.Network(model.architecture, arrays)
+    return kernel.Learner(network, statistics, streams, steps, dropout, dropout), arrays, statistics
+
+
+def kernel_gradients(kernel, model, tokens, streams, dropout=0):
+    """Adam's first mean is a tenth of the gradient, and AdaGrad with a vast sum is plain descent."""
+    learner, arrays, statistics = learner_of(kernel, model, streams, len(tokens) // streams, dropout)
+    for name in ("word_inputs", "output", "output_bias"):
+        statistics[name][:] = 1e12
+    learner.learn(tokens, 0, replace(STILL, rows=1e6 * STEP), 1, 0)
+    gradients = {name: 10 * statistics[name][0] for name in ("cell", "cell_bias", "projection")}
+    # The table changes within a batch, which would disturb the other gradients.
+    learner, table_run, _ = learner_of(kernel, model, streams, len(tokens) // streams, dropout)
+    learner.learn(tokens, 0, replace(STILL, table=STEP), 1, 0)
+    arrays["table"] = table_run["table"]
+    for name in ("word_inputs", "output", "output_bias", "table"):
+        gradients[name] = (model.arrays[name] - arrays[name]) / STEP
+    return {name: gradient for name, gradient in gradients.items() if gradient.size}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_equal_the_reference(kind, variant):
+    kernel, model = kernels.load("rnnme", variant), random_model(kind)
+    tokens = random_text([0, 1, 30, *[2, 5, 3] * 8])
+    scores = np.empty(len(tokens), np.float32)
+    scorer = kernel.Scorer(kernel.ScoringWeights(kernel.Network(model.architecture, model.arrays)))
+    scorer.score_text(tokens, scores)
+    np.testing.assert_allclose(scores, log_probabilities(model.architecture, model.arrays, tokens), atol=3e-5)
+
+
+@pytest.mark.parametrize("streams", [1, 9])  # the larger batch goes through packed products
+@pytest.mark.parametrize("kind", KINDS)
+def test_gradients_equal_finite_differences(kind, streams):
+    model, tokens = random_model(kind), random_text([5, 2] * streams)
+
+    def loss_at(name, change):
+        arrays = model.arrays | {name: model.arrays[name] + change}
+        return -log_probabilities(model.architecture, arrays, tokens).sum()
+
+    exact = kernel_gradients(kernels.load("rnnme", "portable"), model, tokens, streams)
+    random = np.random.default_rng(0)
+    for name, gradient in exact.items():
+        # Along the gradient a wrong scale shows, and along a random direction a missing part does.
+        for direction in (gradient.astype(float), random.normal(size=gradient.shape)):
+            slope = (loss_at(name, 1e-6 * direction) - loss_at(name, -1e-6 * direction)) / 2e-6
+            tolerance = 0.01 * np.linalg.norm(gradient) * direction.std()
+            assert np.vdot(gradient, direction) == pytest.approx(slope, rel=0.005, abs=tolerance), name
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_variant_finds_the_same_gradients(kind, variant):
+    model, tokens = random_model(kind), random_text([5, 2] * 47)
+    exact = kernel_gradients(kernels.load("rnnme", "portable"), model, tokens, 47, dropout=0.2)
+    found = kernel_gradients(kernels.load("rnnme", variant), model, tokens, 47, dropout=0.2)
+    for name, gradient in exact.items():
+        assert np.linalg.norm(found[name] - gradient) < 0.02 * np.linalg.norm(gradient), name
+
+
+def test_gradient_under_dropout_is_that_of_its_own_loss():
+    kernel, model, tokens = kernels.load("rnnme", "portable"), random_model("lstm"), random_text([5, 2] * 4)
+    gradients = kernel_gradients(kernel, model, tokens, 4, dropout=0.4)
+    for name in ("cell", "output"):
+        direction, losses = gradients[name] / np.linalg.norm(gradients[name]), []
+        for change in (0.01, -0.01):
+            learner, arrays, _ = learner_of(kernel, model, 4, 9, dropout=0.4)
+            arrays[name] += change * direction
+            losses.append(learner.learn(tokens, 0, STILL, 1, 0)[0])
+        assert (losses[0] - losses[1]) / 0.02 == pytest.approx(np.linalg.norm(gradients[name]), rel=0.01)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_state_is_carried_between_batches_and_a_short_stream_is_padded(kind):
+    model, tokens = random_model(kind), random_text([10, 10, 8])
+    learner, _, _ = learner_of(kernels.load("rnnme", "portable"), model, 3, 4)
+    loss, count = np.sum([learner.learn(tokens, step, STILL, 1, 0) for step in (0, 4, 8)], axis=0)
+    assert count == len(tokens)
+    assert loss == pytest.approx(-log_probabilities(model.architecture, model.arrays, tokens).sum(), rel=1e-5)

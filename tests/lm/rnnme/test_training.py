@@ -1,0 +1,163 @@
+import gzip
+import json
+import logging
+
+import numpy as np
+import pytest
+
+from loglin.errors import LoglinError
+from loglin.lm.corpus import Corpus
+from loglin.lm.rnnme import Rnnme, training
+from loglin.lm.rnnme.feed import Feed
+from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
+
+WITH_MEMORY = (6 * 5**3) ** (1 / 7)  # the perplexity of the source of `texts`
+WITHOUT_MEMORY = (6 * 6 * 5**3) ** (1 / 7)
+SMALL = ModelOptions(hidden=32, table=0.01)
+
+
+def train(texts, output, model=SMALL, text="train", valid="valid", start=None, **options):
+    options = TrainingOptions(**{"epochs": 4, "threads": 1} | options)
+    return training.train([texts / text], texts / valid, output, model, options, start=start)
+
+
+def perplexity(model, path):
+    return 10 ** -np.concatenate(model.word_scores(path.read_text("utf-8").splitlines())).mean()
+
+
+@pytest.mark.parametrize(
+    ("flags", "possible"),
+    [
+        ("--hidden 32", WITH_MEMORY),
+        ("--hidden 32 --threads 2 --streams 6", WITH_MEMORY),
+        ("--hidden 32 --order 0 --class-method frequency --classes 3", WITH_MEMORY),
+        ("--cell feedforward --window 5", WITH_MEMORY),
+        ("--cell feedforward --window 3", WITHOUT_MEMORY),
+        ("--cell sigmoid --hidden 3", WITHOUT_MEMORY),
+        ("--hidden 0", WITHOUT_MEMORY),
+    ],
+)
+def test_each_model_learns_what_it_can_see(flags, possible, texts, loglin, tmp_path):
+    output = tmp_path / "model"
+    arguments = texts / "train", "--valid", texts / "valid", "--output", output, "--threads", 1
+    flags += " --dropout 0 --epochs 15"
+    result = json.loads(loglin("lm", "train", *arguments, *flags.split(), "--json"))
+    measured = perplexity(Rnnme.load(output), texts / "valid")
+    assert measured == pytest.approx(possible, rel=0.08)
+    assert result["validation_perplexity"] == pytest.approx(measured, rel=1e-5)
+    assert json.loads(loglin("lm", "info", output, "--json")) == result
+    assert list(tmp_path.iterdir()) == [output]
+
+
+def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "loglin")
+    train(texts, tmp_path / "whole")
+    learn_round = training.Trainer._learn_round
+
+    def interrupted(trainer):
+        result = learn_round(trainer)
+        if trainer.position.rounds == 3:
+            raise KeyboardInterrupt
+        return result
+
+    for name, seed in (("resumed", 0), ("restarted", 5)):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(training.Trainer, "_learn_round", interrupted)
+            train(texts, tmp_path / name, seed=seed)
+        assert not (tmp_path / name).exists()
+        train(texts, tmp_path / name)
+        assert (tmp_path / name).read_bytes() == (tmp_path / "whole").read_bytes()
+    assert caplog.text.count("resuming after epoch 2") == caplog.text.count("starts afresh") == 1
+
+
+def test_divergence_is_rolled_back(texts, tmp_path, caplog):
+    model = train(texts, tmp_path / "model", table_rate=300, rate=1)
+    assert "diverged" in caplog.text
+    assert perplexity(model, texts / "valid") < 2 * WITHOUT_MEMORY
+
+
+def test_hopeless_rates_are_an_error(texts, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "MOST_ROLLBACKS", 1)
+    with pytest.raises(LoglinError, match="diverged 2 times"):
+        train(texts, tmp_path / "model", rate=1000, table_rate=1000)
+    assert not list(tmp_path.iterdir())
+
+
+def test_training_stops_early_and_keeps_the_best(texts, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "loglin")
+    model = train(texts, tmp_path / "model", valid="other valid", epochs=200, patience=2)
+    seen = [record.args[2] for record in caplog.records if "on validation" in record.msg]
+    assert len(seen) < 20
+    assert perplexity(model, texts / "other valid") == pytest.approx(min(seen), rel=1e-4)
+
+
+def test_epochs_may_be_a_fraction_and_are_validated_in_parts(texts, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "ROUND_TOKENS", 4000)
+    model = train(texts, tmp_path / "model", epochs=1.5)
+    assert model.notes["tokens_learned"] == pytest.approx(1.5 * 10_500, rel=0.01)
+
+
+def test_fine_tuning_fits_new_text(texts, tmp_path):
+    base = train(texts, tmp_path / "base")
+    tuned = train(texts, tmp_path / "tuned", ModelOptions(), "other train", "other valid", tmp_path / "base")
+    assert perplexity(tuned, texts / "other valid") < 0.7 * perplexity(base, texts / "other valid")
+
+
+def test_text_as_users_save_it_gives_the_same_model(texts, tmp_path):
+    lines = (texts / "train").read_text("utf-8").splitlines()
+    messy = "\ufeff" + "".join(f"<s> {line}\t</s>\r\n\r\n" for line in lines)
+    (tmp_path / "messy.gz").write_bytes(gzip.compress(messy.encode()))
+    train(texts, tmp_path / "clean", epochs=1)
+    train(texts, tmp_path / "messy", text=tmp_path / "messy.gz", epochs=1)
+    assert (tmp_path / "messy").read_bytes() == (tmp_path / "clean").read_bytes()
+
+
+@pytest.mark.parametrize("text", ["word", "a b c " * 30_000], ids=["one word", "one long line"])
+def test_extreme_texts(text, tmp_path):
+    (tmp_path / "text").write_text(text)
+    model = train(tmp_path, tmp_path / "model", ModelOptions(), "text", "text", epochs=2, threads=2)
+    assert perplexity(model, tmp_path / "text") < 2.5
+
+
+def test_vocabulary_options(texts, loglin, tmp_path):
+    (tmp_path / "vocab").write_text("sees\na1\nunseen\n")
+    output = tmp_path / "model"
+    common = "lm", "train", texts / "train", "--valid", texts / "valid", "--output", output, "--epochs", 1
+    loglin(*common, "--vocab", tmp_path / "vocab", "--unknown", "<OOV>")
+    model = Rnnme.load(output)
+    assert (sorted(model.words), model.unknown) == (["a1", "sees", "unseen"], "<OOV>")
+    loglin(*common, "--vocab-size", 7)
+    assert sorted(Rnnme.load(output).words) == ["sees", *(f"é{i}" for i in range(6))]
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("\n\n", "", "has no words"),
+        ("a </s> b\n", "", "line 1"),
+        ("a b\n", "--table 1e8", "GB of memory"),
+        ("a b\n", "--hidden 0 --order 0", "neither"),
+        ("a b\n", "--cell none --hidden 5", "hidden units"),
+        ("a b\n", "--start other --hidden 5", "fixes the vocabulary"),
+    ],
+)
+def test_errors_come_at_the_start(text, flags, message, loglin, tmp_path):
+    path = tmp_path / "text"
+    path.write_text(text)
+    arguments = path, "--valid", path, "--output", tmp_path / "model", *flags.split()
+    assert message in loglin("lm", "train", *arguments, fails=True)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_epoch_has_all_in_domain_text_and_a_fresh_share_of_the_rest(texts):
+    with Corpus([texts / "train"]) as general, Corpus([texts / "other train"]) as in_domain:
+        feed = Feed([general, in_domain], subsample=0.25, shuffle=False)
+        epochs = [feed.read(feed.epoch(0, number)) for number in (0, 1)]
+        for ids in epochs:
+            np.testing.assert_array_equal(ids[-len(in_domain) :], in_domain.read())
+            assert len(ids) - len(in_domain) == pytest.approx(len(general) / 4, rel=0.05)
+        assert not np.array_equal(*epochs)
+        whole = Feed([general])
+        shuffled = whole.read(whole.epoch(0, 0)).reshape(-1, 7).tolist()
+        assert shuffled != (sentences := general.read().reshape(-1, 7).tolist())
+        assert sorted(shuffled) == sorted(sentences)
