@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Aligns transcripts with a log-linear model. It takes the place of Kaldi's steps/align_si.sh.
+# shellcheck disable=SC2034,SC2154
+nj=4 stage=0 transform_dir='' beam='' retry_beam=''
+
+arguments=4
+usage="[options] <data-dir> <lang-dir> <model-dir> <align-dir>
+ e.g.: $0 --nj 4 data/train data/lang exp/loglin exp/loglin_ali
+Options:
+  --transform-dir DIR    fMLLR transforms, for a model trained on them
+  --beam, --retry-beam   (defaults: see loglin am align --help)
+  --nj 4                 jobs; at most the number of speakers
+  --stage 0              1 does nothing"
+. "$(dirname "$(realpath "$0")")/common.sh"
+
+data=$1 lang=$2 model=$3 dir=$4
+[ "$stage" -le 0 ] || exit 0
+
+split_data "$data" "$nj"
+run_jobs "$dir" align "$nj" "$model/final.loglin" "$lang"/{L.fst,words.txt,oov.txt} "${data_files[@]}" \
+  ${transform_dir:+"$transform_dir"/trans.*} -- \
+  loglin am align "$model" "$lang" "$part" @OUT@ ${transform_dir:+--transform-dir "$transform_dir"} \
+  ${beam:+--beam "$beam"} ${retry_beam:+--retry-beam "$retry_beam"}
+
+rm -f "$dir"/{final.mat,splice_opts,cmvn_opts,delta_opts}  # another system's would change the features
+find "$jobs/1" -type f ! -name 'ali.*' ! -name 'trans.*' ! -name num_jobs -exec cp -t "$dir" {} +
+gather_jobs "$dir" "$nj" ali.1.gz trans.1

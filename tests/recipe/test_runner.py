@@ -1,0 +1,52 @@
+import logging
+
+import pytest
+
+from loglin.errors import LoglinError
+from loglin.recipe.runner import Runner, Step
+
+
+@pytest.fixture
+def run(tmp_path, caplog):
+    """Runs a small real step, and returns what the runner said of it."""
+    caplog.set_level(logging.INFO, "loglin")
+    text, model = tmp_path / "text", tmp_path / "model.arpa"
+    text.write_text("a b\nb a\n")
+
+    def run(*options, threads=1):
+        step = Step("ngram", ["ngram", "train", text, "--output", model, *options], [text], [model])
+        Runner(tmp_path, threads).run(step, outdates=tmp_path / "table")
+        return caplog.messages[-1]
+
+    return run
+
+
+def test_a_step_repeats_only_after_a_change(run, tmp_path):
+    assert run().endswith("running")
+    assert "# loglin ngram train" in (tmp_path / "log/ngram.log").read_text()
+    (tmp_path / "table").touch()
+    (tmp_path / "text").write_text("a b\nb a\n")
+    assert run(threads=2).endswith("up to date")
+    assert (tmp_path / "table").exists()
+
+    (tmp_path / "text").write_text("a b\nb b\n")
+    assert run().endswith("text changed")
+    assert not (tmp_path / "table").exists()
+    assert run("--order", "2").endswith("command changed")
+    (tmp_path / "model.arpa").unlink()
+    assert run("--order", "2").endswith("model.arpa changed")
+    assert "ngram 2=" in (tmp_path / "model.arpa").read_text()
+
+
+def test_a_failed_step_gives_its_cause_and_is_not_done(run, tmp_path):
+    run()
+    (tmp_path / "text").unlink()
+    with pytest.raises(LoglinError, match=r"ngram failed: .*text: No such file.*ngram\.log"):
+        run()
+    with pytest.raises(LoglinError, match="has not finished"):
+        Runner(tmp_path, 1).seconds("ngram")
+
+
+def test_two_runs_do_not_share_a_directory(tmp_path):
+    with Runner(tmp_path, 1).locked(), pytest.raises(LoglinError, match="another run"):
+        Runner(tmp_path, 1).locked().__enter__()
