@@ -10,7 +10,7 @@ from loglin.lm.rnnme.options import Rates
 from tests.lm.rnnme.reference import KINDS, log_probabilities, random_model, random_text
 
 STILL = Rates(0, 0, 0, 0, 0)
-STEP = 1e-3
+STEP = 2e-4
 
 
 def learner_of(kernel, model, streams, steps, dropout=0):

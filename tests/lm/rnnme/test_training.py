@@ -40,7 +40,7 @@ def perplexity(model, path):
 def test_each_model_learns_what_it_can_see(flags, possible, texts, loglin, tmp_path):
     output = tmp_path / "model"
     arguments = texts / "train", "--valid", texts / "valid", "--output", output, "--threads", 1
-    flags += " --dropout 0 --epochs 15"
+    flags += " --dropout 0 --weight-decay 0 --rate 0.015 --epochs 15"
     result = json.loads(loglin("lm", "train", *arguments, *flags.split(), "--json"))
     measured = perplexity(Rnnme.load(output), texts / "valid")
     assert measured == pytest.approx(possible, rel=0.08)
