@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, fabsf
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from word_table cimport Words, add_word, find_word, is_space, spell_words, start_words
+from word_table cimport Words, add_word, count_newlines, find_word, is_space, spell_words, start_words
 
 
 cdef extern from "<charconv>" namespace "std" nogil:
@@ -146,11 +146,11 @@ cdef class Parser:
 
         Returns their words, their scores and backoffs, the offset of the next line, and why it stopped.
         """
-        cdef Py_ssize_t size = block.count(b"\n", offset), count = 0
+        cdef const uint8_t* text = block
+        cdef Py_ssize_t size = count_newlines(text + offset, len(block) - offset), count = 0
         gram_array, value_array = np.empty((size, order), np.int32), np.empty((size, 2), np.float32)
         cdef int32_t[:, ::1] grams = gram_array
         cdef float[:, ::1] values = value_array
-        cdef const uint8_t* text = block
         cdef int stop = END_OF_BLOCK
         cdef Field field
         with nogil:

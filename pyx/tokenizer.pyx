@@ -4,12 +4,16 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from word_table cimport Words, add_word, is_space, spell_words, start_words
+from word_table cimport Words, add_word, count_newlines, is_space, spell_words, start_words
 
 cdef enum:
     END = 0
     BEGIN = 1
     NEWLINE = 10
+
+
+def count_lines(bytes block):
+    return count_newlines(block, len(block))
 
 
 cdef class Tokenizer:

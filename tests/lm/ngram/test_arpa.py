@@ -81,6 +81,8 @@ def test_the_cmu_model_of_an4(shared):
     [
         ("\\data\\", "data", "is not a language model"),
         ("\\data\\", "iARPA\n\\data\\", "line 1: is in IRSTLM's own format"),
+        ("\\data\\", "version: 10\n", "loglin lm import"),
+        ("\\data\\", "mmap lm \0", "only uncompressed"),
         ("\\end\\", "", "cut short"),
         ("ngram 2=", "ngram 2=99999999999", "but its header says 99999999999"),
         ("ngram 2=", "ngram 5=", "line 3: expected ngram 2="),

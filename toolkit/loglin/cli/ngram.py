@@ -47,7 +47,7 @@ def train(
 
 @click.command()
 @click.argument("arpa", type=PATH)
-@click.option("--output", type=PATH, required=True, help="The binary to write.")
+@click.option("--output", type=PATH, required=True, help="The binary to write, named .bin.")
 @options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir"))
 @json_option
 def compile_arpa(arpa: Path, output: Path, options: NgramOptions, as_json: bool) -> None:

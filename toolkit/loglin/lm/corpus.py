@@ -9,7 +9,7 @@ import numpy as np
 from loglin.arrays import Ints
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
-from loglin.kernels.tokenizer import Tokenizer
+from loglin.kernels.tokenizer import Tokenizer, count_lines
 from loglin.lm.scratch import ScratchFile
 from loglin.lm.vocabulary import BEGIN_WORD, DEFAULT_UNKNOWN, END_WORD, Vocabulary
 from loglin.text import decode, read_blocks, split
@@ -109,8 +109,8 @@ def _encode_file(path: PathLike, tokenizer: Tokenizer) -> Iterator[Ints]:
     for block in read_blocks(path):
         ids, marker = tokenizer.encode(block)
         if marker >= 0:
-            line += block.count(b"\n", 0, marker)
+            line += count_lines(block[:marker])
             cause = f"{BEGIN_WORD} or {END_WORD} between words; put each sentence on a line of its own"
             raise InputError(path, cause, f"line {line}")
-        line += block.count(b"\n")
+        line += count_lines(block)
         yield ids

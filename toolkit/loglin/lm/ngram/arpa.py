@@ -1,5 +1,6 @@
 """ARPA files. They are written as lmplz writes them, and read as any of the usual tools does."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -8,8 +9,9 @@ import numpy as np
 
 from loglin.arrays import Floats, Ints
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.files import PathLike, open_binary
 from loglin.kernels.arpa_lines import Parser, Printer, Stop
+from loglin.kernels.tokenizer import count_lines
 from loglin.lm.ngram.closure import close_model
 from loglin.lm.ngram.tables import MAX_ORDER, Grams, Tables
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
@@ -21,6 +23,11 @@ UNKNOWN_COMMENT = "# unknown words are "
 ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model without <unk>
 LINES_AT_ONCE = 1 << 13
 COUNT_LINE = re.compile(r"ngram\s+(\d{1,3})\s*=\s*(\d{1,19})", re.ASCII)
+OTHER_FORMATS = {
+    b"mmap lm ": "is a KenLM binary, not an ARPA file; as a model it can be opened only uncompressed",
+    b"version: ": "is a model of Mikolov's rnnlm; convert it with `loglin lm import`",
+    b"blmt": "is an IRSTLM binary; convert it with compile-lm --text=yes",
+}
 FAULTS = {
     Stop.BAD_NUMBER: "does not start with a log10 probability",
     Stop.BAD_FIELD_COUNT: "is not a probability, {order} word(s) and perhaps a backoff weight",
@@ -53,6 +60,12 @@ def write_arpa(tables: Tables, file: BinaryIO, threads: int = 1) -> None:
 
 def read_arpa(path: PathLike) -> Tables:
     """Reads a whole model into memory."""
+    if os.path.isfile(path):
+        with open_binary(path) as file:
+            head = file.read(16)
+        for start, cause in OTHER_FORMATS.items():
+            if head.startswith(start):
+                raise InputError(path, cause)
     reader = _Reader(path)
     counts, unknown = reader.header()
     sections = [reader.section(order, count) for order, count in enumerate(counts, 1)]
@@ -91,12 +104,12 @@ class _Reader:
         self._block, self._offset, self._lines_before = b"", 0, 0
 
     def error(self, cause: str) -> InputError:
-        number = self._lines_before + self._block.count(b"\n", 0, self._offset)
+        number = self._lines_before + count_lines(self._block[: self._offset])
         return InputError(self.path, cause, f"line {number}")
 
     def _refill(self, missing: str) -> None:
         if self._offset == len(self._block):
-            self._lines_before += self._block.count(b"\n")
+            self._lines_before += count_lines(self._block)
             self._block, self._offset = next(self.blocks, b""), 0
             if not self._block:
                 raise InputError(self.path, missing)

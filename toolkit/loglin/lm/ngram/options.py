@@ -27,6 +27,8 @@ class NgramOptions(Options):
         prune = list(self.prune or ())
         if len(prune) > self.order or prune != sorted(prune):
             raise LoglinError(f"--prune takes at most {self.order} counts, none lower than the one before")
+        if self.temp_dir and not os.path.isdir(self.temp_dir):
+            raise LoglinError(f"--temp-dir {self.temp_dir} is not a directory")
         self.memory_bytes()
 
     def thresholds(self) -> list[int]:

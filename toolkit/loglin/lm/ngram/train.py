@@ -38,9 +38,7 @@ def train_ngram(
     """Writes a modified Kneser-Ney model: KenLM's probing binary if the name ends in .bin, else ARPA."""
     options, output = options or NgramOptions(), Path(output)
     refuse_overwriting(output, texts)
-    if Path(output.stem).suffix in BINARY_SUFFIXES and output.suffix == ".gz":
-        raise InputError(output, "KenLM cannot open a compressed binary; name it .bin or .arpa.gz")
-    is_binary = output.suffix in BINARY_SUFFIXES
+    is_binary = _names_a_binary(output)
     with atomic_path(output) as scratch:
         directory = options.temp_dir or (None if scratch == output else scratch.parent)
         with Corpus(texts, word_list, unknown, directory) as corpus:
@@ -70,7 +68,15 @@ def train_ngram(
 def compile_arpa(arpa: PathLike, output: PathLike, threads: int = 1) -> list[int]:
     """Writes an ARPA model as KenLM's probing binary, and returns the number of n-grams of each order."""
     refuse_overwriting(output, [arpa])
+    if not _names_a_binary(Path(output)):
+        raise InputError(output, f"the name of a binary must end in {' or '.join(BINARY_SUFFIXES)}")
     tables = read_arpa(arpa)
     with atomic_path(output) as scratch:
         write_probing(tables, scratch, threads, scratch.parent)
     return tables.counts
+
+
+def _names_a_binary(path: Path) -> bool:
+    if path.suffix in (".gz", ".bz2", ".xz", ".zst") and Path(path.stem).suffix in BINARY_SUFFIXES:
+        raise InputError(path, f"KenLM cannot open a compressed binary; leave out {path.suffix}")
+    return path.suffix in BINARY_SUFFIXES
