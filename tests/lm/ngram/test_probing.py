@@ -52,6 +52,8 @@ def test_a_binary_cut_short_is_an_error(tmp_path, size):
     assert ".cc:" not in str(error.value)
 
 
-@pytest.mark.parametrize(("command", "name"), [("train", "lm.bin.gz"), ("compile", "lm.bin.gz"), ("compile", "lm.arpa")])
+@pytest.mark.parametrize(
+    ("command", "name"), [("train", "lm.bin.gz"), ("compile", "lm.bin.gz"), ("compile", "lm.arpa")]
+)
 def test_refuses_a_misleading_name(tmp_path, loglin, command, name):
     assert "binary" in loglin("ngram", command, tmp_path / "input", "--output", tmp_path / name, fails=True)
