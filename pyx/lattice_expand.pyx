@@ -30,7 +30,8 @@ cdef struct Query:
 cdef cppclass Expansion:
     LatticeView view
     const double* cost  # of each arc before rescoring
-    const double* backward  # from each state to the end, before rescoring: the look-ahead
+    const double* guess  # of each arc's cost after rescoring
+    const double* backward  # the guessed cost from each state to the end
     vector[int32_t] wave_of
     vector[vector[int32_t]] waiting  # nodes, by wave
     vector[double] wave_best
@@ -66,14 +67,15 @@ cdef class Search:
         self.overflowing = -1
         self.owners = []
 
-    def add(self, lattice, const double[::1] cost, const double[::1] backward):
+    def add(self, lattice, const double[::1] cost, const double[::1] guess, const double[::1] backward):
         """Add a lattice, before the first wave."""
-        self.owners.append((lattice, cost, backward))
+        self.owners.append((lattice, cost, guess, backward))
         self.expansions.resize(self.expansions.size() + 1)
         cdef Expansion* lat = &self.expansions.back()
         cdef int32_t state, arc, target
         lat.view = view_of(lattice)
         lat.cost = &cost[0]
+        lat.guess = &guess[0]
         lat.backward = &backward[0]
         lat.wave_of.resize(lat.view.states + 1)
         for state in range(lat.view.states):
@@ -131,7 +133,7 @@ cdef class Search:
         for node in lat.waiting[self.wave]:
             for arc in range(lat.view.arc_start[lat.state[node]], lat.view.arc_start[lat.state[node] + 1]):
                 # In this order the best node's best arc rounds to that node's own estimate, and so survives.
-                estimate = lat.forward[node] + (lat.cost[arc] + lat.backward[lat.view.target[arc]])
+                estimate = lat.forward[node] + (lat.guess[arc] + lat.backward[lat.view.target[arc]])
                 if estimate <= limit:
                     self.queries.push_back(Query(index, node, arc))
                     self.estimates.push_back(estimate)

@@ -1,7 +1,10 @@
 """Expanding lattices until each arc has one history under each language model, and scoring the arcs."""
 
-from collections.abc import Sequence
+import math
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,30 +95,74 @@ class Histories:
         for model in self.exact:
             after[self.row[model]] = self.scorers[model].advance(columns[self.row[model]], words)
         if self.lazy:
-            newest = self.key_size - 1
-            after[len(self.exact) : newest] = columns[len(self.exact) + 1 : self.key_size]
-            after[newest] = after[-1] = words
+            after[-1] = words
+        if len(last_words := after[len(self.exact) : self.key_size]):
+            last_words[:-1] = last_words[1:]
+            last_words[-1] = words
         return after
+
+
+class _Arcs(NamedTuple):
+    """The arcs that a search followed in one lattice, dead ends included."""
+
+    source: Ints
+    target: Ints
+    origin: Ints
+    scores: Floats
 
 
 def expand(lattices: Sequence[Lattice], replacement: Replacement, limits: Limits) -> list[Expansion]:
     """Expands the lattices together, for larger batches. Each result is what it would be alone."""
-    scorers = replacement.scorers()
+    costs = [lattice.costs(limits.acoustic_scale) for lattice in lattices]
+    guesses = costs if limits.beam is None else _guess_costs(lattices, costs, replacement)
     exact = [limits.beam is None or model.order is not None for model in replacement.models]
-    histories = Histories(scorers, exact, limits.merged_words)
-    beam = -1 if limits.beam is None else limits.beam
+    histories = Histories(replacement.scorers(), exact, limits.merged_words)
+    found = _search(lattices, costs, guesses, replacement, histories, limits.beam, limits.max_arcs)
+    expansions = []
+    for lattice, arcs in zip(lattices, found, strict=True):
+        arc_start, kept, target = trim_and_sort(arcs.source, arcs.target)
+        expanded = lattice.copy_arcs(arcs.origin[kept], arc_start, target)
+        expansions.append(Expansion(expanded, arcs.scores.take(kept, axis=1)))
+    return expansions
+
+
+def _guess_costs(
+    lattices: Sequence[Lattice], costs: list[Doubles], replacement: Replacement
+) -> list[Doubles]:
+    """Each arc's new cost after the best history of its state: a pass with no expansion and no pruning.
+
+    The old costs would be a poor guide, and the poorer the more the new models have to offer.
+    """
+    histories = Histories(replacement.scorers(), [False] * len(replacement.models), merged_words=0)
+    found = _search(lattices, costs, costs, replacement, histories, math.inf, sys.maxsize)
+    guesses = [cost.copy() for cost in costs]
+    for guess, arcs in zip(guesses, found, strict=True):
+        guess[arcs.origin] += replacement.change(arcs.scores)
+    return guesses
+
+
+def _search(
+    lattices: Sequence[Lattice],
+    costs: list[Doubles],
+    guesses: list[Doubles],
+    replacement: Replacement,
+    histories: Histories,
+    beam: float | None,
+    max_arcs: int,
+) -> Iterator[_Arcs]:
     try:
-        search = lattice_expand.Search(histories.start(), histories.key_size, beam, limits.max_arcs)
-        for lattice in lattices:
-            costs = lattice.costs(limits.acoustic_scale)
-            search.add(lattice, costs, lattice_paths.backward_costs(lattice, costs))
-        waves = [np.zeros((len(scorers), 0), np.float32)]
+        search = lattice_expand.Search(
+            histories.start(), histories.key_size, -1 if beam is None else beam, max_arcs
+        )
+        for lattice, cost, guess in zip(lattices, costs, guesses, strict=True):
+            search.add(lattice, cost, guess, lattice_paths.backward_costs(lattice, guess))
+        waves = [np.zeros((len(histories.scorers), 0), np.float32)]
         while not search.finished:
             columns, nodes, words = search.select()
             if search.overflowing >= 0:
                 raise ExpansionError(
                     search.overflowing,
-                    f"exact rescoring needs more than {limits.max_arcs:,} arcs; "
+                    f"exact rescoring needs more than {max_arcs:,} arcs; "
                     "use --search pruned, or raise --max-arcs",
                 )
             after, scores = histories.follow(columns, nodes, words)
@@ -123,10 +170,12 @@ def expand(lattices: Sequence[Lattice], replacement: Replacement, limits: Limits
             waves.append(scores)
             search.extend(after, _checked_change(replacement, scores, words, search))
     finally:
-        for scorer in scorers:
+        for scorer in histories.scorers:
             scorer.clear()
-    all_scores = np.concatenate(waves, axis=1)
-    return [_collect(lattice, *search.arcs(index), all_scores) for index, lattice in enumerate(lattices)]
+    scores = np.concatenate(waves, axis=1)
+    for index in range(len(lattices)):
+        source, target, origin, place = search.arcs(index)
+        yield _Arcs(source, target, origin, scores.take(place, axis=1))
 
 
 def _checked_change(
@@ -137,10 +186,3 @@ def _checked_change(
         model, arc = np.argwhere(~finite)[0].tolist()
         raise ExpansionError(search.lattice_of(arc), replacement.impossible(model, int(words[arc])))
     return replacement.change(scores)
-
-
-def _collect(
-    lattice: Lattice, source: Ints, target: Ints, origin: Ints, place: Ints, scores: Floats
-) -> Expansion:
-    arc_start, kept, new_target = trim_and_sort(source, target)
-    return Expansion(lattice.copy_arcs(origin[kept], arc_start, new_target), scores.take(place[kept], axis=1))
