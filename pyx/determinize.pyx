@@ -8,7 +8,7 @@ be freed at once, and the result comes out topologically sorted.
 
 from cython.operator cimport dereference, preincrement
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport INT32_MAX, int32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libcpp.algorithm cimport nth_element, reverse, sort
 from libcpp.map cimport multimap
 from libcpp.utility cimport pair
@@ -23,8 +23,10 @@ cdef extern from * nogil:
 
 include "determinize_strings.pxi"
 include "determinize_output.pxi"
+include "determinize_budget.pxi"
 
 cdef double DELTA = 1.0 / 1024  # costs closer than this count as equal, as in OpenFst
+cdef double NARROWING = 0.75
 
 
 cdef struct Element:
@@ -50,17 +52,19 @@ cdef cppclass Subset:
 ctypedef pair[int32_t, uint64_t] Key  # first state, and a hash of all states and strings
 ctypedef multimap[Key, Subset] Queue
 ctypedef pair[int32_t, int32_t] IntPair
+ctypedef pair[double, int32_t] Rank  # how far a subset's best path is from the best of all, and its name
 
 
 cdef class Determinizer:
     cdef LatticeView input
     cdef int32_t end
-    cdef double scale, limit
-    cdef size_t max_pending
+    cdef double scale, beam, widest_excess
     cdef readonly double narrowest_beam
+    cdef int32_t narrow_until
+    cdef Budget budget
 
     cdef vector[double] backward
-    cdef vector[bint] inside  # by arc: on some path within the beam
+    cdef vector[float] excess  # by arc: of its best path over the best of all
     cdef Queue pending
     cdef Strings strings
     cdef Output output
@@ -72,14 +76,15 @@ cdef class Determinizer:
     cdef vector[Element] exits
     cdef int32_t lowest, highest
 
-    def run(self, lattice, double beam, double acoustic_scale, size_t max_pending):
+    def run(self, lattice, double beam, double acoustic_scale, size_t max_pending, int64_t spare_work):
         """The arrays that the resulting Lattice is made of. Call it once."""
         cdef Subset subset
         self.input = view_of(lattice)
         self.end = self.input.states
-        self.scale, self.max_pending, self.narrowest_beam = acoustic_scale, max_pending, beam
+        self.scale, self.beam, self.narrowest_beam = acoustic_scale, beam, beam
+        self.budget.start(spare_work)
         with nogil:
-            self.measure(beam)
+            self.measure()
             self.reached.resize(self.end // 64 + 1)
             self.arrival_of.resize(self.end + 1)
             self.lowest, self.highest = INT32_MAX, 0
@@ -90,8 +95,10 @@ cdef class Determinizer:
                 self.enqueue(0, 0)
             while not self.pending.empty():
                 self.take_next(subset)
+                if subset.elements[0].state > self.narrow_until:
+                    self.beam = beam
                 self.expand(subset)
-                if self.pending.size() > self.max_pending:
+                if self.pending.size() > max_pending:
                     self.drop_worse_half()
         return output_arrays(self.output)
 
@@ -101,25 +108,28 @@ cdef class Determinizer:
     cdef inline double arc_cost(self, int32_t arc) noexcept nogil:
         return self.input.graph[arc] + self.scale * self.input.acoustic[arc]
 
-    cdef int measure(self, double beam) except -1 nogil:
-        """Find each state's backward cost, and the arcs inside the beam."""
+    cdef inline bint inside(self, double excess) noexcept nogil:
+        return excess < self.beam + DELTA
+
+    cdef int measure(self) except -1 nogil:
+        """Find each state's backward cost, and each arc's excess."""
         cdef vector[double] forward = vector[double](self.end + 1, INFINITY)
         cdef int32_t state, arc
         cdef double cost
         self.backward.resize(self.end + 1, INFINITY)
-        self.inside.resize(self.input.arcs)
+        self.excess.resize(self.input.arcs)
         self.backward[self.end] = forward[0] = 0
         for state in range(self.end - 1, -1, -1):
             for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
                 cost = self.arc_cost(arc) + self.backward[self.input.target[arc]]
                 self.backward[state] = min(self.backward[state], cost)
-        self.limit = self.backward[0] + beam + DELTA
         for state in range(self.end):
             for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
                 cost = forward[state] + self.arc_cost(arc)
                 forward[self.input.target[arc]] = min(forward[self.input.target[arc]], cost)
-                cost += self.backward[self.input.target[arc]]
-                self.inside[arc] = cost <= self.limit and cost < INFINITY
+                self.excess[arc] = cost + self.backward[self.input.target[arc]] - self.backward[0]
+                if self.excess[arc] < INFINITY:
+                    self.widest_excess = max(self.widest_excess, self.excess[arc])
         return 0
 
     cdef void take_next(self, Subset& subset) noexcept nogil:
@@ -134,15 +144,15 @@ cdef class Determinizer:
         cdef vector[pair[IntPair, int32_t]] choices  # (word, arc), element
         cdef Element element
         cdef size_t i, first = 0, last
-        cdef int32_t arc, word
+        cdef int32_t state, arc, word
         cdef double best
         self.output.open_state(subset.name)
         self.strings.restart(subset.nodes)
         for i in range(subset.elements.size()):
-            element = subset.elements[i]
-            if element.state < self.end:
-                for arc in range(self.input.arc_start[element.state], self.input.arc_start[element.state + 1]):
-                    if self.input.word[arc] != 0 and self.inside[arc]:
+            state = subset.elements[i].state
+            if state < self.end:
+                for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
+                    if self.input.word[arc] != 0 and self.inside(self.excess[arc]):
                         choices.push_back(pair[IntPair, int32_t](IntPair(self.input.word[arc], arc), i))
         sort(choices.begin(), choices.end())
 
@@ -152,17 +162,19 @@ cdef class Determinizer:
                 element = self.follow(subset.elements[choices[last].second], choices[last].first.second)
                 best = min(best, self.cost(element) + self.backward[element.state])
                 last += 1
-            if subset.forward + best <= self.limit:
+            if self.inside(subset.forward + best - self.backward[0]):
                 for i in range(first, last):
                     arc = choices[i].first.second
                     self.arrive(self.follow(subset.elements[choices[i].second], arc), arc)
                 self.close()
                 self.add_arc(word, subset.forward)
                 self.strings.forget_new()
+                if self.budget.is_spent(subset.elements[0].state):
+                    self.narrow(NARROWING * min(self.beam, self.widest_excess))
             first = last
 
         element = subset.elements.back()
-        if element.state == self.end and subset.forward + self.cost(element) <= self.limit:
+        if element.state == self.end and self.inside(subset.forward + self.cost(element) - self.backward[0]):
             self.strings.spell(element.node, self.output.ids)
             self.output.add_arc(0, END, element.graph, element.acoustic)
         return 0
@@ -208,7 +220,7 @@ cdef class Determinizer:
             is_exit = state == self.end
             if not is_exit:
                 for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
-                    if not self.inside[arc]:
+                    if not self.inside(self.excess[arc]):
                         continue
                     if self.input.word[arc] == 0:
                         self.arrive(self.follow(element, arc), arc)
@@ -216,6 +228,7 @@ cdef class Determinizer:
                         is_exit = True
             if is_exit:
                 self.exits.push_back(element)
+        self.budget.spend(self.arrivals.size() + self.strings.nodes.size(), self.highest)
         self.arrivals.clear()
         self.lowest, self.highest = INT32_MAX, 0
         return 0
@@ -278,23 +291,27 @@ cdef class Determinizer:
                 return False
         return True
 
+    cdef void narrow(self, double beam) noexcept nogil:
+        """Until the search has passed all that it has reached so far."""
+        self.beam, self.narrow_until = min(self.beam, max(beam, 0)), self.budget.furthest
+        self.narrowest_beam = min(self.narrowest_beam, self.beam)
+
     cdef int drop_worse_half(self) except -1 nogil:
-        """Narrow the beam here and now, which bounds the memory and keeps the time linear."""
-        cdef vector[pair[double, int32_t]] ranks
+        cdef vector[Rank] ranks
         cdef multimap[Key, Subset].iterator place = self.pending.begin()
-        cdef Subset* subset
         while place != self.pending.end():
-            subset = &dereference(place).second
-            ranks.push_back(pair[double, int32_t](subset.forward + subset.backward, subset.name))
+            ranks.push_back(self.rank(dereference(place).second))
             preincrement(place)
-        cdef size_t half = (ranks.size() + 1) // 2
-        nth_element(ranks.begin(), ranks.begin() + half, ranks.end())
-        self.narrowest_beam = min(self.narrowest_beam, max(ranks[half].first - self.backward[0], 0))
+        cdef size_t last = (ranks.size() - 1) // 2
+        nth_element(ranks.begin(), ranks.begin() + last, ranks.end())
+        self.narrow(ranks[last].first)
         place = self.pending.begin()
         while place != self.pending.end():
-            subset = &dereference(place).second
-            if pair[double, int32_t](subset.forward + subset.backward, subset.name) < ranks[half]:
-                preincrement(place)
-            else:
+            if ranks[last] < self.rank(dereference(place).second):
                 place = self.pending.erase(place)
+            else:
+                preincrement(place)
         return 0
+
+    cdef inline Rank rank(self, const Subset& subset) noexcept nogil:
+        return Rank(subset.forward + subset.backward - self.backward[0], subset.name)

@@ -6,7 +6,8 @@ from loglin.errors import InputError
 from loglin.kaldi.transitions import read_transition_model
 from loglin.kaldi.tree import read_tree
 
-TEXT = "ContextDependency 3 1 ToPdf TE 1 3 ( NULL CE 0 SE 2 [ 0 1 ]\n{ TE -1 2 ( CE 1 CE 2 ) CE 3 } ) EndContextDependency"
+TEXT = """ContextDependency 3 1 ToPdf TE 1 3 ( NULL CE 0 SE 2 [ 0 1 ]
+{ TE -1 2 ( CE 1 CE 2 ) CE 3 } ) EndContextDependency"""
 
 
 def test_splits_and_tables(tmp_path):

@@ -58,6 +58,20 @@ def test_an_explosion_is_bounded_and_keeps_the_best_path(caplog):
     np.testing.assert_array_equal(best_path(result, SCALE).words, best_path(lattice, SCALE).words)
 
 
+def test_a_long_pause_is_not_crossed_once_for_every_word(caplog):
+    """Any of 600 words may be said at one frame of the pause; after it comes an easy choice of two."""
+    frames = 600
+    arcs = [(s, s + 2, 0, 0, 0, (1,)) for s in range(2 * frames)]
+    arcs += [(2 * t, 2 * t + 3, 10 + t, t / 100, 0, (2,)) for t in range(frames)]
+    end = 2 * frames + 1
+    arcs += [(s, s + 1, word, cost, 0, (3,)) for s in range(end, end + 9) for word, cost in ((1, 0), (2, 7))]
+    lattice = lattice_of([*arcs, (end + 9, FINAL, 0, 0, 0, ())])
+    full, bounded = determinize(lattice, 8), determinize(lattice, 8, spare_work=0, name="pause")
+    assert len(bounded.transition_ids) < len(full.transition_ids) / 2 and len(caplog.messages) == 1
+    assert best_path(bounded, SCALE).words.tolist() == best_path(lattice, SCALE).words.tolist()
+    assert 2 in bounded.word
+
+
 def test_empty_lattices_and_bad_arguments():
     assert determinize(Lattice.empty()).num_states == 0
     with pytest.raises(LoglinError, match="beam"):

@@ -44,9 +44,9 @@ def _search_option(name: str, default: float) -> Any:
 class DecodeOptions(GenerateOptions):
     """Defaults for the log-linear model; docs/decoding.md says how they were chosen."""
 
-    beam: float = _search_option("beam", 13.0)
+    beam: float = _search_option("beam", 15.0)
     lattice_beam: float = _search_option("lattice_beam", 8.0)
-    max_active: int = _search_option("max_active", 7000)
+    max_active: int = _search_option("max_active", 6000)
     acoustic_scale: float = _search_option("acoustic_scale", 0.1)
     quick: bool = quick_option()
 

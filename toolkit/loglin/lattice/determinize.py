@@ -7,6 +7,7 @@ from loglin.kernels.determinize import Determinizer
 from loglin.lattice.lattice import Lattice
 
 MAX_PENDING = 4000
+SPARE_WORK = 30_000_000  # about half a second
 log = logging.getLogger(__name__)
 
 
@@ -16,13 +17,15 @@ def determinize(
     acoustic_scale: float = 0.1,
     *,
     max_pending: int = MAX_PENDING,
+    spare_work: int = SPARE_WORK,
     name: str = "lattice",
 ) -> Lattice:
     """Keep every word sequence within `beam` of the best once, with the costs and alignment of its best path.
 
     Paths are compared by graph cost plus `acoustic_scale` times acoustic cost. In the result only final
-    weights have word 0. Where more than `max_pending` of its states are open at once the worse half are
-    dropped, with a warning that gives `name`; the best path always stays.
+    weights have word 0. The beam narrows for a stretch where more than `max_pending` states are open at once,
+    or where the work outruns the input by `spare_work` steps. A warning then gives `name`. The best path
+    always stays.
     """
     if not (beam >= 0 and 0 <= acoustic_scale < float("inf") and max_pending >= 1):
         raise LoglinError(
@@ -31,7 +34,7 @@ def determinize(
     if not lattice.num_states:
         return lattice
     kernel = Determinizer()
-    result = Lattice(*kernel.run(lattice, beam, acoustic_scale, max_pending))
+    result = Lattice(*kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
     if kernel.narrowest_beam < beam:
         log.warning(
             "%s: too dense to determinize in full; the beam is %.1f in places", name, kernel.narrowest_beam

@@ -1,0 +1,190 @@
+import json
+import shutil
+from contextlib import chdir
+
+import numpy as np
+import pytest
+
+from loglin.decode.decoder import Decoder, SearchOptions
+from loglin.decode.graph import Graph
+from loglin.errors import InputError
+from loglin.kaldi.alignment import read_alignments
+from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.kaldi.transitions import read_transition_model
+from loglin.lattice.archive import read_lattices
+from loglin.lattice.paths import best_path, nbest
+from tests.decode.helpers import fst_of, write_fst
+
+GRAPH = "exp/tri2b/graph"
+
+
+@pytest.fixture(autouse=True)
+def in_corpus(demo, monkeypatch):
+    monkeypatch.chdir(demo)
+
+
+def subset(source, target, count):
+    shutil.copytree(source, target)
+    for name in ("feats.scp", "text"):
+        (target / name).write_text("".join((source / name).read_text().splitlines(keepends=True)[:count]))
+    return target
+
+
+@pytest.fixture(scope="module")
+def work(demo, loglin, tmp_path_factory):
+    """A model, a few utterances and their log-likelihoods."""
+    work = tmp_path_factory.mktemp("decode")
+    with chdir(demo):
+        loglin("am", "train", "data/train", "exp/tri2b_ali", work / "am", "--sweeps", 0.05, "--threads", 1)
+        subset(demo / "data/dev", work / "dev", 6)
+        loglin("am", "forward", work / "am", work / "dev", f"ark:{work}/scores.ark", "--no-quick")
+    return work
+
+
+def generate(loglin, work, scores, output, *options, hclg=None, **how):
+    hclg = hclg or maybe_gzipped(f"{GRAPH}/HCLG.fst")
+    return loglin(
+        "lattice", "generate", work / "am/final.mdl", hclg, f"ark:{scores}", f"ark:{output}", *options, **how
+    )
+
+
+def best_paths(archive):
+    return {key: best_path(lattice, 0.1) for key, lattice in read_lattices(archive)}
+
+
+def test_decode_is_forward_then_generate_on_any_number_of_threads(loglin, work, tmp_path):
+    options = ["--beam", 12, "--lattice-beam", 5, "--max-active", 3000]
+    (tmp_path / "lat.2.gz").write_text("of an earlier run")
+    output = loglin(
+        "decode", work / "am", GRAPH, work / "dev", tmp_path, *options, "--no-quick", "--threads", 3, "--json"
+    )
+    assert json.loads(output)["utterances"] == 6
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lat.1.gz", "num_jobs"]
+    generate(loglin, work, work / "scores.ark", tmp_path / "generated", *options, "--threads", 1)
+    decoded, generated = best_paths(tmp_path / "lat.1.gz"), best_paths(tmp_path / "generated")
+    assert list(decoded) == list(generated)
+    for key, path in decoded.items():
+        np.testing.assert_array_equal(path.transition_ids, generated[key].transition_ids)
+        assert path.acoustic == pytest.approx(generated[key].acoustic, abs=0.05)
+
+
+def test_kaldi_reads_our_lattices_and_finds_the_same_best_paths(loglin, kaldi, work, tmp_path):
+    generate(loglin, work, work / "scores.ark", tmp_path / "ours", "--beam", 18, "--lattice-beam", 3)
+    kaldi(
+        f"latgen-faster-mapped --beam=18 --lattice-beam=3 {work}/am/final.mdl "
+        f"'gunzip -cf {maybe_gzipped(f'{GRAPH}/HCLG.fst')} |' ark:{work}/scores.ark ark:{tmp_path}/theirs"
+    )
+    line = "lattice-best-path --acoustic-scale=0.1 ark:{} ark:/dev/null ark,t:-"
+    assert kaldi(line.format(tmp_path / "ours")) == kaldi(line.format(tmp_path / "theirs"))
+    kaldi(f"lattice-align-phones {work}/am/final.mdl ark:{tmp_path}/ours ark:/dev/null")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda scores: scores[:, 1:], "columns"),
+        (lambda scores: scores * np.nan, "frame 0 has a log-likelihood"),
+    ],
+)
+def test_bad_likelihoods_leave_no_output(loglin, work, tmp_path, spoil, message):
+    (_, first), (_, second), *_ = read_matrices(work / "scores.ark")
+    with matrix_writer(tmp_path / "scores") as write:
+        write("good", first)
+        write("bad", spoil(second))
+    error = generate(loglin, work, tmp_path / "scores", tmp_path / "lat", fails=True)
+    assert "key bad" in error and message in error and not (tmp_path / "lat").exists()
+
+
+def test_partial_and_skipped_utterances_are_named(loglin, work, tmp_path, caplog):
+    hclg = write_fst(fst_of([(0, 1, 1, 0, 1), (1, 1, 0, 0, 2)], {2: 0}), tmp_path / "HCLG.fst")
+    width = read_transition_model(work / "am/final.mdl").num_pdfs
+    with matrix_writer(tmp_path / "scores") as write:
+        for key, frames in {"empty": 0, "short": 1, "long": 3, "right": 2}.items():
+            write(key, np.zeros((frames, width), np.float32))
+    generate(loglin, work, tmp_path / "scores", tmp_path / "lat", "--threads", 1, hclg=hclg)
+    assert list(best_paths(tmp_path / "lat")) == ["short", "right"]
+    assert [message[:15] for message in caplog.messages] == [
+        "empty: skipped:",
+        "short: no final",
+        "long: skipped: ",
+    ]
+
+
+def test_a_graph_of_another_tree_is_refused(loglin, work, tmp_path):
+    model = read_transition_model(work / "am/final.mdl")
+    first, other = np.flatnonzero(~model.is_final & ~model.is_self_loop)[[1, -1]].tolist()
+    for label, message in [(model.num_ids + 1, "and the model only"), (other, "do not form")]:
+        write_fst(fst_of([(0, first, 0, 0, 1), (1, label, 0, 0, 2)], {2: 0}), tmp_path / "HCLG.fst")
+        error = loglin("decode", work / "am", tmp_path, work / "dev", tmp_path / "out", fails=True)
+        assert "another tree" in error and message in error
+    (tmp_path / "num_pdfs").write_text("7\n")
+    assert "it has 7 pdfs" in loglin(
+        "decode", work / "am", tmp_path, work / "dev", tmp_path / "out", fails=True
+    )
+    assert not (tmp_path / "out").exists()
+
+
+def test_real_graphs_fit_only_their_own_models(shared):
+    systems = [shared / "corpora/an4/exp" / name for name in ("tri1", "tri2b", "tri3b")]
+    for graph in systems:
+        for model in [*systems, shared / "corpora/libri/exp/tri2b"]:
+            if graph == model:
+                Graph.read(graph / "graph/HCLG.fst", model / "final.mdl")
+                continue
+            with pytest.raises(InputError, match="another tree"):
+                Graph.read(graph / "graph/HCLG.fst", model / "final.mdl")
+
+
+def test_lattices_are_those_that_kaldi_stored(shared):
+    folder = shared / "fixtures/kaldi"
+    graph = Graph.read(folder / "models/HCLG.fst", folder / "models/final.mdl")
+    decoder, stored = (
+        Decoder(graph, SearchOptions(lattice_beam=6)),
+        dict(read_lattices(folder / "lattices/compact.ark")),
+    )
+    for key, scores in read_matrices(folder / "lattices/loglikes.ark"):
+        result = decoder.decode(scores)
+        ours = {tuple(path.words): path for path in nbest(result.lattice, 1000, 0.1)}
+        theirs = nbest(stored[key], 100, 0.1)
+        assert result.best.cost == pytest.approx(theirs[0].graph + 0.1 * theirs[0].acoustic, abs=0.01)
+        for path in theirs:
+            if path.graph + 0.1 * path.acoustic < result.best.cost + 5.9:
+                found = ours[tuple(path.words)]
+                assert (found.graph, found.acoustic) == pytest.approx((path.graph, path.acoustic), abs=0.02)
+                np.testing.assert_array_equal(found.transition_ids, path.transition_ids)
+
+
+def test_align_writes_a_directory_to_train_from(loglin, demo, work, tmp_path, caplog):
+    data, out = subset(demo / "data/train", tmp_path / "train", 30), tmp_path / "ali"
+    first, *rest = (data / "text").read_text().splitlines(keepends=True)
+    (data / "text").write_text("".join(rest))
+    out.mkdir()
+    for stale in ("ali.2.gz", "trans.1", "trans.2"):
+        (out / stale).write_text("of another system")
+    totals = json.loads(loglin("am", "align", work / "am", "data/lang", data, out, "--json"))
+    assert (totals["utterances"], totals["skipped"]) == (29, 1)
+    assert f"{first.split()[0]}: skipped: it has no transcript" in caplog.text
+    assert not [*out.glob("trans.*"), *out.glob("ali.2.gz")] and (out / "tree").exists()
+
+    phones, gmm = (
+        read_transition_model(out / "final.mdl").phone,
+        dict(read_alignments(demo / "exp/tri2b_ali/ali.1.gz")),
+    )
+    agree = np.concatenate(
+        [phones[ids] == phones[gmm[key]] for key, ids in read_alignments(out / "ali.1.gz")]
+    )
+    assert agree.mean() > 0.85
+    assert json.loads(loglin("am", "evaluate", work / "am", data, out, "--json"))["frames"] == len(agree)
+
+
+def test_align_refuses_another_phone_set_and_mostly_failed_runs(loglin, demo, work, tmp_path):
+    lang = shutil.copytree(demo / "data/lang", tmp_path / "lang")
+    (lang / "phones.txt").write_text("<eps> 0\nQ 1\n")
+    assert "phones.txt: does not give" in loglin(
+        "am", "align", work / "am", lang, work / "dev", tmp_path / "ali", fails=True
+    )
+    data = subset(demo / "data/dev", tmp_path / "dev", 2)
+    (data / "text").write_text("someone ELSE\n")
+    assert "2 of its 2" in loglin("am", "align", work / "am", "data/lang", data, tmp_path / "ali", fails=True)
+    assert not (tmp_path / "ali").exists()
