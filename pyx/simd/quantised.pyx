@@ -25,6 +25,9 @@ cdef enum:
     ZERO = (UINT8_LIMIT + 1) // 2  # the unsigned byte that stands for a feature of 0
     LINE = 16  # lanes in a cache line
 
+# In a step, a frame with a larger feature is scaled down to this, so that one outlier cannot wreck a class.
+cdef float LARGEST_FEATURE = 100
+
 FAST = bool(FAST_INT8)  # whether these scores beat a float32 product on this instruction set
 
 
@@ -147,7 +150,7 @@ cdef class Weights:
         cdef vector[int32_t] links = vector[int32_t](frames * places)
         cdef vector[byte_quad] scratch = vector[byte_quad](self.depth)
         cdef vector[float] gradient = vector[float](4 * self.depth)
-        cdef float error, error_sum
+        cdef float error, error_sum, step
         cdef float *row
         with nogil:
             for frame in range(frames):
@@ -165,8 +168,9 @@ cdef class Weights:
                 while entry >= 0:
                     frame, error = entry // places, (&errors[0, 0])[entry] / frames
                     entry = links[entry]
+                    step = min(features.steps[frame], LARGEST_FEATURE / ZERO)
                     add_row(
-                        gradient.data(), error * features.steps[frame], &features.lanes[frame, 0], self.depth,
+                        gradient.data(), error * step, &features.lanes[frame, 0], self.depth,
                         &features.lanes[max(entry, 0) // places, 0],
                     )
                     error_sum += error

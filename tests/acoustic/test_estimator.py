@@ -76,6 +76,35 @@ def test_awkward_but_valid_input():
     assert list(LogLinearClassifier().fit([[0], [1]], [5, 7]).predict([[0], [1]])) == [5, 7]
 
 
+def test_a_wild_frame_does_not_wreck_training(fitted):
+    rows, labels = blobs(200_000)
+    rows[123_457] = 300
+    model = LogLinearClassifier(sweeps=1, threads=1).fit(rows, NAMES[labels])
+    assert model.score(rows, NAMES[labels]) > fitted.score(rows, NAMES[labels]) - 0.02
+
+
+def test_correlated_inputs_are_not_rounded_to_bytes():
+    rows, labels = blobs(3000, dim=6)
+    shared = np.random.default_rng(5).normal(size=(3000, 1))
+    plain = LogLinearClassifier(threads=1).fit(np.hstack([rows, shared]), labels)
+    correlated = LogLinearClassifier(threads=1).fit(np.hstack([rows + 12 * shared, shared]), labels)
+    assert plain.classifier_.quantisable
+    assert not correlated.classifier_.quantisable
+
+
+def test_overfitting_is_undone_on_held_out_data():
+    (rows, labels), held_out = blobs(150, dim=12), blobs(2000, dim=12, seed=1)
+    settings = {"optimizer": "lbfgs", "alpha": 0, "start": "zero", "threads": 1}
+    careless = LogLinearClassifier(**settings, early_stopping=False).fit(rows, labels, held_out=held_out)
+    careful = LogLinearClassifier(**settings).fit(rows, labels, held_out=held_out)
+    losses = [model.history_[-1]["held_out_cross_entropy"] for model in (careful, careless)]
+    assert len(careful.history_) < len(careless.history_)
+    assert losses[0] < losses[1] - 0.1
+    assert losses[0] == pytest.approx(
+        -careful.predict_log_proba(held_out[0])[range(2000), held_out[1]].mean(), abs=0.02
+    )
+
+
 @pytest.mark.parametrize(
     ("rows", "labels", "message"),
     [

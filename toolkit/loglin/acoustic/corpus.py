@@ -21,6 +21,7 @@ from loglin.progress import progress
 log = logging.getLogger(__name__)
 
 LENGTH_TOLERANCE = 2  # frames; front ends differ by so much at the edges
+BROKEN_SHARE = 0.2
 HELD_OUT_SHARE = 0.04
 HELD_OUT_FRAMES = 200_000
 
@@ -111,7 +112,8 @@ def read_labels(ali_dir: PathLike, transitions: TransitionModel) -> dict[str, In
     own_model = Path(ali_dir, "final.mdl")
     if own_model.exists() and read_transition_model(own_model).fingerprint != transitions.fingerprint:
         raise InputError(own_model, "is from another tree than the model's, so its alignments do not apply")
-    labels = {}
+    labels: dict[str, Ints] = {}
+    phones = broken = 0
     for path in job_files(ali_dir, "ali", ".gz"):
         for key, ids in read_alignments(path):
             if key in labels:
@@ -121,15 +123,13 @@ def read_labels(ali_dir: PathLike, transitions: TransitionModel) -> dict[str, In
             if ids.min() < 1 or ids.max() > transitions.num_ids:
                 cause = f"has transition-ids outside 1 to {transitions.num_ids}, so it is from another model"
                 raise InputError(path, cause, f"key {key}")
-            # Ids of another tree may all be in range, but then the phone changes in mid-HMM all the time.
-            changes = np.flatnonzero(np.diff(transitions.phone[ids]))
-            ends = transitions.is_final[ids[changes]] | transitions.is_self_loop[ids[changes]]
-            if not ends.all():
-                cause = (
-                    f"a phone ends unfinished at frame {changes[ends.argmin()]}, so it is from another tree"
-                )
-                raise InputError(path, cause, f"key {key}")
+            entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
+            phones, broken = phones + len(entered), broken + int(np.count_nonzero(entered))
             labels[key] = transitions.pdf[ids]
+    # Ids of another tree may all be in range, but their phones then begin in any state.
+    if broken > BROKEN_SHARE * phones:
+        cause = f"{broken:,} of {phones:,} phones begin in mid-HMM, so the alignments are from another tree"
+        raise InputError(ali_dir, cause)
     return labels
 
 

@@ -31,8 +31,11 @@ Record = dict[str, Any]
 NORMALISATION_FRAMES = 65536
 CHOICE_FRAMES = 8192  # for choosing a single number
 CHECK_FRAMES = 32768  # for the history and early stopping
+OBJECTIVE_FRAMES = 4096
 CHECKS = 8
 PATIENCE = 4  # checks in a row that get worse
+SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
+CLEAR_GAIN = 0.02  # nats a frame
 GAUSSIAN_SCALE = 0.4
 TRIAL_SHARE, TRIAL_FRAMES = 1 / 64, 1_000_000  # the length of one trial of a rate: of the run, and at most
 MAX_PARAMETERS = 2**28
@@ -70,8 +73,12 @@ class Run:
             seed=options.seed,
         )
         if stochastic and options.rate is None and plan.sweeps:
-            samples = min(round(TRIAL_SHARE * plan.sweeps * len(train)), TRIAL_FRAMES)
-            plan = tune(method, objective, start.parameters, plan, max(samples, 8 * batch_size))
+            length = plan.sweeps * len(train)
+            samples = max(min(round(TRIAL_SHARE * length), TRIAL_FRAMES), 8 * batch_size)
+            plan = tune(method, objective, start.parameters, plan, samples)
+            if options.start == "gaussians" and not initial and plan.tau is None:
+                # Near a good start a short trial favours caution; the run has longer to shed its noise.
+                plan = replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.25, 1, 3)))
         return cls(start, objective, method, plan)
 
     def models(self, stops: Sequence[float]) -> Iterator[tuple[float, Classifier]]:
@@ -85,21 +92,16 @@ class Run:
 def fit(
     train: Frames, held_out: Frames | None, options: FitOptions, initial: Classifier | None = None
 ) -> tuple[Classifier, list[Record]]:
-    """The trained classifier, and a record of each check on the way."""
+    """The trained classifier, and a record of each check on the way. The last is of that classifier."""
     began = time.perf_counter()
     history: list[Record] = []
 
     def check(model: Classifier, sweep: float, **more: float) -> float:
-        record = {"sweep": sweep, **more}
-        record["objective"] = run.objective.value(
-            model.parameters, Batch.spread(len(train), CHOICE_FRAMES // 2)
-        )
+        sample = Batch.spread(len(train), OBJECTIVE_FRAMES)
+        record = {"sweep": sweep, **more, "objective": run.objective.value(model.parameters, sample)}
         if held_out:
             found = _assess(model, held_out, options, CHECK_FRAMES)
-            record |= {
-                "held_out_cross_entropy": found.cross_entropy,
-                "held_out_frame_error": found.frame_error,
-            }
+            record["held_out_cross_entropy"], record["held_out_frame_error"], _ = found
         record["seconds"] = time.perf_counter() - began
         log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in record.items()))
         history.append(record)
@@ -107,22 +109,42 @@ def fit(
 
     with single_threaded_blas():
         run = Run.prepare(train, held_out, options, initial)
-        best, losses = run.start, [check(run.start, 0, rate=run.plan.rate)]
-        if not run.plan.sweeps:
-            return best, history
-        choosing = held_out is not None and options.early_stopping
-        for sweep, model in run.models(_stops(run)):
+        best, best_sweep, losses = run.start, 0.0, [check(run.start, 0, rate=run.plan.rate)]
+        judge = held_out if options.early_stopping else None
+        for sweep, model in run.models(_stops(run)) if run.plan.sweeps else ():
             losses.append(check(model, sweep))
-            if not choosing or losses[-1] == min(losses):
-                best = model
+            # The start is left out: shrinking comes back to it if need be.
+            if not judge or losses[-1] <= min(losses[1:]):
+                best, best_sweep = model, sweep
             elif len(losses) > PATIENCE + 1 and (np.diff(losses[-PATIENCE - 1 :]) > 0).all():
                 log.info("stopped early: the held-out cross-entropy keeps rising")
                 break
+        if judge and best_sweep:
+            best, share = _shrunk(best, run.start, judge, options)
+            if share < 1 or best_sweep < history[-1]["sweep"]:
+                check(best, best_sweep, kept_share=share)
     return best, history
 
 
+def _shrunk(
+    model: Classifier, start: Classifier, judge: Frames, options: FitOptions
+) -> tuple[Classifier, float]:
+    """Regularises after the event: keeps only a share of the way from the start, if that is better.
+
+    Cross-entropy alone would always shrink a little, to soften the posteriors, and that costs word errors.
+    """
+    best, share, found = model, 1.0, _assess(model, judge, options, CHECK_FRAMES)
+    for smaller in SHARES:
+        trial = replace(model, parameters=start.parameters + smaller * (model.parameters - start.parameters))
+        there = _assess(trial, judge, options, CHECK_FRAMES)
+        if there.cross_entropy > found.cross_entropy - CLEAR_GAIN or there.frame_error > found.frame_error:
+            break
+        best, share, found = trial, smaller, there
+    return best, share
+
+
 def _stops(run: Run) -> list[float]:
-    """About two checks a sweep, and at most CHECKS for stochastic methods, whose last steps count most."""
+    """Every iteration; for stochastic methods two checks a sweep, or one in long runs."""
     sweeps = run.plan.sweeps
     if issubclass(run.method, BatchOptimizer):
         return [*range(1, int(np.ceil(sweeps))), sweeps]
@@ -141,7 +163,7 @@ def _log_shares(counts: Doubles) -> Floats:
 
 
 def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
-    dim = train.sample(1).shape[1]
+    dim = train.dim
     width = dim * (dim + 3) // 2 if options.order == 2 else dim
     if (width + options.clusters) * train.classes > MAX_PARAMETERS or width > 2**15:
         raise LoglinError(
@@ -176,7 +198,7 @@ def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
 
 def _continued(initial: Classifier, train: Frames) -> Classifier:
     """The same likelihoods under the new data's priors. Classes that only the old data had stay seen."""
-    dim = train.sample(1).shape[1]
+    dim = train.dim
     if (dim, train.classes) != (initial.feature_map.dim, initial.classes):
         raise LoglinError(
             f"the initial model has {initial.feature_map.dim} inputs and {initial.classes} classes, "

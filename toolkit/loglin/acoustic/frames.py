@@ -10,8 +10,6 @@ from loglin.errors import LoglinError
 from loglin.kernels.simd import expansion
 from loglin.optim.objective import Batch
 
-PADDING = 64  # a multiple of every instruction set's tile
-
 
 @dataclass(frozen=True)
 class Projections:
@@ -24,7 +22,7 @@ class Projections:
     def of(cls, matrices: Floats) -> Self:
         """From an array [maps, window + 1, dim], whose last rows are the offsets."""
         dim = matrices.shape[2]
-        padding = ((0, 0), (0, 0), (0, -dim % max(PADDING, expansion.COLUMN_MULTIPLE)))
+        padding = ((0, 0), (0, 0), (0, -dim % expansion.COLUMN_MULTIPLE))
         return cls(np.ascontiguousarray(np.pad(matrices, padding), np.float32), dim)
 
 
@@ -51,6 +49,10 @@ class Frames:
     def of(cls, rows: Floats, labels: Ints, classes: int) -> Self:
         return cls(rows, np.arange(len(rows)), labels, classes)
 
+    @property
+    def dim(self) -> int:
+        return self.projections.dim if self.projections else int(self.rows.shape[1])
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -58,7 +60,7 @@ class Frames:
         starts = self.starts[batch.indices]
         if self.projections is None:
             return self.rows[starts]
-        out = np.empty((len(batch), self.projections.dim), np.float32)
+        out = np.empty((len(batch), self.dim), np.float32)
         offsets = starts * self.rows.shape[1]
         expansion.project(self.rows.reshape(-1), offsets, self.projections.matrices, batch.seed, out)
         return out

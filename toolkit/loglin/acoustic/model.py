@@ -1,5 +1,6 @@
 """The hybrid acoustic model: a classifier of HMM states, with the Kaldi system that it belongs to."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +51,12 @@ class AcousticModel:
         scores -= self.log_priors
         return scores
 
+    def check_dimension(self, dim: int, source: object) -> None:
+        if dim != (own := self.classifier.feature_map.dim):
+            raise InputError(
+                source, f"gives {dim} features a frame after the pipeline; the model takes {own}"
+            )
+
     @classmethod
     def load(cls, model_dir: PathLike) -> Self:
         directory = existing_directory(model_dir)
@@ -78,20 +85,23 @@ class AcousticModel:
         sources = [self.system_dir / name for name in SYSTEM_FILES + (FRONT_END_FILES if own else ())]
         files = {source.name: source.read_bytes() for source in sources if source.exists()}
         files |= _pipeline_files(self.pipeline) | (extra_files or {})
+        replacing = Path(model_dir, MODEL_FILE).exists()
         with atomic_files(model_dir) as scratch:
             store.save(
                 scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays()
             )
             for name, contents in files.items():
                 (scratch / name).write_bytes(contents)
-        for stale in {*SYSTEM_FILES, *FRONT_END_FILES, *OPTION_FILES, "final.mat"} - set(files):
-            Path(model_dir, stale).unlink(missing_ok=True)
+        if replacing:
+            for stale in {*SYSTEM_FILES, *FRONT_END_FILES, *OPTION_FILES, "final.mat"} - set(files):
+                Path(model_dir, stale).unlink(missing_ok=True)
 
 
 def check_destination(model_dir: PathLike) -> None:
     directory = Path(model_dir)
-    if directory.exists() and not directory.is_dir():
-        raise InputError(directory, "is a file, where a model directory is to be written")
+    nearest = next(path for path in (directory, *directory.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(nearest, "is not a writable directory, so the model cannot be saved there")
     if (directory / "final.mdl").exists() and not (directory / MODEL_FILE).exists():
         raise InputError(
             directory, "holds a Kaldi model, which would be overwritten; choose another directory"

@@ -1,7 +1,8 @@
-"""Training and evaluating an acoustic model on Kaldi's directories."""
+"""Training, evaluating and running an acoustic model on Kaldi's directories."""
 
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -15,13 +16,15 @@ from loglin.acoustic.frames import Frames
 from loglin.acoustic.front_end import front_end_files, with_warps
 from loglin.acoustic.gaussians import pooled_moments
 from loglin.acoustic.model import AcousticModel, check_destination
-from loglin.acoustic.options import TrainOptions
+from loglin.acoustic.options import ForwardOptions, TrainOptions
+from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
 from loglin.features.lda import estimate_lda
 from loglin.features.pipeline import FeaturePipeline
 from loglin.files import PathLike
-from loglin.kaldi.data import existing_directory
+from loglin.kaldi.data import DataDir, existing_directory
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
+from loglin.parallel import ordered_map
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +73,8 @@ class Material:
         else:
             corpus = Corpus.read(sources.data, sources.ali, pipeline, transitions)
         train, held_out = corpus.frames, None
+        if initial:
+            initial.check_dimension(train.dim, sources.data)
         if sources.dev_data is not None and sources.dev_ali is not None:
             dev = Corpus.read(sources.dev_data, sources.dev_ali, pipeline, transitions, sources.transform_dir)
             held_out = dev.frames
@@ -104,6 +109,7 @@ def train(
             "%d of %d states have no training frames, and get a very low score", unseen, classifier.classes
         )
     settings = json.loads(json.dumps(asdict(options), default=str))
+    settings["frames"] = len(material.train)
     del settings["threads"]
     system_dir = initial.system_dir if initial else Path(sources.ali)
     model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
@@ -122,7 +128,22 @@ def evaluate(
     transform_dir: PathLike | None = None,
 ) -> Assessment:
     frames = Corpus.read(data, ali_dir, model.pipeline, model.transitions, transform_dir).frames
+    model.check_dimension(frames.dim, data)
     return model.classifier.assess(frames, threads)
+
+
+def forward(
+    model: AcousticModel, data: DataDir, options: ForwardOptions, transform_dir: PathLike | None = None
+) -> Iterator[tuple[str, Floats]]:
+    """The log-likelihoods of each utterance, in order."""
+
+    def score(utterance: tuple[str, Floats]) -> tuple[str, Floats]:
+        key, features = utterance
+        if len(features):
+            model.check_dimension(features.shape[1], data.path)
+        return key, model.log_likelihoods(features, options.quick)
+
+    return ordered_map(score, model.pipeline.read(data, transform_dir), options.threads)
 
 
 def _with_lda(
@@ -132,7 +153,7 @@ def _with_lda(
     context, placeholder = options.lda_context, np.empty((0, 0), np.float32)
     pipeline = replace(old, left_context=context, right_context=context, fmllr=False, matrix=placeholder)
     corpus = Corpus.read(sources.data, sources.ali, pipeline, transitions, project=False)
-    spliced = corpus.frames.sample(1).shape[1]
+    spliced = corpus.frames.dim
     assert options.lda_dim is not None
     if options.lda_dim > spliced:
         raise LoglinError(f"--lda-dim must be at most the {spliced} dimensions of the spliced frames")

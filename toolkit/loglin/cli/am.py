@@ -15,7 +15,6 @@ from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.objective import Batch
-from loglin.parallel import ordered_map
 from loglin.progress import progress
 
 transform_option = click.option("--transform-dir", type=PATH, help="The data's fMLLR transforms (trans.*).")
@@ -64,7 +63,8 @@ def train(
     sources = training.Sources(data, ali_dir, dev_data, dev_ali, transform_dir)
     model, history = training.train(sources, model_dir, options, initial)
     states, features = model.classifier.parameters.shape
-    report({"states": states, "features": features - 1, **history[-1]}, as_json)
+    sizes = {"frames": model.training["frames"], "states": states, "features": features - 1}
+    report(sizes | history[-1], as_json)
 
 
 @click.command()
@@ -109,11 +109,7 @@ def forward(
         latgen-faster-mapped exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:lat.1
     """
     model, directory = AcousticModel.load(model_dir), DataDir(data)
-    scored = ordered_map(
-        lambda utterance: (utterance[0], model.log_likelihoods(utterance[1], options.quick)),
-        model.pipeline.read(directory, transform_dir),
-        options.threads,
-    )
+    scored = training.forward(model, directory, options, transform_dir)
     with matrix_writer(wspec) as write:
         for key, scores in progress(scored, total=len(directory.utterances), desc="scoring", unit="utt"):
             write(key, scores)
