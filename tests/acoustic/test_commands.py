@@ -265,3 +265,14 @@ def test_compare_writes_its_table_and_plot(system, loglin):
     ]
     assert float(rows[3][3]) < float(rows[2][3]) < np.log(8)
     assert "CPU seconds" in (system.model / "objective.svg").read_text()
+
+
+def test_compare_decodes_for_its_wer_columns(demo, loglin, tmp_path, monkeypatch):
+    monkeypatch.chdir(demo)
+    subset = "--optimizers", "sgd", "--sweeps", 2, "--frames", 20000, "--lda-dim", 10, "--batch-size", 200
+    decoding = "--dev-data", "data/dev", "--graph", "exp/tri2b/graph", "--utterances", 6
+    loglin("am", "compare", "data/train", "exp/tri2b_ali", tmp_path, *subset, *decoding, "--threads", 1)
+    points = [json.loads(line) for line in (tmp_path / "points.jsonl").read_text().splitlines()]
+    rates = [point["wer"] for point in points if point["in_table"]]
+    assert len(rates) == 4
+    assert 0 < min(rates) < 70

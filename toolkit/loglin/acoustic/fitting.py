@@ -73,12 +73,7 @@ class Run:
             seed=options.seed,
         )
         if stochastic and options.rate is None and plan.sweeps:
-            length = plan.sweeps * len(train)
-            samples = max(min(round(TRIAL_SHARE * length), TRIAL_FRAMES), 8 * batch_size)
-            plan = tune(method, objective, start.parameters, plan, samples)
-            if options.start == "gaussians" and not initial and plan.tau is None:
-                # Near a good start a short trial favours caution; the run has longer to shed its noise.
-                plan = replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.25, 1, 3)))
+            plan = _tuned(cls(start, objective, method, plan), options.start == "gaussians" and not initial)
         return cls(start, objective, method, plan)
 
     def models(self, stops: Sequence[float]) -> Iterator[tuple[float, Classifier]]:
@@ -141,6 +136,22 @@ def _shrunk(
             break
         best, share, found = trial, smaller, there
     return best, share
+
+
+def _tuned(run: Run, from_gaussians: bool) -> Plan:
+    """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
+    plan, length = run.plan, run.plan.sweeps * run.objective.size
+    fewest = (
+        8 * plan.batch_size
+        if from_gaussians
+        else np.clip(length / 12, 8 * plan.batch_size, 100 * plan.batch_size)
+    )
+    samples = round(max(min(TRIAL_SHARE * length, TRIAL_FRAMES), fewest))
+    plan = tune(run.method, run.objective, run.start.parameters, plan, samples)
+    if from_gaussians and plan.tau is None:
+        # Near a good start a short trial favours caution; the run has longer to shed its noise.
+        return replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.25, 1, 3)))
+    return plan
 
 
 def _stops(run: Run) -> list[float]:
