@@ -71,7 +71,8 @@ def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
     write({"data/wav.scp": "r stereo.wav\n", "data/segments": segments, "data/utt2spk": "a s\nb s\nc t\n"})
     loglin("features", "data", "data")
     kaldi(
-        "extract-segments scp:data/wav.scp data/segments ark:- | compute-mfcc-feats --dither=0 ark:- ark:feats"
+        "extract-segments scp:data/wav.scp data/segments ark:- | "
+        "compute-mfcc-feats --dither=0 ark:- ark:feats"
     )
     kaldi("compute-cmvn-stats --spk2utt=ark:data/spk2utt scp:data/feats.scp ark:cmvn")
     for name in "feats", "cmvn":

@@ -43,7 +43,8 @@ def test_words_never_overlap(seed):
 def test_against_kaldi(kaldi, loglin, demo, mbr):
     system = demo / "exp/tri2b"
     theirs = kaldi(
-        "lattice-align-words graph/phones/word_boundary.int final.mdl 'ark:gunzip -c decode_dev/lat.1.gz|' ark:- | "
+        "lattice-align-words graph/phones/word_boundary.int final.mdl "
+        "'ark:gunzip -c decode_dev/lat.1.gz|' ark:- | "
         f"lattice-to-ctm-conf --acoustic-scale=0.07 --decode-mbr={str(mbr).lower()} ark:- -",
         system,
     )

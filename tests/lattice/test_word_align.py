@@ -86,10 +86,16 @@ def test_ids_that_do_not_fit(aligner, ids, message):
         aligner.align(chain((7, ids), (0, [])))
 
 
+def test_an_undeterminized_lattice_keeps_the_best_alignment(aligner):
+    arcs = [(s, s + 1, 0, 0, cost, ids) for s in range(1, 40) for cost, ids in ((0, [6]), (1, [5]))]
+    lattice = lattice_of([(0, 1, 7, 0, 0, frames(BEGIN, INTERNAL)), *arcs, (40, FINAL, 0, 0, 0, frames(END))])
+    assert all_paths(aligner.align(lattice)) == [((7,), (4, 3, 6, 5, *[6] * 39, 8, 7), 0, 0)]
+
+
 def test_an_explosion_is_refused(aligner, monkeypatch):
     monkeypatch.setattr(word_align, "LEAST_WORK", 10_000)
-    arcs = [(s, s + 1, 0, 0, 0, [i]) for s in range(1, 40) for i in (2 * INTERNAL, 2 * INTERNAL - 1)]
-    with pytest.raises(LatticeError, match="determinize"):
+    arcs = [(s, s + 1, i, 0, 0, [i]) for s in range(1, 40) for i in (2 * INTERNAL, 2 * INTERNAL - 1)]
+    with pytest.raises(LatticeError, match="prune"):
         aligner.align(
             lattice_of([(0, 1, 7, 0, 0, frames(BEGIN, INTERNAL)), *arcs, (40, FINAL, 0, 0, 0, frames(END))])
         )

@@ -9,6 +9,7 @@ from loglin.errors import LoglinError
 from loglin.features.audio import resample
 from loglin.scoring.wer import count_errors, read_transcripts
 from loglin.transcribe import Recognizer, RecognizerOptions
+from loglin.transcribe.silence import Sound
 
 soundfile = pytest.importorskip("soundfile")
 pytest.importorskip("kaldi_native_fbank")
@@ -94,6 +95,13 @@ def test_one_channel_of_two(system, speech, clean):
 )
 def test_no_speech_gives_no_words(recognizer, samples):
     assert recognizer.transcribe_samples(samples, 16000) == ("", [], len(samples) / 16000)
+
+
+def test_long_pauses_stay_out_of_the_statistics():
+    random = np.random.default_rng(0)
+    pause, word = random.normal(0, 10, 80000).astype("f4"), random.normal(0, 300, 8000).astype("f4")
+    kept = Sound.of(np.r_[pause, word, pause], 16000).without_long_pauses()
+    np.testing.assert_array_equal(kept, np.r_[pause[-4800:], word, pause[:4800]])
 
 
 def test_padding_with_zeros_only_moves_the_words(recognizer, speech, clean):

@@ -9,11 +9,13 @@ from loglin.files import PathLike
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kernels import word_align
 from loglin.kernels.word_align import Outcome, Position
+from loglin.lattice.determinize import determinize
 from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE
 from loglin.text import read_lines, split
 
 # The work allowed, in transition-ids read: ordinary lattices need under a tenth of it.
-WORK_PER_ID, LEAST_WORK = 200, 50_000_000
+WORK_PER_ID, LEAST_WORK = 200, 20_000_000
 log = logging.getLogger(__name__)
 
 
@@ -52,8 +54,12 @@ class WordAligner:
         )
         self._tables = [np.ascontiguousarray(table, np.int32) for table in tables]
 
-    def align(self, lattice: Lattice, key: str = "a lattice") -> Lattice:
-        """The same paths, with an arc for each word and an arc with word 0 for each silence."""
+    def align(self, lattice: Lattice, key: str = "a lattice", acoustic_scale: float = DEFAULT_ACOUSTIC_SCALE) -> Lattice:
+        """The same paths, with an arc for each word and an arc with word 0 for each silence.
+
+        A lattice with epsilons may hold countless alignments of one sentence, so it is determinized
+        first, and `acoustic_scale` decides which of them stays.
+        """
         ids = lattice.transition_ids
         if not lattice.num_states:
             return lattice
@@ -61,13 +67,15 @@ class WordAligner:
             raise LatticeError("the lattice has no transition-ids, so its words have no times")
         if ids.size and not 0 < ids.min() <= ids.max() < len(self._tables[0]):
             raise LatticeError("the lattice has transition-ids that the model lacks")
+        if ((lattice.word == 0) & ~lattice.is_final).any():
+            lattice = determinize(lattice, acoustic_scale=acoustic_scale, name=key)
         phone, position, state, is_final, is_self_loop = self._tables
         aligner = word_align.WordAligner(lattice, phone, position, state, is_final, is_self_loop)
         outcome, arcs, arc_ids = aligner.run(min(max(LEAST_WORK, WORK_PER_ID * ids.size), 2**31 - 1))
         if outcome == Outcome.BROKEN:
             raise LatticeError("its transition-ids do not spell its words; is it another model's lattice?")
         if outcome == Outcome.TOO_LARGE:
-            raise LatticeError("too many paths to align; determinize or prune the lattice first")
+            raise LatticeError("too many paths to align; prune the lattice first")
         if outcome == Outcome.CUT_SHORT:
             log.warning("%s ends inside a word, so the times of its last words are not sure", key)
         id_start = np.concatenate([[0], np.cumsum(arcs["frames"])])

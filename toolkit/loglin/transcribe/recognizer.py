@@ -146,7 +146,7 @@ class Recognizer:
 
         def speech() -> Iterator[Floats]:
             sounds = (self._sound(read_audio(Path(path)), path) for path in paths)
-            return (sound.samples for sound in sounds if not sound.is_steady())
+            return (sound.without_long_pauses() for sound in sounds if not sound.is_steady())
 
         speaker = self._speaker(speech) if same_speaker else None
         return ordered_map(
@@ -173,7 +173,7 @@ class Recognizer:
             log.warning("%s: no speech: the %.3g seconds are silent, steady or too few", name, seconds)
             return Transcript("", [] if self._aligner else None, seconds)
         with _naming(name):
-            lattice = self._decode(sound.samples, speaker or self._speaker(lambda: [sound.samples]), name)
+            lattice = self._decode(sound.samples, speaker or self._speaker(lambda: [sound.without_long_pauses()]), name)
             if self._rescorer:
                 lattice = self._rescorer.rescore(lattice)
             text, words = self._words(lattice, name)
@@ -201,7 +201,7 @@ class Recognizer:
         weights, words = (self._costs.scale, self.options.penalty), self._symbols.words
         check_words(lattice, words)
         if self._aligner:
-            timed = timed_words(self._aligner.align(lattice, name), words, self._costs)
+            timed = timed_words(self._aligner.align(lattice, name, self._costs.scale), words, self._costs)
             return " ".join(word.word for word in timed), timed
         found = confusion_network(lattice, *weights) if self.options.mbr else best_path(lattice, *weights)
         return " ".join(words[word] for word in found.words), None

@@ -1,16 +1,18 @@
 """Silence, which mean normalisation would turn into something like average speech."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Doubles, Floats
+from loglin.arrays import Bools, Doubles, Floats
 from loglin.lattice.ctm import TimedWord
 
 FLAT_SECONDS = 0.2  # no microphone gives one value for this long; an editor's padding does
 STEP_SECONDS, BLOCK_SECONDS = 0.005, 0.05
-LEAST_SWING = 5.0  # from the quiet blocks' energy to the loudest one's: 7 dB
+MARGIN_BLOCKS = 6  # of a pause, on either side of speech, that count towards the statistics
+LEAST_SWING = 5.0  # from the background's energy to that of a loud block: 7 dB
 QUIET = 1.0  # the energy of the last bit of a 16-bit sample
 
 
@@ -38,12 +40,23 @@ class Sound:
         kept = np.concatenate(np.split(samples, runs.ravel())[::2]) if len(runs) else samples
         return cls(kept, rate, (runs[:, 0] - removed[:-1]) / rate, removed / rate)
 
+    @cached_property
+    def _loud(self) -> Bools:
+        """Which blocks stand out from the background."""
+        # Differences leave out the rumble, whose energy wanders.
+        changes = np.diff(_blocks(self.samples, round(BLOCK_SECONDS * self.rate)))
+        energy = np.einsum("ij,ij->i", changes, changes) / changes.shape[1] + QUIET
+        background = np.sort(energy)[len(energy) // 10] if len(energy) else 0
+        return np.greater(energy, LEAST_SWING * background)
+
     def is_steady(self) -> bool:
         """Whether the loudness never changes as it does in speech: true of silence, hiss and hum."""
-        # Differences leave out the rumble, whose energy wanders.
-        changes = _blocks(np.diff(self.samples), round(BLOCK_SECONDS * self.rate))
-        energy = np.sort(np.einsum("ij,ij->i", changes, changes)) / changes.shape[1] + QUIET
-        return not len(energy) or bool(energy[-1] < LEAST_SWING * energy[len(energy) // 10])
+        return not self._loud.any()
+
+    def without_long_pauses(self) -> Floats:
+        """The samples to take statistics from: pauses far longer than in training would drag the mean."""
+        near = np.convolve(self._loud, np.ones(2 * MARGIN_BLOCKS + 1))[MARGIN_BLOCKS:-MARGIN_BLOCKS] > 0
+        return self.samples if near.all() else _blocks(self.samples, round(BLOCK_SECONDS * self.rate))[near].ravel()
 
     def placed(self, word: TimedWord) -> TimedWord:
         """The word at its time in the uncut signal: on the side of any cut where most of it lies."""
