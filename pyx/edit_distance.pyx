@@ -47,29 +47,37 @@ cdef Py_ssize_t distance(const Steps* table, Py_ssize_t blocks, Py_ssize_t i, Py
     return total + popcount(column[whole].rises & rest) - popcount(column[whole].falls & rest)
 
 
-def align(const int32_t[::1] reference, const int32_t[::1] hypothesis, int num_words, bint diagonal_first):
-    """The cheapest edits, one of C, S, I and D each. Words are numbers below `num_words`.
+def align(reference_words, hypothesis_words, bint diagonal_first):
+    """The cheapest edits between two sequences of hashable words, as a string of C, S, I and D.
 
     Ties go to a match or substitution, then a deletion, then an insertion; without
     `diagonal_first`, the other way round.
     """
-    cdef Py_ssize_t i, j, here, blocks = reference.shape[0] // 64 + 1
+    cdef dict numbers = {}
+    cdef vector[int32_t] reference, hypothesis
+    for word in reference_words:
+        reference.push_back(numbers.setdefault(word, len(numbers)))
+    cdef Py_ssize_t other = len(numbers)  # stands for every word that the reference lacks
+    for word in hypothesis_words:
+        hypothesis.push_back(numbers.get(word, other))
+
+    cdef Py_ssize_t rows = reference.size(), columns = hypothesis.size(), blocks = rows // 64 + 1, i, j, here
     cdef vector[uint64_t] matches
     cdef vector[Steps] table
     cdef string edits
     cdef bint differ, diagonal, deletion, insertion
     with nogil:
-        matches.resize(num_words * blocks)
-        table.resize((hypothesis.shape[0] + 1) * blocks)
-        for i in range(reference.shape[0]):
+        matches.resize((other + 1) * blocks)
+        table.resize((columns + 1) * blocks)
+        for i in range(rows):
             matches[reference[i] * blocks + i // 64] |= <uint64_t>1 << (i % 64)
         for i in range(blocks):
             table[i].rises = ~(<uint64_t>0)
-        for j in range(hypothesis.shape[0]):
+        for j in range(columns):
             i = j * blocks
             next_column(&table[i], &matches[hypothesis[j] * blocks], blocks, &table[i + blocks])
 
-        i, j = reference.shape[0], hypothesis.shape[0]
+        i, j = rows, columns
         here = distance(table.data(), blocks, i, j)
         while i > 0 and j > 0:
             differ = reference[i - 1] != hypothesis[j - 1]

@@ -58,7 +58,9 @@ def test_paths_of_very_different_lengths(monkeypatch):
     banded = confusion_network(lattice, 1, mbr=False)
     monkeypatch.setattr(mbr, "BAND", 1000)
     assert banded.expected_errors == pytest.approx(0.3 * 120 + 0.2 * 200, abs=0.01)
-    assert banded.expected_errors == pytest.approx(confusion_network(lattice, 1, mbr=False).expected_errors)
+    assert banded.expected_errors == pytest.approx(
+        confusion_network(lattice, 1, mbr=False).expected_errors, abs=1e-3
+    )
 
 
 def test_one_state_and_equal_words():

@@ -115,7 +115,9 @@ def ctm(
         if segments and key not in places:
             raise InputError(segments, f"lacks the utterance {key}")
         place = places.get(key, Segment(key))
-        timed = timed_words(aligner.align(lattice, key, options.scale) if aligner else lattice, spelling, options)
+        timed = timed_words(
+            aligner.align(lattice, key, options.scale) if aligner else lattice, spelling, options
+        )
         return ctm_lines(place.recording, timed, place.start, 1 + (place.channel or 0))
 
     _write(output, _each(rspec, lines, options.threads))
@@ -136,7 +138,13 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
     """
     aligner = WordAligner(read_transition_model(model), word_boundary)
     write_lattices(
-        wspec, _each(rspec, lambda key, lattice: (key, aligner.align(lattice, key, options.scale)), options.threads, True)
+        wspec,
+        _each(
+            rspec,
+            lambda key, lattice: (key, aligner.align(lattice, key, options.scale)),
+            options.threads,
+            True,
+        ),
     )
 
 

@@ -88,14 +88,16 @@ def read_audio(name: PathLike) -> Audio:
                 raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")
             if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
                 raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
+            kind = "int16" if file.subtype == "PCM_16" else "float32"
             # Read by blocks, since the length in the header may be false.
-            blocks = [file.read(BLOCK_SAMPLES, "float32", always_2d=True)]
+            blocks = [file.read(BLOCK_SAMPLES, kind, always_2d=True)]
             while len(blocks[-1]) == BLOCK_SAMPLES:
-                blocks.append(file.read(BLOCK_SAMPLES, "float32", always_2d=True))
-            samples, rate = np.concatenate(blocks), file.samplerate
+                blocks.append(file.read(BLOCK_SAMPLES, kind, always_2d=True))
+            samples, rate = np.concatenate(blocks, dtype=np.float32), file.samplerate
     except soundfile.LibsndfileError as error:
         raise InputError(name, f"is damaged, or not audio: {error.error_string}") from error
-    samples *= FULL_SCALE
+    if kind == "float32":
+        samples *= FULL_SCALE
     return Audio(samples, rate)
 
 

@@ -1,3 +1,5 @@
-from array import array
+from collections.abc import Hashable, Iterable
 
-def align(reference: array[int], hypothesis: array[int], num_words: int, diagonal_first: bool) -> str: ...
+def align(
+    reference_words: Iterable[Hashable], hypothesis_words: Iterable[Hashable], diagonal_first: bool
+) -> str: ...

@@ -11,7 +11,7 @@ from loglin.kernels.mbr import SlotAligner
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import cheapest_path, state_times
 
-BAND = 65  # slots that a state is aligned to: 16 words either side of its place in the hypothesis
+BAND = 49  # slots that a state is aligned to: 12 words either side of its place in the hypothesis
 MAX_ITERATIONS = 100
 
 
@@ -38,7 +38,7 @@ class ConfusionNetwork:
 
 
 def _slot_starts(entries: NDArray[np.void]) -> NDArray[np.intp]:
-    return np.flatnonzero(np.diff(entries["slot"], prepend=-1))
+    return np.searchsorted(entries["slot"], np.arange(entries["slot"][-1] + 1))
 
 
 def _aligner(lattice: Lattice, costs: Doubles) -> SlotAligner:

@@ -130,7 +130,8 @@ class _Builder:
             arcs.append((number[source], FINAL if is_final_weight else number[target], word, graph, acoustic))
         arcs.append((number[end], FINAL, 0, 0.0, 0.0))
         source_of, target_of, word_of, graph_of, acoustic_of = np.array(arcs).T
-        return Lattice.from_arcs(source_of, target_of, word_of, graph_of, acoustic_of, start=first)
+        with np.errstate(over="ignore"):  # a cost past float32 is refused as infinite
+            return Lattice.from_arcs(source_of, target_of, word_of, graph_of, acoustic_of, start=first)
 
 
 def _fields(line: str) -> Fields:

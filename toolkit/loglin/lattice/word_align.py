@@ -54,7 +54,9 @@ class WordAligner:
         )
         self._tables = [np.ascontiguousarray(table, np.int32) for table in tables]
 
-    def align(self, lattice: Lattice, key: str = "a lattice", acoustic_scale: float = DEFAULT_ACOUSTIC_SCALE) -> Lattice:
+    def align(
+        self, lattice: Lattice, key: str = "a lattice", acoustic_scale: float = DEFAULT_ACOUSTIC_SCALE
+    ) -> Lattice:
         """The same paths, with an arc for each word and an arc with word 0 for each silence.
 
         A lattice with epsilons may hold countless alignments of one sentence, so it is determinized

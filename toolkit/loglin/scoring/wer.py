@@ -1,7 +1,6 @@
 """Word errors of hypotheses against references."""
 
 import logging
-from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from loglin.text import read_keyed
 Words = Sequence[str]
 Transcripts = Mapping[str, Words]
 
-MAX_WORDS = 1 << 16  # in one utterance; its alignment then takes up to 1.5 GB
+MAX_WORDS = 1 << 16  # in one utterance; its alignment then takes up to 1.6 GB
 log = logging.getLogger(__name__)
 
 
@@ -62,14 +61,7 @@ class Pair(NamedTuple):
 def _edits(reference: Words, hypothesis: Words, diagonal_first: bool) -> str:
     if max(len(reference), len(hypothesis)) > MAX_WORDS:
         raise LoglinError(f"an utterance of more than {MAX_WORDS:,} words cannot be scored; split it")
-    numbers = {word: number for number, word in enumerate(reference)}
-    other = len(reference)
-    return edit_distance.align(
-        array("i", [numbers[word] for word in reference]),
-        array("i", [numbers.get(word, other) for word in hypothesis]),
-        other + 1,
-        diagonal_first,
-    )
+    return edit_distance.align(reference, hypothesis, diagonal_first)
 
 
 def count_errors(reference: Words, hypothesis: Words | None) -> Counts:
@@ -141,7 +133,11 @@ def score(references: Transcripts, hypotheses: Transcripts, source: object = "hy
 
 def read_transcripts(path: PathLike, ignore: Collection[str] = ()) -> Transcripts:
     """Lines of `utterance word word ...`, without the words to ignore."""
-    return {key: [word for word in words if word not in ignore] for key, words in read_keyed(path).items()}
+    transcripts, dropped = read_keyed(path), frozenset(ignore)
+    for words in transcripts.values():
+        if not dropped.isdisjoint(words):
+            words[:] = [word for word in words if word not in dropped]
+    return transcripts
 
 
 def read_speakers(path: PathLike, utterances: Iterable[str]) -> dict[str, str]:

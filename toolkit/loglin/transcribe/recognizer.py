@@ -173,7 +173,9 @@ class Recognizer:
             log.warning("%s: no speech: the %.3g seconds are silent, steady or too few", name, seconds)
             return Transcript("", [] if self._aligner else None, seconds)
         with _naming(name):
-            lattice = self._decode(sound.samples, speaker or self._speaker(lambda: [sound.without_long_pauses()]), name)
+            lattice = self._decode(
+                sound.samples, speaker or self._speaker(lambda: [sound.without_long_pauses()]), name
+            )
             if self._rescorer:
                 lattice = self._rescorer.rescore(lattice)
             text, words = self._words(lattice, name)

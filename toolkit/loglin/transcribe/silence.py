@@ -56,7 +56,11 @@ class Sound:
     def without_long_pauses(self) -> Floats:
         """The samples to take statistics from: pauses far longer than in training would drag the mean."""
         near = np.convolve(self._loud, np.ones(2 * MARGIN_BLOCKS + 1))[MARGIN_BLOCKS:-MARGIN_BLOCKS] > 0
-        return self.samples if near.all() else _blocks(self.samples, round(BLOCK_SECONDS * self.rate))[near].ravel()
+        return (
+            self.samples
+            if near.all()
+            else _blocks(self.samples, round(BLOCK_SECONDS * self.rate))[near].ravel()
+        )
 
     def placed(self, word: TimedWord) -> TimedWord:
         """The word at its time in the uncut signal: on the side of any cut where most of it lies."""
