@@ -3,7 +3,7 @@
     python -m benchmarks.rescoring --data DATA [--work RECIPE_WORK_DIR] [--models DIR]
 
 The 4-gram (as a KenLM binary and as G.carpa) and a small rnnlm model are made first, unless --models has them
-from an earlier run. --work adds the recipe's RNNME mixed with the 4-gram.
+from an earlier run. --work adds the recipe's RNNME mixed equally with the 4-gram.
 """
 
 import argparse
@@ -128,9 +128,9 @@ def rnnlm(bench: Bench) -> None:
 def mixture(bench: Bench, work: Path) -> None:
     models = f"--lm {quote(str(work / 'lm/rnnme.lm'))} --lm {quote(str(work / 'lm/ngram.bin'))}"
     ours = bench.rescore("ours", models)
-    wide = bench.rescore("theirs", f"{models} --beam 16 --merge-order 6 --max-arcs 1000000")
+    wide = bench.rescore("theirs", f"{models} --beam 10 --merge-order 12 --max-arcs 500000")
     speed = f"{SECONDS_OF_SPEECH / ours.cpu_seconds:,.0f} times real time; "
-    bench.compare("rescore with RNNME + 4-gram", ours, "itself at beam 16, merge order 6", wide, speed)
+    bench.compare("rescore with RNNME + 4-gram", ours, "itself at beam 10, merge order 12", wide, speed)
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def sentence(*words):
         (HashedModel(), {"search": "exact"}),
         (HashedModel(), {"beam": math.inf, "merge_order": 12}),
         (HashedModel(memory=2), {"beam": math.inf, "merge_order": 3}),
-        (HashedModel(), {"search": "nbest", "nbest": 10_000}),
+        (HashedModel(), {"search": "nbest", "nbest": 10_000, "acoustic_scale": 0.1}),
     ],
 )
 def test_every_path_gets_its_exact_cost(seed, model, options):
@@ -130,10 +130,29 @@ def test_the_best_whole_history_wins_a_merge(winner):
 @pytest.mark.parametrize("beam", [0, 1, 3])
 def test_the_best_path_of_a_pruned_search_is_complete_and_exact(seed, beam):
     lattice, model = random_lattice(seed, states=12), HashedModel()
-    best = best_path(rescorer(None, model, beam=beam, merge_order=2).rescore(lattice), 0.1)
+    best = best_path(
+        rescorer(None, model, beam=beam, merge_order=2, acoustic_scale=0.1).rescore(lattice), 0.1
+    )
     key = tuple(best.words), tuple(best.transition_ids)
     before = [graph for *path, graph, _ in all_paths(lattice) if tuple(path) == key]
     assert best.graph + model.log_probs(best.words).sum() == pytest.approx(min(before), abs=1e-4)
+
+
+def test_the_look_ahead_knows_the_new_model():
+    # By the old costs `b c d` is 3 behind `a c e`. Only its last word shows that it is far ahead.
+    model = HashedModel()
+    model.log_prob = lambda history, word: -10.0 if word == "e" else -1.0
+    steps = [
+        (0, 1, 1, 0),
+        (1, 2, 3, 0),
+        (2, 5, 5, 0),
+        (0, 3, 2, 3),
+        (3, 4, 3, 0),
+        (4, 5, 4, 0),
+        (5, FINAL, 0, 0),
+    ]
+    lattice = lattice_of([(*step, 0.0, ()) for step in steps])
+    assert [path[0] for path in all_paths(rescorer(None, model, beam=1).rescore(lattice))] == [(2, 3, 4)]
 
 
 def test_a_dense_lattice_stays_within_the_budget_or_is_refused():
@@ -146,7 +165,9 @@ def test_a_dense_lattice_stays_within_the_budget_or_is_refused():
         list(rescorer(None, model, max_arcs=6000, search="exact").rescore_all(lattices))
 
 
-def test_company_and_threads_change_nothing():
+@pytest.mark.parametrize("room", [300, 10**6])
+def test_company_and_threads_change_nothing(monkeypatch, room):
+    monkeypatch.setattr("loglin.lattice.expansion.SHARED_ARCS", room)
     lattices = [(f"u{seed}", random_lattice(seed)) for seed in range(70)]
     lattices[5:7] = [("empty", Lattice.empty()), ("silent", sentence())]
     together = rescorer(HashedModel(1, memory=1, order=2), HashedModel(), beam=2, threads=2)

@@ -14,6 +14,12 @@ from loglin.lattice.lattice import Lattice, LatticeError, trim_and_sort
 from loglin.lattice.replacement import Replacement
 from loglin.lm.protocol import END, Scorer
 
+SHARED_ARCS = 150_000  # Lattices that advance together fill one cache of states, which this bounds.
+
+
+class CrowdedError(Exception):
+    """The lattices grow too large to advance together. Each must go alone."""
+
 
 class ExpansionError(LatticeError):
     """A fault in the lattice at `index` of those that advanced together."""
@@ -157,6 +163,7 @@ def _search(
         for lattice, cost, guess in zip(lattices, costs, guesses, strict=True):
             search.add(lattice, cost, guess, lattice_paths.backward_costs(lattice, guess))
         waves = [np.zeros((len(histories.scorers), 0), np.float32)]
+        followed = 0
         while not search.finished:
             columns, nodes, words = search.select()
             if search.overflowing >= 0:
@@ -165,6 +172,9 @@ def _search(
                     f"exact rescoring needs more than {max_arcs:,} arcs; "
                     "use --search pruned, or raise --max-arcs",
                 )
+            followed += len(words)
+            if followed > SHARED_ARCS and len(lattices) > 1:
+                raise CrowdedError
             after, scores = histories.follow(columns, nodes, words)
             replacement.share_unknown_mass(scores, words)
             waves.append(scores)

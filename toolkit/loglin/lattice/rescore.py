@@ -11,10 +11,10 @@ from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
-from loglin.lattice.expansion import Expansion, ExpansionError, Limits, expand
+from loglin.lattice.expansion import CrowdedError, Expansion, ExpansionError, Limits, expand
 from loglin.lattice.kaldi_lm import Grammar, load_any_model
 from loglin.lattice.lattice import Lattice, LatticeError
-from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, best_path, nbest_lattice
+from loglin.lattice.paths import best_path, nbest_lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.shortlist import Shortlist
@@ -24,8 +24,7 @@ from loglin.parallel import ordered_map
 
 log = logging.getLogger(__name__)
 
-GROUP_LATTICES, GROUP_ARCS = 32, 300_000  # how much advances together, after expansion
-LONG_HISTORY = 12
+GROUP_LATTICES, GROUP_ARCS = 32, 5_000  # how much advances together
 PRUNED_ARCS, EXACT_ARCS, EXACT_NGRAM_ARCS = 200_000, 1_000_000, 20_000_000
 WORDS_TO_JUDGE = 100
 
@@ -52,9 +51,9 @@ class RescoreOptions(Options):
         "auto is exact for n-grams and pruned for an RNNME; nbest rescores only the best sentences, exactly.",
         choices=("auto", "pruned", "exact", "nbest"),
     )
-    beam: float = option(8.0, "The beam of the pruned search.", minimum=0)
+    beam: float = option(7.0, "The beam of the pruned search.", minimum=0)
     merge_order: int = option(
-        6, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
+        8, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
     )
     max_arcs: int | None = option(
         None,
@@ -65,8 +64,8 @@ class RescoreOptions(Options):
     )
     nbest: int = option(100, "Sentences to keep under --search nbest.", minimum=1, maximum=1_000_000)
     acoustic_scale: float = option(
-        DEFAULT_ACOUSTIC_SCALE,
-        "Scale of acoustic costs, for the search only; 1 for chain models.",
+        0.08,
+        "Scale of acoustic costs, for the search only: about 1 / the LM weight.",
         minimum=0,
         maximum=1000,
     )
@@ -137,7 +136,6 @@ class Rescorer:
         max_arcs = options.max_arcs or (PRUNED_ARCS if pruned else EXACT_NGRAM_ARCS if finite else EXACT_ARCS)
         beam = options.beam if pruned else None
         self._limits = Limits(options.acoustic_scale, beam, options.merge_order - 1, max_arcs)
-        self._remembered = options.merge_order - 1 if pruned or finite else LONG_HISTORY
 
     def rescore(self, lattice: Lattice) -> Lattice:
         """One lattice. `rescore_all` is faster on many."""
@@ -153,19 +151,26 @@ class Rescorer:
         return replace(expansion.lattice, graph=(expansion.lattice.graph + change).astype(np.float32))
 
     def expand_all(self, lattices: Iterable[Keyed], source: object = "") -> Iterator[tuple[str, Expansion]]:
-        def expand_group(group: list[Keyed]) -> list[tuple[str, Expansion]]:
+        check = _SenseCheck(self.replacement, self.options.acoustic_scale, source)
+        for key, expansion in self._expand_groups(_groups(lattices), source):
+            if self.options.check_words:
+                check.add(key, expansion)
+            yield key, expansion
+
+    def _expand_groups(
+        self, groups: Iterable[list[Keyed]], source: object
+    ) -> Iterator[tuple[str, Expansion]]:
+        def attempt(group: list[Keyed]) -> Iterable[tuple[str, Expansion]]:
             keys, members = zip(*group, strict=True)
             try:
-                return list(zip(keys, self._expand(members), strict=True))
+                return zip(keys, self._expand(members), strict=True)
+            except CrowdedError:  # The generator runs only when its turn comes, so results do not pile up.
+                return self._expand_groups(([member] for member in group), source)
             except ExpansionError as error:
                 raise InputError(source, str(error), f"utterance {keys[error.index]}") from error
 
-        check = _SenseCheck(self.replacement, self.options.acoustic_scale, source)
-        for group in ordered_map(expand_group, self._groups(lattices), self.options.threads):
-            for key, expansion in group:
-                if self.options.check_words:
-                    check.add(key, expansion)
-                yield key, expansion
+        for expansions in ordered_map(attempt, groups, self.options.threads):
+            yield from expansions
 
     def _expand(self, lattices: Sequence[Lattice]) -> list[Expansion]:
         for index, lattice in enumerate(lattices):
@@ -179,27 +184,18 @@ class Rescorer:
             ]
         return expand(lattices, self.replacement, self._limits)
 
-    def _groups(self, lattices: Iterable[Keyed]) -> Iterator[list[Keyed]]:
-        """Lattices that advance together share one cache of states, so dense ones must go alone."""
-        group: list[Keyed] = []
-        arcs = 0.0
-        for key, lattice in lattices:
-            expected = min(_expected_arcs(lattice, self._remembered), self._limits.max_arcs)
-            if group and (len(group) == GROUP_LATTICES or arcs + expected > GROUP_ARCS):
-                yield group
-                group, arcs = [], 0
-            group.append((key, lattice))
-            arcs += expected
-        if group:
+
+def _groups(lattices: Iterable[Keyed]) -> Iterator[list[Keyed]]:
+    group: list[Keyed] = []
+    arcs = 0
+    for key, lattice in lattices:
+        if group and (len(group) == GROUP_LATTICES or arcs + lattice.num_arcs > GROUP_ARCS):
             yield group
-
-
-def _expected_arcs(lattice: Lattice, remembered: int) -> float:
-    """The size of the expansion in which a state remembers that many arcs."""
-    source, histories = lattice.source, np.ones(lattice.num_states + 1)
-    for _ in range(remembered):
-        histories = np.maximum(np.bincount(lattice.target, histories[source], len(histories)), 1)
-    return float(histories[source].sum())
+            group, arcs = [], 0
+        group.append((key, lattice))
+        arcs += lattice.num_arcs
+    if group:
+        yield group
 
 
 class _SenseCheck:
