@@ -54,7 +54,7 @@ class TrainingOptions(Options):
     dropout: float | None = option(
         None, "Share of the network's inputs and outputs dropped.", minimum=0, maximum=0.9
     )
-    feature_dropout: float = option(0.1, "Chance to drop a context and longer ones.", minimum=0, maximum=1)
+    feature_dropout: float = option(0.05, "Chance to drop a context and longer ones.", minimum=0, maximum=1)
     weight_decay: float = option(
         0.5, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
     )
@@ -76,11 +76,11 @@ class TrainingOptions(Options):
 # Between these sizes of text, defaults are interpolated by the logarithm of its size.
 TOKENS = (5e3, 1e5, 1e6, 1.2e7, 4e8)
 HIDDEN = (64, 128, 384, 512, 1024)
-EPOCHS = (30, 20, 20, 5, 2)
-DROPOUT = (0.3, 0.3, 0.3, 0.08, 0.0)
+EPOCHS = (20, 20, 12, 6, 2)
+DROPOUT = (0.4, 0.4, 0.3, 0.08, 0.0)
 STREAMS = (12, 24, 48, 96, 192)
 FEWEST_DECAY_STEPS = 100
-SLOTS_PER_TOKEN, MOST_SLOTS = 8, 1e9
+SLOTS_PER_TOKEN, MOST_SLOTS = 10, 1e9
 
 
 def _following(tokens: int, values: tuple[float, ...], unit: float) -> float:
@@ -157,10 +157,10 @@ class Plan:
     patience: int
 
     @classmethod
-    def choose(cls, options: TrainingOptions, cell: str, tokens: int, fine_tuning: bool) -> "Plan":
+    def choose(cls, options: TrainingOptions, hidden: int, tokens: int, fine_tuning: bool) -> "Plan":
         epochs = _first(options.epochs, _following(tokens, EPOCHS, 1))
-        rate = _first(options.rate, 0.008 * (0.2 if fine_tuning else 1))
-        table_rate = _first(options.table_rate, min(0.2, 0.5 / epochs))
+        rate = _first(options.rate, min(0.01, 1.3 / max(hidden, 1)) * (0.2 if fine_tuning else 1))
+        table_rate = _first(options.table_rate, min(0.2, 0.7 / epochs))
         streams = int(_first(options.streams, _following(tokens, STREAMS, 6)))
         batches = max(tokens / (streams * options.bptt), FEWEST_DECAY_STEPS)
         decay = options.weight_decay / batches

@@ -114,7 +114,7 @@ class Trainer:
     ) -> None:
         self.model, self.feed, self.validation, self.options = model, feed, validation, options
         self.output, self.fine_tuning = output, fine_tuning
-        self.plan = Plan.choose(options, model.architecture.cell, feed.epoch_tokens, fine_tuning)
+        self.plan = Plan.choose(options, model.architecture.hidden, feed.epoch_tokens, fine_tuning)
         self.directory = output.with_name(output.name + ".training")
         self.checkpoint, self.best = self.directory / "checkpoint", self.directory / "best.lm"
         self.parts = -(-feed.epoch_tokens // ROUND_TOKENS)  # rounds in an epoch
