@@ -146,7 +146,8 @@ def front_end(an4: Path, scratch: Path) -> None:
             pairs = zip(
                 read_matrices(scratch / "out/feats.ark"), read_matrices(scratch / "feats.ark"), strict=True
             )
-            note = f"largest difference {max(abs(first - second).max() for (_, first), (_, second) in pairs):.1g}"
+            gap = max(abs(first - second).max() for (_, first), (_, second) in pairs)
+            note = f"largest difference {gap:.1g}"
         compare(f"features, {job}", ours, "compute-mfcc-feats, -cmvn-stats", theirs, note)
 
 

@@ -42,7 +42,7 @@ def test_every_way_of_naming_audio_gives_the_same_features(loglin, speech):
     Path("stream.wav").write_bytes(whole[:40] + b"\xff" * 4 + whole[44:])
     places = [
         "a.flac",
-        "cat a.wav |",
+        f"cat {' ' * 300}a.wav |",
         "flac -c -d -s a.flac |",
         "deep.wav",
         "float.wav",
@@ -86,7 +86,7 @@ def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
     ("files", "message"),
     [
         ({"data/wav.scp": "u gone.wav\n"}, "key u: gone.wav: No such file"),
-        ({"data/wav.scp": "u conf/mfcc.conf\n"}, "not audio"),
+        ({"data/wav.scp": "u data/a.raw\n", "data/a.raw": "no header"}, "not audio"),
         ({"data/wav.scp": "u cat a.wav; false |\n"}, "exit status 1"),
         ({"data/wav.scp": "u head -c 9000 a.wav |\n"}, "cut short"),
         ({"data/wav.scp": "u head -c 9000 a.flac |\n"}, "damaged|cut short"),

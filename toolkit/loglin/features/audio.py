@@ -3,6 +3,7 @@
 import importlib
 import io
 import math
+import os
 import re
 from pathlib import Path
 from types import ModuleType
@@ -81,8 +82,10 @@ def read_audio(name: PathLike) -> Audio:
     # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
     if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
         name = Path(flac[1])
+    # Given a name, soundfile would judge the format by its suffix.
+    opened = os.open(name, os.O_RDONLY) if os.path.isfile(name) else io.BytesIO(_contents(name))
     try:
-        with soundfile.SoundFile(name if Path(name).is_file() else io.BytesIO(_contents(name))) as file:
+        with soundfile.SoundFile(opened) as file:
             sizes = _SHORT_DATA.search(file.extra_info)
             if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_SIZE:
                 raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")

@@ -123,8 +123,8 @@ def _utterances(systems: Sequence[System], alignments: Sequence[Mapping[str, lis
         filters = {"every": "all", "first": "A better", "second": "B better"}
         filters |= {"tied": "as many errors", "correct": "both correct"}
     for kind, label in filters.items():
-        yield f"<input type=radio name=show id={kind}{' checked' if kind == 'every' else ''}>"
-        yield f"<label for={kind}>{label} ({sizes[kind]:,})</label>"
+        button = f"<input type=radio name=show id={kind}{' checked' if kind == 'every' else ''}>"
+        yield f"<label>{button} {label} ({sizes[kind]:,})</label>"
     legend = (
         "<span><i>ref</i>" + "".join(f"<i>{_tag(index)}</i>" for index in range(len(systems))) + "</span>"
     )

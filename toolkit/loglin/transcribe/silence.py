@@ -47,7 +47,8 @@ class Sound:
         changes = np.diff(_blocks(self.samples, round(BLOCK_SECONDS * self.rate)))
         energy = np.einsum("ij,ij->i", changes, changes) / changes.shape[1] + QUIET
         background = np.sort(energy)[len(energy) // 10] if len(energy) else 0
-        return np.greater(energy, LEAST_SWING * background)
+        loud: Bools = energy > LEAST_SWING * background
+        return loud
 
     def is_steady(self) -> bool:
         """Whether the loudness never changes as it does in speech: true of silence, hiss and hum."""
