@@ -20,11 +20,11 @@ include "search_growing.pxi"
 include "search_graph.pxi"
 include "search_trellis.pxi"
 include "search_lattice.pxi"
+include "search_ranking.pxi"
 
 cdef enum:
     BLOCK = 512  # arcs listed before they are scored
     GROUP = 4  # arcs listed at once; most states have no more
-    BINS = 512
     PRUNE_AFTER_LINKS = 1 << 19
     PRUNE_OVERLAP = 100  # frames pruned again, now that more of their future is known
 
@@ -42,7 +42,8 @@ cdef class Search(Trellis):
     cdef Growing[int32_t] states  # by token of the newest frame
     cdef Growing[int32_t] source_states
     cdef Growing[int32_t] sources  # the tokens to expand
-    cdef vector[float] scratch
+    cdef vector[float] expanded_at  # by token: its cost when its epsilon arcs were last followed
+    cdef Ranking ranking
     cdef float cutoff, adaptive_beam
 
     # A state has a token in the newest frame if its slot, less `first_slot`, is a token's number. Raising
@@ -183,42 +184,16 @@ cdef class Search(Trellis):
         for token in range(tokens):
             inside += costs[token] <= limit
         if inside > self.max_active:
-            limit = self.select(costs, tokens, self.max_active, best, limit)
+            limit = self.ranking.cost_of_rank(costs, tokens, self.max_active, best, limit)
         elif inside > self.min_active:
             self.adaptive_beam = self.beam
             return limit
         elif tokens > self.min_active:
-            limit = self.select(costs, tokens, self.min_active, limit, limit + self.beam)
+            limit = self.ranking.cost_of_rank(costs, tokens, self.min_active, limit, limit + self.beam)
         else:
             limit = INFINITY
         self.adaptive_beam = limit - best + BEAM_DELTA
         return limit
-
-    cdef float select(
-        self, const float* costs, int32_t tokens, int32_t rank, float low, float high
-    ) except? -1 nogil:
-        """The cost of this rank. A histogram from `low` to `high` leaves few to compare."""
-        cdef int32_t[BINS] counts
-        cdef float density = (BINS - 1) / max(high - low, <float> 1e-6)
-        cdef int32_t token, chosen = 0, count = 0
-        memset(counts, 0, sizeof(counts))
-        self.sources.size = 0
-        self.sources.make_room(tokens)
-        cdef int32_t* bins = self.sources.data
-        for token in range(tokens):
-            bins[token] = <int32_t> min(max((costs[token] - low) * density, <float> 0), <float> (BINS - 1))
-        for token in range(tokens):
-            counts[bins[token]] += 1
-        while rank >= counts[chosen]:
-            rank -= counts[chosen]
-            chosen += 1
-        self.scratch.resize(counts[chosen] + 1)
-        cdef float* candidates = self.scratch.data()
-        for token in range(tokens):
-            candidates[count] = costs[token]
-            count += bins[token] == chosen
-        nth_element(candidates, candidates + rank, candidates + count)
-        return candidates[rank]
 
     cdef int follow_epsilons(self) except -1 nogil:
         """Expand in waves; a token goes again only if a wave has made it cheaper."""
@@ -239,21 +214,21 @@ cdef class Search(Trellis):
 
         self.pdf_costs[self.pdfs[0]] = 0
         self.adaptive_beam = INFINITY
-        self.scratch.clear()  # by token: its cost when it was last expanded
+        self.expanded_at.clear()
         while count:
-            self.scratch.resize(self.states.size, INFINITY)
+            self.expanded_at.resize(self.states.size, INFINITY)
             for token in range(count):
                 source = self.sources.data[token]
-                self.scratch[source] = self.costs.data[first_token + source]
+                self.expanded_at[source] = self.costs.data[first_token + source]
             first_link = self.links.size
             self.expand(EPSILON, count, first_token)
-            self.scratch.resize(self.states.size, INFINITY)
+            self.expanded_at.resize(self.states.size, INFINITY)
             self.sources.size = self.source_states.size = 0
             for link in range(first_link, self.links.size):
                 token = self.links.data[link].target
                 if (has_epsilons(graph_states, self.states.data[token])
-                        & (self.costs.data[first_token + token] < self.scratch[token])):
-                    self.scratch[token] = self.costs.data[first_token + token]
+                        & (self.costs.data[first_token + token] < self.expanded_at[token])):
+                    self.expanded_at[token] = self.costs.data[first_token + token]
                     self.sources.append(token)
                     self.source_states.append(self.states.data[token])
             count = self.sources.size
@@ -336,12 +311,3 @@ cdef class Search(Trellis):
         self.costs.size = frame.first_token + tokens
         self.links.size += count
         return 0
-
-
-cdef inline int32_t position_of_least(const float* values, int32_t count) noexcept nogil:
-    cdef int32_t i, best = 0
-    cdef float least = values[0]
-    for i in range(count):
-        if values[i] < least:
-            best, least = i, values[i]
-    return best

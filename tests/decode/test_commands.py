@@ -70,9 +70,9 @@ def test_decode_is_forward_then_generate_on_any_number_of_threads(loglin, work, 
 
 
 def test_kaldi_reads_our_lattices_and_finds_the_same_best_paths(loglin, kaldi, work, tmp_path):
-    generate(loglin, work, work / "scores.ark", tmp_path / "ours", "--beam", 18, "--lattice-beam", 3)
+    generate(loglin, work, work / "scores.ark", tmp_path / "ours", "--beam", 12, "--lattice-beam", 2)
     kaldi(
-        f"latgen-faster-mapped --beam=18 --lattice-beam=3 {work}/am/final.mdl "
+        f"latgen-faster-mapped --beam=12 --lattice-beam=2 {work}/am/final.mdl "
         f"'gunzip -cf {maybe_gzipped(f'{GRAPH}/HCLG.fst')} |' ark:{work}/scores.ark ark:{tmp_path}/theirs"
     )
     line = "lattice-best-path --acoustic-scale=0.1 ark:{} ark:/dev/null ark,t:-"
