@@ -27,7 +27,7 @@ Takes the costs of <old-lang-dir>/G.fst out of the lattices, puts a new model's 
 Options:
   --lm "FILE ..."        RNNMEs, ARPA files or KenLM binaries (default: <new-lang-dir>/G.carpa)
   --weights 0.6,0.4      their weights (default: equal)
-  --rescore-opts "..."   for loglin lattice rescore, such as "--acoustic-scale 1" for chain models
+  --rescore-opts "..."   for loglin lattice rescore, such as "--beam 6"
   --cmd run.pl           how to run the job
   --num-threads 1        its threads
   --stage 1              2 only scores

@@ -12,6 +12,8 @@ import pytest
 from loglin.lattice.archive import read_lattices, write_lattices
 from loglin.lattice.directory import read_directory
 from loglin.lattice.lattice import FINAL, Lattice
+from loglin.lm.load import load_model
+from loglin.lm.shortlist import Shortlist
 from tests.lattice.helpers import all_paths, assert_same_paths, lattice_of, random_lattice
 from tests.lattice.models import WORDS, grammar_cost, random_grammar, write_arpa, write_fst, write_words
 
@@ -161,6 +163,25 @@ def test_the_drop_in_script():
     assert Path("new/scoring_kaldi/best_wer").exists()
     assert subprocess.run([script, "lang", "lang", "data", "decode", "failed"]).returncode
     assert "G.carpa" in Path("failed/log/rescorelm.log").read_text()
+
+
+@pytest.mark.parametrize("shortlist", [False, True])
+def test_rescoring_with_a_trained_network(loglin, shortlist):
+    Path("text").write_text("a b c a\nb a <unk> c\nc c b\n" * 20)
+    loglin("lm", "train", "text", "--valid", "text", "--output", "net.lm", "--hidden", 16, "--epochs", 1)
+    model = load_model("net.lm")
+    options = ["--old-lm", "none", "--lm", "net.lm", "--beam", 1000, "--unknown-share", 1]
+    if shortlist:
+        model = Shortlist(model, load_model("lm.arpa"))
+        options += ["--backoff", "lm.arpa"]
+    loglin("lattice", "rescore", "decode", "new", "--words", "lang/words.txt", *options, "--merge-order", 12)
+    for key, found in read_directory("new"):
+        paths = all_paths(LATTICES[key])
+        scores = model.word_scores([WORDS[word] for word in path[0]] for path in paths)
+        expected = [
+            (w, i, g - np.log(10) * s.sum(), a) for (w, i, g, a), s in zip(paths, scores, strict=True)
+        ]
+        assert_same_paths(all_paths(found), expected, 0.01)
 
 
 def test_n_best_is_kaldis(loglin, shared):
