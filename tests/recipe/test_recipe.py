@@ -6,7 +6,9 @@ QUICK = ["--am-options", "--sweeps 1", "--decode-options", "--beam 9 --lattice-b
 
 
 def rows(table):
-    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines() if line[:1] == "|"]
+    cells = [
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines() if line[:1] == "|"
+    ]
     return {(row[0], row[1]): row[2:] for row in cells[2:]}
 
 

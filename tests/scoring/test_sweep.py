@@ -1,3 +1,4 @@
+import os
 import gzip
 import json
 import shutil
@@ -102,12 +103,19 @@ def test_an_empty_lattice_is_not_forgiven(loglin, egs, caplog):
     assert "deletions: u2" in caplog.text
 
 
-def test_scoring_again_keeps_other_files(loglin, egs, caplog):
+def test_scoring_again_keeps_other_files(loglin, egs):
     loglin("score", ".", ".", "dev")
     (egs / "dev/scoring_kaldi/best_cer").write_text("kept")
     loglin("score", ".", ".", "dev", *KALDI_RANGE)
     assert (egs / "dev/scoring_kaldi/best_cer").read_text() == "kept"
-    assert "48 wer_* files are from an earlier sweep" in caplog.text
+    assert (egs / "dev/wer_30_0.0").exists()
+
+
+def test_figures_of_earlier_lattices_go(loglin, egs):
+    loglin("score", ".", ".", "dev")
+    os.utime(egs / "dev/wer_30_0.0", (0, 0))
+    loglin("score", ".", ".", "dev", *KALDI_RANGE)
+    assert not (egs / "dev/wer_30_0.0").exists()
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def atomic_text(path: PathLike) -> Iterator[TextIO]:
 
 @contextmanager
 def atomic_files(directory: PathLike) -> Iterator[Path]:
-    """Yields an empty directory whose entries move into `directory` on success. Other entries there stay."""
+    """Yields an empty directory whose files move into `directory` on success. Other files there stay."""
     directory = Path(directory).resolve()
     existed = directory.exists()
     scratch = _scratch_name(directory / "files" if existed else directory)
@@ -102,10 +102,11 @@ def atomic_files(directory: PathLike) -> Iterator[Path]:
     try:
         yield scratch
         directory.mkdir(exist_ok=True)
-        for entry in sorted(scratch.iterdir()):
-            target = directory / entry.name
-            if target.is_dir() and not target.is_symlink():
-                shutil.rmtree(target)
-            entry.replace(target)
+        for entry in sorted(scratch.rglob("*")):
+            target = directory / entry.relative_to(scratch)
+            if entry.is_dir():
+                target.mkdir(exist_ok=True)
+            else:
+                entry.replace(target)
     finally:
         shutil.rmtree(scratch)

@@ -1,8 +1,6 @@
 """The files that Kaldi's score_kaldi.sh leaves in a decode directory."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from loglin.errors import InputError
@@ -15,7 +13,6 @@ from loglin.text import encode, read_lines
 
 SCORING = Path("scoring_kaldi")
 DETAILS = SCORING / "wer_details"
-log = logging.getLogger(__name__)
 
 
 def _wer_name(setting: Setting) -> str:
@@ -55,20 +52,19 @@ def write_scores(
     for setting, swept in sweep.items():
         files[Path(_wer_name(setting))] = tables.summary(swept.total)
         files[hypotheses_name(setting)] = _transcript_lines(swept.hypotheses)
-    with ExitStack() as stack:
-        folders = sorted({name.parent for name in files})
-        for folder in folders:
-            Path(decode_dir, folder).mkdir(parents=True, exist_ok=True)
-        scratch = {folder: stack.enter_context(atomic_files(Path(decode_dir, folder))) for folder in folders}
+    with atomic_files(decode_dir) as scratch:
         for name, lines in files.items():
-            (scratch[name.parent] / name.name).write_bytes(encode("\n".join(lines) + "\n"))
-    if others := [path for path in Path(decode_dir).glob("wer_[0-9]*") if Path(path.name) not in files]:
-        log.warning(
-            "%s: %d wer_* files are from an earlier sweep, such as %s",
-            decode_dir,
-            len(others),
-            min(others).name,
-        )
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_bytes(encode("\n".join(lines) + "\n"))
+    _remove_outdated(Path(decode_dir))
+
+
+def _remove_outdated(decode_dir: Path) -> None:
+    """A wider sweep over earlier lattices could still win Kaldi's `grep WER wer_* | best_wer.sh`."""
+    decoded = max((path.stat().st_mtime for path in decode_dir.glob("lat.*.gz")), default=0)
+    for path in decode_dir.glob("wer_[0-9]*_[-0-9]*"):
+        if path.stat().st_mtime < decoded <= (decode_dir / SCORING / "best_wer").stat().st_mtime:
+            path.unlink()
 
 
 def write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
