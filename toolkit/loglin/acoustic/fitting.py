@@ -35,9 +35,9 @@ OBJECTIVE_FRAMES = 4096
 CHECKS = 8
 PATIENCE = 4  # checks in a row that get worse
 SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
-CLEAR_GAIN = 0.02  # nats a frame
+CLEAR_GAIN = 0.05  # nats a frame
 GAUSSIAN_SCALE = 0.4
-TRIAL_SHARE, TRIAL_FRAMES = 1 / 64, 1_000_000  # the length of one trial of a rate: of the run, and at most
+TRIAL_FRAMES = 1_000_000  # in one trial of a rate, at most
 MAX_PARAMETERS = 2**28
 
 
@@ -141,16 +141,15 @@ def _shrunk(
 def _tuned(run: Run, from_gaussians: bool) -> Plan:
     """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
     plan, length = run.plan, run.plan.sweeps * run.objective.size
-    fewest = (
-        8 * plan.batch_size
-        if from_gaussians
-        else np.clip(length / 12, 8 * plan.batch_size, 100 * plan.batch_size)
-    )
-    samples = round(max(min(TRIAL_SHARE * length, TRIAL_FRAMES), fewest))
+    if from_gaussians:
+        wanted = min(length / 64, 24 * plan.batch_size)
+    else:
+        wanted = max(min(length / 64, TRIAL_FRAMES), min(length / 12, 100 * plan.batch_size))
+    samples = round(max(wanted, 8 * plan.batch_size))
     plan = tune(run.method, run.objective, run.start.parameters, plan, samples)
     if from_gaussians and plan.tau is None:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.
-        return replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.25, 1, 3)))
+        return replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.2, 1, 3)))
     return plan
 
 
