@@ -1,6 +1,6 @@
-import os
 import gzip
 import json
+import os
 import shutil
 
 import pytest
