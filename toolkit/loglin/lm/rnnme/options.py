@@ -56,12 +56,12 @@ class TrainingOptions(Options):
     )
     feature_dropout: float = option(0.05, "Chance to drop a context and longer ones.", minimum=0, maximum=1)
     weight_decay: float = option(
-        0.5, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
+        0.7, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
     )
     streams: int | None = option(
         None, "Places in the text that a batch reads at once.", minimum=1, maximum=4096
     )
-    bptt: int = option(16, "Steps in a batch, through which errors pass back.", minimum=1, maximum=1024)
+    bptt: int = option(32, "Steps in a batch, through which errors pass back.", minimum=1, maximum=1024)
     shuffle: bool = option(True, "Shuffle in each epoch. Turn it off to keep the order from `lm select`.")
     subsample: float = option(
         1.0, "Share of TEXT, drawn afresh, in an epoch. In-domain text is used whole.", above=0, maximum=1
@@ -76,15 +76,20 @@ class TrainingOptions(Options):
 # Between these sizes of text, defaults are interpolated by the logarithm of its size.
 TOKENS = (5e3, 1e5, 1e6, 1.2e7, 4e8)
 HIDDEN = (64, 128, 384, 512, 1024)
-EPOCHS = (20, 20, 12, 6, 2)
-DROPOUT = (0.4, 0.4, 0.3, 0.08, 0.0)
-STREAMS = (12, 24, 48, 96, 192)
-FEWEST_DECAY_STEPS = 100
-SLOTS_PER_TOKEN, MOST_SLOTS = 10, 1e9
+EPOCHS = (15, 20, 12, 6, 2)
+DROPOUT = (0.4, 0.4, 0.3, 0.1, 0.0)
+STREAMS = (6, 12, 30, 48, 96)
+FEWEST_DECAY_STEPS = 30
 
 
 def _following(tokens: int, values: tuple[float, ...], unit: float) -> float:
     return round(float(np.interp(math.log(tokens), np.log(TOKENS), values)) / unit) * unit
+
+
+def _millions_of_slots(tokens: int, min_count: int) -> float:
+    """Where every context has features, a small table is too crowded."""
+    millions = max(tokens, 10_000) / 1e6
+    return min(max(10 * millions, min(100 * millions, 100) if min_count == 1 else 0), 1000)
 
 
 def _first(*values: float | None) -> float:
@@ -111,9 +116,8 @@ class Design:
         sigmoid = cell == "sigmoid"  # by default in the form that rnnlm can read
         hidden = int(_first(options.hidden, 0 if cell == "none" else _following(tokens, HIDDEN, 64)))
         order = int(_first(options.order, 4))
-        slots = int(
-            1e6 * _first(options.table, min(SLOTS_PER_TOKEN * max(tokens, words, 1e4), MOST_SLOTS) / 1e6)
-        )
+        min_count = options.min_count or (1 if sigmoid or cell == "none" else 3)
+        slots = int(1e6 * _first(options.table, _millions_of_slots(tokens, min_count)))
         if slots == 0 or order < (1 if sigmoid else 2):  # other cells have biases in place of unigrams
             order = slots = 0
         if cell == "none" and order == 0:
@@ -127,7 +131,7 @@ class Design:
             clustered=(options.class_method or ("frequency" if sigmoid else "clustering")) == "clustering",
             order=order,
             slots=slots,
-            min_count=options.min_count or (1 if sigmoid or cell == "none" else 3),
+            min_count=min_count,
         )
 
 
