@@ -162,9 +162,10 @@ class Plan:
 
     @classmethod
     def choose(cls, options: TrainingOptions, hidden: int, tokens: int, fine_tuning: bool) -> "Plan":
-        epochs = _first(options.epochs, _following(tokens, EPOCHS, 1))
+        usual_epochs = _following(tokens, EPOCHS, 1)
+        epochs = _first(options.epochs, usual_epochs if hidden else min(usual_epochs, 4))
         rate = _first(options.rate, min(0.01, 1.3 / max(hidden, 1)) * (0.2 if fine_tuning else 1))
-        table_rate = _first(options.table_rate, min(0.2, 0.7 / epochs))
+        table_rate = _first(options.table_rate, min(0.2, 0.7 / epochs) * (1 if hidden else 2))
         streams = int(_first(options.streams, _following(tokens, STREAMS, 6)))
         batches = max(tokens / (streams * options.bptt), FEWEST_DECAY_STEPS)
         decay = options.weight_decay / batches

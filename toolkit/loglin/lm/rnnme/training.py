@@ -2,23 +2,22 @@
 
 import logging
 import math
-import shutil
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
-from loglin import store
 from loglin.arrays import Longs
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme.architecture import require_memory, writable_copy
+from loglin.lm.rnnme.checkpoints import Checkpoints, Position
 from loglin.lm.rnnme.feed import Feed, pieces, tokens_in
 from loglin.lm.rnnme.initial import initial_statistics, new_model
 from loglin.lm.rnnme.model import NO_WORD, Rnnme
@@ -29,12 +28,12 @@ from loglin.progress import Progress, progress
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT = "rnnme checkpoint", 1
 ROUND_TOKENS = 20_000_000  # a longer epoch is validated and saved in parts
 VALIDATION_TOKENS = 1 << 13
 WARM_UP = 0.02  # of the run
 BATCHES_PER_THREAD = 32  # in a round, at least: threads that take large steps at once undo each other
 DIVERGED = math.log(2)  # a rise in the validation loss
+LARGEST_LOSS = 100  # nats a word; NaN fails the same test
 MOST_ROLLBACKS = 6
 
 
@@ -61,10 +60,12 @@ def train(
     )
     if output.exists() and not output.is_file():
         raise InputError(output, "is not a regular file, so a model cannot be written there")
+    if not texts:
+        raise LoglinError("there is no text to train on")
     if start is not None and (model_options != ModelOptions() or word_list is not None):
         raise LoglinError("--start fixes the vocabulary and the sizes, so no option may set them")
     base = None if start is None else Rnnme.load(start, unknown)
-    unknown = unknown if base is None else base.unknown
+    unknown = base.unknown if base else unknown
     word_list = None if word_list is None else list(word_list)
     output.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -86,22 +87,8 @@ def train(
     return Rnnme.load(output, unknown)
 
 
-@dataclass
-class Position:
-    """How far a run has come."""
-
-    rounds_left: int
-    rounds: int = 0
-    progress: float = 0.0  # along the schedule of rates, from 0 to 1
-    updates: int = 0
-    tokens: int = 0
-    best_loss: float = math.inf
-    rounds_since_best: int = 0
-    rollbacks: int = 0
-
-
 class Trainer:
-    """Keeps the latest state and the best model in OUTPUT.training/ until the run ends."""
+    """Learns in place, in the arrays of `model`."""
 
     def __init__(
         self,
@@ -113,16 +100,17 @@ class Trainer:
         output: Path,
     ) -> None:
         self.model, self.feed, self.validation, self.options = model, feed, validation, options
-        self.output, self.fine_tuning = output, fine_tuning
         self.plan = Plan.choose(options, model.architecture.hidden, feed.epoch_tokens, fine_tuning)
-        self.directory = output.with_name(output.name + ".training")
-        self.checkpoint, self.best = self.directory / "checkpoint", self.directory / "best.lm"
         self.parts = -(-feed.epoch_tokens // ROUND_TOKENS)  # rounds in an epoch
-        self.position = Position(rounds_left=math.ceil(self.plan.epochs * self.parts))
         self.statistics = initial_statistics(model, fine_tuning)
-        self.state = model.arrays | {f"{name} statistics": array for name, array in self.statistics.items()}
         self.learners = self._learners()
         self.lock = threading.Lock()
+        self.first_loss = self._validate()  # which also stands for the starting weights and the validation text
+        identity = repr((model.architecture, self.plan, feed.checksum, round(self.first_loss, 4)))
+        self.checkpoints = Checkpoints(output, model, self.statistics, identity)
+        self.position = Position(math.ceil(self.plan.epochs * self.parts), self.first_loss)
+        if fine_tuning:
+            self._record(self.first_loss)
 
     def _learners(self) -> list[kernel.Learner]:
         options, shapes = self.options, self.model.architecture.shapes
@@ -141,38 +129,36 @@ class Trainer:
     def run(self) -> None:
         sizes = ", ".join(f"{name} {value}" for name, value in asdict(self.model.architecture).items())
         logger.info("%s; %g epochs of %s tokens", sizes, self.plan.epochs, f"{self.feed.epoch_tokens:,}")
-        first_loss = self._validate()
-        # The first loss stands for the starting weights and the validation text.
-        self.identity = repr((self.model.architecture, self.plan, self.feed.checksum, round(first_loss, 4)))
-        if not self._resume():
-            if self.fine_tuning:
-                self._keep_if_best(first_loss)
-            self._save_checkpoint()
+        if self.checkpoints.can_resume():
+            self.position = self.checkpoints.restore()
+            logger.info("resuming after epoch %.4g", self.position.rounds / self.parts)
         while self.position.rounds_left:
-            began = time.perf_counter()
-            training_loss, tokens = self._learn_round()
-            speed = tokens / (time.perf_counter() - began)
-            loss = self._validate() if math.isfinite(training_loss) else math.nan
-            if not loss < min(first_loss, self.position.best_loss) + DIVERGED * (
-                1 + (self.position.rounds == 1)
-            ):
-                self._roll_back()
-                continue
-            logger.info(
-                "epoch %.4g: perplexity %.2f in training, %.2f on validation; %s words a second",
-                min(self.position.rounds / self.parts, self.plan.epochs),
-                math.exp(training_loss),
-                math.exp(loss),
-                f"{speed:,.0f}",
-            )
-            self._keep_if_best(loss)
-            if self.position.rounds_since_best >= self.plan.patience and self.position.rounds_left > 1:
-                logger.info("no gain in %d validations: the next round is the last", self.plan.patience)
-                self.position.rounds_left = 1
-            if self.position.rounds_left:
-                self._save_checkpoint()
-        shutil.move(self.best, self.output.resolve())
-        self._remove_directory()
+            self.checkpoints.save(self.position)
+            self._run_round()
+        self.checkpoints.finish(self.position)
+
+    def _run_round(self) -> None:
+        position, began = self.position, time.perf_counter()
+        training_loss, tokens = self._learn_round()
+        speed = tokens / (time.perf_counter() - began)
+        loss = self._validate()
+        # Overfitting also raises the validation loss, but not the training loss with it.
+        worse = loss > min(self.first_loss, position.best_loss) + DIVERGED
+        if (worse and training_loss > position.training_loss) or not loss + training_loss < LARGEST_LOSS:
+            self._roll_back()
+            return
+        logger.info(
+            "epoch %.4g: perplexity %.2f in training, %.2f on validation; %s words a second",
+            min(position.rounds / self.parts, self.plan.epochs),
+            math.exp(training_loss),
+            math.exp(loss),
+            f"{speed:,.0f}",
+        )
+        position.training_loss = training_loss
+        self._record(loss)
+        if position.rounds - position.best_round >= self.plan.patience and position.rounds_left > 1:
+            logger.info("no gain in %d validations: the next round is the last", self.plan.patience)
+            position.rounds_left = 1
 
     def _round_blocks(self) -> tuple[Longs, float]:
         """The text of the next round, and its share of what is left of the schedule."""
@@ -234,47 +220,21 @@ class Trainer:
         totals = np.sum([(block.sum(dtype=np.float64), len(block)) for block in scores], axis=0)
         return float(-totals[0] / totals[1])
 
-    def _keep_if_best(self, loss: float) -> None:
-        self.position.rounds_since_best += 1
+    def _record(self, loss: float) -> None:
+        self.model.notes = {"tokens_learned": self.position.tokens, "validation_perplexity": math.exp(loss)}
         if loss < self.position.best_loss:
-            self.position.best_loss, self.position.rounds_since_best = loss, 0
-            self.model.notes = {
-                "tokens_learned": self.position.tokens,
-                "validation_perplexity": math.exp(loss),
-            }
-            self.model.save(self.best)
-
-    def _save_checkpoint(self) -> None:
-        header = {"identity": self.identity, "position": asdict(self.position)}
-        store.save(self.checkpoint, *CHECKPOINT, header, self.state)
-
-    def _resume(self) -> bool:
-        if not self.checkpoint.exists():
-            return False
-        stored = store.load(self.checkpoint, *CHECKPOINT)
-        if stored.header["identity"] != self.identity:
-            logger.warning("%s is from other text or options, so training starts afresh", self.checkpoint)
-            return False
-        self._restore(stored)
-        logger.info("resuming after epoch %.4g", self.position.rounds / self.parts)
-        return True
-
-    def _restore(self, stored: store.Stored) -> None:
-        self.position = Position(**stored.header["position"])
-        for name, array in self.state.items():
-            array[...] = stored.arrays[name]
+            self.position.best_loss, self.position.best_round = loss, self.position.rounds
 
     def _roll_back(self) -> None:
-        self._restore(store.load(self.checkpoint, *CHECKPOINT))
+        self.position = self.checkpoints.restore()
         self.learners = self._learners()  # their buffers may hold NaN
         self.position.rollbacks += 1
-        if self.position.rollbacks > MOST_ROLLBACKS:
-            kept = f"; the best model so far is {self.best}" if self.position.best_loss < math.inf else ""
-            if not kept:
-                self._remove_directory()
-            raise LoglinError(f"training diverged {self.position.rollbacks} times; lower the rates{kept}")
-        logger.warning("training diverged: back to the last checkpoint, with a third of the rates")
-        self._save_checkpoint()
-
-    def _remove_directory(self) -> None:
-        shutil.rmtree(self.directory)
+        if self.position.rollbacks <= MOST_ROLLBACKS:
+            logger.warning("training diverged: back to the last checkpoint, with a third of the rates")
+            return
+        message = f"training diverged {self.position.rollbacks} times; lower the rates"
+        if self.position.best_round:
+            message += f". The best model so far is {self.checkpoints.model_path(self.position.best_round)}"
+        else:
+            self.checkpoints.remove()
+        raise LoglinError(message)
