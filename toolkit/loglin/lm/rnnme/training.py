@@ -105,7 +105,9 @@ class Trainer:
         self.statistics = initial_statistics(model, fine_tuning)
         self.learners = self._learners()
         self.lock = threading.Lock()
-        self.first_loss = self._validate()  # which also stands for the starting weights and the validation text
+        self.first_loss = (
+            self._validate()
+        )  # which also stands for the starting weights and the validation text
         identity = repr((model.architecture, self.plan, feed.checksum, round(self.first_loss, 4)))
         self.checkpoints = Checkpoints(output, model, self.statistics, identity)
         self.position = Position(math.ceil(self.plan.epochs * self.parts), self.first_loss)
