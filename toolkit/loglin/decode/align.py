@@ -40,6 +40,7 @@ SYSTEM_FILES = (
     "cmvn_opts",
     "delta_opts",
 )
+MIN_ACTIVE = 20  # as in Kaldi's aligners
 log = logging.getLogger(__name__)
 
 
@@ -91,9 +92,10 @@ class Aligner:
         """`score` turns the features into log-likelihoods. Unknown words stand for that of `oov.txt`."""
         graph, options = self._graph(words), self.options
         for beam in sorted({options.beam, max(options.beam, options.retry_beam)}):
-            decoder = Decoder(
-                graph, SearchOptions(beam, lattice_beam=0, acoustic_scale=options.acoustic_scale)
+            search = SearchOptions(
+                beam, lattice_beam=0, min_active=MIN_ACTIVE, acoustic_scale=options.acoustic_scale
             )
+            decoder = Decoder(graph, search)
             try:
                 feed(decoder, features, score)
             except DeadEndError:

@@ -16,11 +16,7 @@ LexiconArc = tuple[int, int, float, int]  # phone, word, cost, target
 class GraphCompiler:
     def __init__(self, lexicon: Fst, hmms: Hmms) -> None:
         self._lexicon, self._hmms = lexicon, hmms
-        sources = np.repeat(np.arange(lexicon.num_states), np.diff(lexicon.arc_start))
-        keys = sources << 32 | lexicon.arcs["olabel"]
-        self._order = np.argsort(keys, kind="stable")
-        self._keys = keys[self._order]
-        self._found: dict[tuple[int, int], list[LexiconArc]] = {}
+        self._by_state: dict[int, dict[int, list[LexiconArc]]] = {}
 
     def compile(self, words: Sequence[int]) -> Fst | None:
         """None if the lexicon cannot say these words."""
@@ -46,9 +42,10 @@ class GraphCompiler:
                 else:
                     ends.append(source)
                 continue
-            arcs = self._arcs(state, 0)
+            by_word = self._arcs_by_word(state)
+            arcs = by_word.get(0, [])
             if said < len(words):
-                arcs = arcs + self._arcs(state, words[said])
+                arcs = arcs + by_word.get(words[said], [])
             elif (final := self._lexicon.finals[state]) < np.inf:
                 join(source, nothing, final, (FLUSHING, said, history))
             for phone, word, cost, target in arcs:
@@ -56,12 +53,14 @@ class GraphCompiler:
                 join(source, context, cost, (target, said + (word != 0), context[1:] if phone else history))
         return _assemble(np.array(joins), hmms, len(places), ends) if ends else None
 
-    def _arcs(self, state: int, word: int) -> list[LexiconArc]:
-        if (arcs := self._found.get((state, word))) is None:
-            key = state << 32 | word
-            first, last = self._keys.searchsorted((key, key + 1))
-            arcs = self._found[state, word] = self._lexicon.arcs[self._order[first:last]].tolist()
-        return arcs
+    def _arcs_by_word(self, state: int) -> dict[int, list[LexiconArc]]:
+        if (by_word := self._by_state.get(state)) is None:
+            first, last = self._lexicon.arc_start[state : state + 2].tolist()
+            by_word = {}
+            for arc in self._lexicon.arcs[first:last].tolist():
+                by_word.setdefault(arc[1], []).append(arc)
+            self._by_state[state] = by_word  # only now, since other threads may be reading
+        return by_word
 
 
 def _assemble(joins: Doubles, hmms: list[Doubles], places: int, ends: list[int]) -> Fst:
