@@ -13,6 +13,11 @@ help_message="Usage: $0 $usage
 set -euo pipefail  # only now: Kaldi's helpers expect none of these
 [ $# -eq "$arguments" ] || { echo "$help_message" >&2; exit 1; }
 
+fail() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
 # run_jobs DIR NAME COUNT INPUT... -- COMMAND...
 # Runs COMMAND through $cmd once for each job, with @JOB@ as the job's number and @OUT@ as its own directory,
 # $jobs/NUMBER. Jobs that finished before, with the same command and inputs, are not repeated.
@@ -26,7 +31,7 @@ run_jobs() {
   shift
   mkdir -p "$dir/log"
   exec {lock}>"$dir/log/.lock"
-  flock -n "$lock" || { echo "$0: another run is writing to $dir" >&2; exit 1; }
+  flock -n "$lock" || fail "another run is writing to $dir"
   jobs=$dir/.jobs/$({ echo "$count" "$@"; cksum /dev/null "${inputs[@]}"; } | cksum | tr ' ' -)
   mkdir -p "$jobs"
 

@@ -1,70 +1,39 @@
 #!/usr/bin/env bash
-# Rescores a Kaldi decode directory with loglin. It takes the place of steps/lmrescore_const_arpa.sh, with the
-# same arguments and directories, and is run from the same egs directory.
-set -euo pipefail
+# Rescores a decode directory. It takes the place of Kaldi's steps/lmrescore_const_arpa.sh.
+# shellcheck disable=SC2034,SC2154
+stage=1 lm='' weights='' rescore_opts='' skip_scoring=false scoring_opts=''
 
-cmd=run.pl
-skip_scoring=false
-stage=1
-scoring_opts=
-lm=            # new models, separated by spaces; by default <new-lang-dir>/G.carpa
-weights=
-rescore_opts=
-num_threads=1
-
-echo "$0 $*"
-set +eu  # Kaldi's helpers expect neither.
-[ -f path.sh ] && . ./path.sh
-. ./utils/parse_options.sh || exit 1
-set -eu
-
-if [ $# != 5 ]; then
-  cat >&2 <<USAGE
-Usage: $0 [options] <old-lang-dir> <new-lang-dir> <data-dir> <input-decode-dir> <output-decode-dir>
-Takes the costs of <old-lang-dir>/G.fst out of the lattices, puts a new model's in, and scores the result.
- e.g.: $0 --lm "rnnme.lm 4gram.bin" --weights 0.6,0.4 data/lang_test data/lang_test data/dev \\
+arguments=5
+usage="[options] <old-lang-dir> <new-lang-dir> <data-dir> <input-decode-dir> <output-decode-dir>
+ e.g.: $0 --lm 'rnnme.lm 4gram.bin' --weights 0.6,0.4 data/lang_test data/lang_test data/dev \\
          exp/tri3/decode_dev exp/tri3/decode_dev_rnnme
+Takes the costs of <old-lang-dir>/G.fst out of the lattices and puts a new model's in, a job for each archive.
 Options:
-  --lm "FILE ..."        RNNMEs, ARPA files or KenLM binaries (default: <new-lang-dir>/G.carpa)
+  --lm 'FILE ...'        RNNMEs, ARPA files or KenLM binaries (default: <new-lang-dir>/G.carpa)
   --weights 0.6,0.4      their weights (default: equal)
-  --rescore-opts "..."   for loglin lattice rescore, such as "--beam 6"
-  --cmd run.pl           how to run the job
-  --num-threads 1        its threads
+  --rescore-opts '...'   for loglin lattice rescore, such as '--acoustic-scale 1' for chain models
   --stage 1              2 only scores
   --skip-scoring false
-  --scoring-opts "..."   for local/score.sh or, where there is none, for loglin score
-USAGE
-  exit 1
-fi
+  --scoring-opts '...'   for local/score.sh or, where there is none, for loglin score"
+. "$(dirname "$(realpath "$0")")/common.sh"
 
-old_lang=$1 new_lang=$2 data=$3 input=$4 output=$5
-
-if ! cmp -s "$old_lang/words.txt" "$new_lang/words.txt"; then
-  echo "$0: $old_lang/words.txt and $new_lang/words.txt must both exist and be the same" >&2
-  exit 1
-fi
+old_lang=$1 new_lang=$2 data=$3 input=$4 dir=$5
+cmp -s "$old_lang/words.txt" "$new_lang/words.txt" ||
+  fail "$old_lang/words.txt and $new_lang/words.txt must both exist and be the same"
+[ ! "$input" -ef "$dir" ] || fail "$dir holds the lattices to rescore; write to another directory"
 
 read -ra models <<<"$lm"
 [ -n "$lm" ] || models=("$new_lang/G.carpa")
 read -ra options <<<"$rescore_opts"
 for model in "${models[@]}"; do options+=(--lm "$model"); done
-[ -z "$weights" ] || options+=(--weights "$weights")
 [ ! -f "$old_lang/oov.txt" ] || options=(--unknown "$(tr -d '\r\n' <"$old_lang/oov.txt")" "${options[@]}")
 
 if [ "$stage" -le 1 ]; then
-  # $cmd joins its arguments into a shell line, where a word such as <unk> would be a redirection. So the
-  # command goes into a file, quoted, which also shows how to run it again.
-  mkdir -p "$output/log"
-  printf '%q ' loglin lattice rescore "$input" "$output" --words "$old_lang/words.txt" \
-    --old-lm "$old_lang/G.fst" --threads "$num_threads" "${options[@]}" >"$output/log/rescorelm.sh"
-  $cmd --num-threads "$num_threads" "$output/log/rescorelm.log" bash "$output/log/rescorelm.sh"
+  nj=$(tr -d '\r\n' <"$input/num_jobs")
+  run_jobs "$dir" rescorelm "$nj" "$input"/lat.*.gz "$old_lang"/{G.fst,words.txt} "${models[@]}" -- \
+    loglin lattice rescore "ark:$input/lat.@JOB@.gz" ark:@OUT@/lat.1.gz --words "$old_lang/words.txt" \
+    --old-lm "$old_lang/G.fst" ${weights:+--weights "$weights"} "${options[@]}"
+  gather_jobs "$dir" "$nj" lat.1.gz
 fi
 
-if ! $skip_scoring && [ "$stage" -le 2 ]; then
-  read -ra options <<<"$scoring_opts"
-  if [ -x local/score.sh ]; then
-    local/score.sh --cmd "$cmd" ${options[@]+"${options[@]}"} "$data" "$new_lang" "$output"
-  else
-    loglin score ${options[@]+"${options[@]}"} "$data" "$new_lang" "$output"
-  fi
-fi
+score "$data" "$new_lang" "$dir"

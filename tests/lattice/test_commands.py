@@ -1,8 +1,5 @@
 import json
 import os
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import kenlm
@@ -142,27 +139,6 @@ def test_tuning_finds_the_model_that_is_right(loglin):
     )
     assert (result["weights"], result["dev_errors"], result["test_errors"]) == ([0.2, 0.8], 0, 1)
     assert rows(loglin("lattice", "best-path", "ark:out/test/lat.1.gz")) == [["u", "1"]]
-
-
-def test_the_drop_in_script():
-    tools = {
-        "utils/parse_options.sh": "while [[ ${1:-} == --* ]]; do n=${1#--}; "
-        'printf -v "${n//-/_}" %s "$2"; shift 2; done',
-        "bin/run.pl": 'log=$3; shift 3; bash -c "$*" >"$log" 2>&1',
-        "bin/loglin": f'exec {shlex.quote(sys.executable)} -m loglin "$@"',
-    }
-    for name, line in tools.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text(f"#!/usr/bin/env bash\n{line}\n")
-        Path(name).chmod(0o755)
-    Path("path.sh").write_text("export PATH=$PWD/bin:$PATH\n")
-    Path("lang/oov.txt").write_text("<unk>\n")
-    script = Path(__file__).parents[2] / "recipes/steps/lmrescore.sh"
-    subprocess.run([script, "--lm", "lm.arpa", "lang", "lang", "data", "decode", "new"], check=True)
-    assert_rescored(read_directory("new"))
-    assert Path("new/scoring_kaldi/best_wer").exists()
-    assert subprocess.run([script, "lang", "lang", "data", "decode", "failed"]).returncode
-    assert "G.carpa" in Path("failed/log/rescorelm.log").read_text()
 
 
 @pytest.mark.parametrize("shortlist", [False, True])

@@ -1,0 +1,95 @@
+"""The scripts of recipes/steps, under Kaldi's own utils/ where KALDI_ROOT is set, or else under stand-ins."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from loglin.kaldi.alignment import read_alignments
+from loglin.kaldi.data import job_files
+from loglin.lattice.archive import encode_lattice
+from loglin.lattice.directory import read_directory
+
+STAND_INS = {
+    "parse_options.sh": 'while [[ $1 == --* ]]; do n=${1#--}; printf -v "${n//-/_}" %s "$2"; shift 2; done',
+    "run.pl": 'last=${3#*:} log=$4; shift 4; for j in $(seq "$last"); do '
+    'bash -c "${*//JOB/$j}" >"${log/JOB/$j}" 2>&1 || failed=1; done; exit "${failed:-0}"',
+    "split_data.sh": 'for j in $(seq "$2"); do d=$1/split$2/$j; mkdir -p "$d"; '
+    'cp "$1"/{text,utt2spk,cmvn.scp} "$d"; split -n "l/$j/$2" "$1/feats.scp" >"$d/feats.scp"; done',
+    "lang/check_phones_compatible.sh": 'cmp "$1" "$2"',
+}
+DECODE = ["--beam", "8", "--lattice-beam", "4"]
+
+
+def executable(path, line):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/usr/bin/env bash\n{line}\n")
+    path.chmod(0o755)
+
+
+@pytest.fixture
+def step(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "egs"))
+    if "KALDI_ROOT" in os.environ:
+        Path("utils").symlink_to(Path(os.environ["KALDI_ROOT"], "egs/wsj/s5/utils"))
+    else:
+        for name, line in STAND_INS.items():
+            executable(Path("utils", name), line)
+    executable(Path("bin/loglin"), f'exec {shlex.quote(sys.executable)} -m loglin "$@"')
+    Path("path.sh").write_text("export PATH=$PWD/bin:$PWD/utils:$PATH LC_ALL=C\n")
+
+    def run(name, *arguments, fails=False):
+        script = demo.parent / f"recipes/steps/{name}.sh"
+        done = subprocess.run([script, *arguments], capture_output=True, text=True)
+        assert bool(done.returncode) == fails, done.stderr
+        return done.stderr
+
+    return run
+
+
+def lattices(directory):
+    return [(key, encode_lattice(lattice, False)) for key, lattice in read_directory(directory)]
+
+
+def alignments(directory):
+    return {key: ids for path in job_files(directory, "ali", ".gz") for key, ids in read_alignments(path)}
+
+
+def test_jobs_give_what_one_command_does(step, loglin):
+    step("train", "--train-opts", "--sweeps 0.2", "data/train", "data/lang", "exp/tri2b_ali", "exp/new")
+    step("decode", "--nj", "2", *DECODE, "exp/tri2b/graph", "data/test", "exp/new/decode")
+    loglin("decode", "exp/new", "exp/tri2b/graph", "data/test", "whole", *DECODE)
+    assert lattices("exp/new/decode") == lattices("whole")
+    assert Path("exp/new/decode/scoring_kaldi/best_wer").exists()
+
+    step("align", "--nj", "2", "data/test", "data/lang", "exp/new", "exp/new_ali")
+    loglin("am", "align", "exp/new", "data/lang", "data/test", "whole_ali")
+    np.testing.assert_equal(alignments("exp/new_ali"), alignments("whole_ali"))
+    assert loglin("am", "evaluate", "exp/new", "data/test", "exp/new_ali")
+
+
+def test_a_rerun_does_only_the_failed_jobs(step, loglin):
+    Path("first").mkdir()
+    for job, name in enumerate(["dev", "test"], 1):
+        shutil.copy(f"exp/tri2b/decode_{name}/lat.1.gz", f"first/lat.{job}.gz")
+    Path("first/num_jobs").write_text("2\n")
+    loglin("ngram", "train", "lm/train.txt.gz", "--output", "lm.bin")
+    arguments = ["--lm", "lm.bin", "--skip-scoring", "true", "data/lang_test", "data/lang_test", "data/dev"]
+    real = Path("bin/loglin").read_text().splitlines()[1]
+    executable(Path("bin/loglin"), f'echo "$3" >>calls; [[ $3 != *lat.2.gz || -f mended ]] || exit 1; {real}')
+
+    step("lmrescore", *arguments, "first", "second", fails=True)
+    assert not list(Path("second").glob("lat.*"))
+    Path("mended").touch()
+    step("lmrescore", *arguments, "first", "second")
+    assert sorted(Path("calls").read_text().split()) == [f"ark:first/lat.{job}.gz" for job in (1, 2, 2)]
+
+    models = ["--words", "data/lang/words.txt", "--old-lm", "data/lang_test/G.fst", "--lm", "lm.bin"]
+    loglin("lattice", "rescore", "first", "whole", *models)
+    assert lattices("second") == lattices("whole")
+    assert "another directory" in step("lmrescore", *arguments, "first", "first", fails=True)
