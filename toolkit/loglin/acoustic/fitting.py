@@ -69,7 +69,7 @@ class Run:
             sweeps=usual_sweeps if options.sweeps is None else options.sweeps,
             rate=options.rate or method.natural_rate(objective, batch_size),
             batch_size=batch_size,
-            tau=0.25 if options.schedule == "inverse" else None,
+            tau=0.5 if options.schedule == "inverse" else None,
             seed=options.seed,
         )
         if stochastic and options.rate is None and plan.sweeps:

@@ -34,7 +34,9 @@ def tune(method: type[Optimizer], objective: Objective, start: Array, plan: Plan
     rate = descend(lambda rate: outcome(rate, plan.tau), plan.rate, 2)
     if plan.tau is None:
         return replace(plan, rate=rate)
-    return replace(plan, rate=rate, tau=descend(lambda tau: outcome(rate, tau), plan.tau, 4, moves=1))
+    tau = descend(lambda tau: outcome(rate, tau), plan.tau, 2, moves=1)
+    # SGD's best mean rate goes as one over the root of a run's length, so a longer run must fall further.
+    return replace(plan, rate=rate, tau=tau * math.sqrt(samples / (plan.sweeps * objective.size)))
 
 
 def descend(loss: Callable[[float], float], guess: float, factor: float, moves: int = MAX_MOVES) -> float:
