@@ -18,7 +18,7 @@ from loglin.lattice.oracle import oracle_path
 from loglin.lattice.paths import best_path
 
 FRAMES_A_SECOND = 100
-CURVE_BEAMS = (8, 9, 10, 11, 12, 13, 15)
+CURVE_BEAMS = (7, 8, 9, 11, 13, 15)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Task:
 
     @property
     def name(self) -> str:
-        return f"{self.corpus.name}, {len(DataDir(self.data).utterances)} utterances"
+        count = len(DataDir(self.data).utterances)
+        return f"{self.corpus.name}, {count} utterance{'s' * (count > 1)}"
 
     @property
     def features(self) -> str:
@@ -189,7 +190,7 @@ def plot_curve(task: Task, path: Path) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--every", type=int, default=18, help="take every n-th dev utterance; 1 takes 25 minutes"
+        "--every", type=int, default=18, help="take every n-th dev utterance; 1 takes half an hour"
     )
     parser.add_argument("--long", action="store_true", help="also decode utterances of 6 and 60 minutes")
     parser.add_argument("--curve", type=Path, help="only plot WER against real-time factor, to this file")

@@ -26,23 +26,24 @@ cdef class SearchGraph:
     cdef vector[State] states
     cdef const Arc* arcs[2]
     cdef int32_t start
-    cdef readonly int32_t lowest_label, highest_label
+    cdef readonly uint32_t highest_label, highest_target  # a negative one reads as huge
 
     def __init__(
         self, int32_t start, const float[::1] finals, const int64_t[::1] arc_start, const Arc[::1] arcs
     ):
         cdef int64_t state, arc
-        cdef int32_t lowest = 0, highest = 0
+        cdef uint32_t label = 0, target = 0
         self.start, self.finals, self.stored_arcs = start, finals, arcs
         self.states.resize(arc_start.shape[0])
         for state in range(finals.shape[0]):
             for arc in range(arc_start[state], arc_start[state + 1]):
-                lowest, highest = min(lowest, arcs[arc].ilabel), max(highest, arcs[arc].ilabel)
+                label = max(label, <uint32_t> arcs[arc].ilabel)
+                target = max(target, <uint32_t> arcs[arc].target)
                 if arcs[arc].ilabel == 0:
                     self.epsilon_arcs.push_back(arcs[arc])
             self.states[state + 1].first_arc[EMITTING] = arc_start[state + 1]
             self.states[state + 1].first_arc[EPSILON] = self.epsilon_arcs.size()
-        self.lowest_label, self.highest_label = lowest, highest
+        self.highest_label, self.highest_target = label, target
         self.arcs[<int> EMITTING] = &arcs[0]
         self.arcs[<int> EPSILON] = self.epsilon_arcs.data()
 

@@ -19,7 +19,7 @@ cdef cppclass Ranking:
         this.bins.resize(tokens)
         cdef int32_t* bins = this.bins.data()
         for token in range(tokens):
-            bins[token] = <int32_t> min(max((costs[token] - low) * density, <float> 0), <float> (BINS - 1))
+            bins[token] = <int32_t> min(max(<float> 0, (costs[token] - low) * density), <float> (BINS - 1))
         for token in range(tokens):
             counts[bins[token]] += 1
         while rank >= counts[chosen]:

@@ -170,3 +170,27 @@ def test_huge_negative_scores_only_rule_out_their_pdf():
 def test_epsilon_cycles_are_refused(arcs):
     with pytest.raises(LoglinError, match="cycle"):
         Graph(fst_of([(0, 1, 0, 0, 1), *arcs], {1: 0}))
+
+
+@pytest.mark.parametrize(("field", "value"), [("target", 4), ("target", -1), ("ilabel", -1)])
+def test_a_graph_made_by_hand_is_checked(field, value):
+    arcs = CHAIN.arcs.copy()
+    arcs[field][1] = value
+    with pytest.raises(LoglinError, match=r"lacks|labels must"):
+        Graph(replace(CHAIN, arcs=arcs))
+    with pytest.raises(LoglinError, match="add up"):
+        Graph(replace(CHAIN, arcs=arcs[:2]))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_however_hard_the_pruning_the_lattice_has_the_best_path(seed):
+    random = np.random.default_rng(seed)
+    beam, lattice_beam = random.choice([0.01, 1, 5], 2)
+    options = SearchOptions(
+        beam, lattice_beam, int(random.choice([1, 7, 50])), int(random.choice([0, 20])), SCALE
+    )
+    graph = Graph(random_fst(seed, states=100, fan_out=int(random.integers(1, 12))))
+    result = Decoder(graph, options).decode(random_scores(seed, 60))
+    path = best_path(result.lattice, SCALE)
+    assert path.graph + SCALE * path.acoustic == pytest.approx(result.best.cost, abs=2e-3)
+    assert len(path.transition_ids) == 60

@@ -122,6 +122,8 @@ def write_lattices(
             totals.count(None if result is None else result.best)
             if result is not None:
                 write(key, result.lattice)
+        if not totals.utterances + totals.skipped:
+            raise LoglinError("there are no utterances to decode")
         if not totals.utterances:
             raise LoglinError(f"none of the {totals.skipped} utterances could be decoded")
     return totals

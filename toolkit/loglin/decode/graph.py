@@ -29,9 +29,14 @@ class Graph:
             raise InputError(name, "the graph is empty")
         if len(fst.arcs) > MAX_ARCS:
             raise InputError(name, f"the graph has more than {MAX_ARCS:,} arcs")
+        starts = fst.arc_start
+        in_order = len(starts) == fst.num_states + 1 and (starts[:-1] <= starts[1:]).all()
+        if not (in_order and starts[0] == 0 and starts[-1] == len(fst.arcs)):
+            raise InputError(name, "the states do not add up to the arcs")
         self.kernel = SearchGraph(fst.start, np.ascontiguousarray(fst.finals), fst.arc_start, fst.arcs)
-        lowest, highest = self.kernel.lowest_label, self.kernel.highest_label
-        if lowest < 0 or highest > MAX_COLUMNS:
+        if max(fst.start, self.kernel.highest_target) >= fst.num_states:
+            raise InputError(name, "the start or an arc's target is a state that the graph lacks")
+        if (highest := self.kernel.highest_label) > MAX_COLUMNS:
             raise InputError(name, f"input labels must lie between 0 and {MAX_COLUMNS:,}")
         self.has_model = transitions is not None
         if transitions is None:

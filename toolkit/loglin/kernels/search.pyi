@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from loglin.arrays import Floats, Ints, Longs
 
 class SearchGraph:
-    lowest_label: int
     highest_label: int
+    highest_target: int
     def __init__(self, start: int, finals: Floats, arc_start: Longs, arcs: NDArray[Any]) -> None: ...
     def has_epsilon_cycle(self) -> bool: ...
 
