@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,18 @@ def loglin():
         return result.stderr if fails else result.stdout
 
     return run
+
+
+@pytest.fixture
+def piped():
+    """Gives a file as the shell's `<(cat FILE)` does."""
+    with ExitStack() as processes:
+
+        def through_a_pipe(path):
+            process = processes.enter_context(subprocess.Popen(["cat", path], stdout=subprocess.PIPE))
+            return f"/dev/fd/{process.stdout.fileno()}"
+
+        yield through_a_pipe
 
 
 @pytest.fixture(params=kernels.available())

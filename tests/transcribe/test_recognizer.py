@@ -151,3 +151,34 @@ def test_many_files_keep_their_order(system, demo, recognizer):
 def test_a_failure_leaves_no_output(loglin, system, sample, tmp_path, more, message):
     assert message in loglin("transcribe", *system, sample, *more, "--output", tmp_path / "out", fails=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_speech_in_white_noise_is_not_taken_for_silence(recognizer, demo):
+    spoken = read_transcripts(demo / "data/test/text")["test00-00"]
+    heard = recognizer.transcribe(demo / "samples/test00-00.flac").text
+    assert errors(" ".join(spoken), heard) <= len(spoken) // 2
+
+
+@pytest.mark.parametrize("slope", [0, 0.5, 1], ids=["white", "pink", "brown"])
+def test_a_minute_of_noise_is_steady(slope):
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=60 * 16000))
+    noise = np.fft.irfft(spectrum / np.arange(1, len(spectrum) + 1) ** slope)
+    assert Sound.of((noise * 3000 / noise.std()).astype("f4"), 16000).is_steady()
+
+
+@pytest.mark.parametrize("form", ["WAV", "AIFF", "NIST"])
+def test_audio_that_is_cut_short(recognizer, speech, clean, tmp_path, form):
+    soundfile.write(path := tmp_path / "audio", speech, 16000, "PCM_16", format=form)
+    assert recognizer.transcribe(path).text == clean.text
+    path.write_bytes(path.read_bytes()[:30000])
+    with pytest.raises(LoglinError, match="cut short"):
+        recognizer.transcribe(path)
+
+
+def test_a_pipe_is_read_once(recognizer, sample, clean, piped):
+    assert list(recognizer.transcribe_all([piped(sample)], same_speaker=True)) == [clean]
+
+
+def test_the_output_does_not_replace_the_audio(loglin, system, sample, tmp_path):
+    audio = shutil.copy(sample, tmp_path)
+    assert "an input too" in loglin("transcribe", *system, audio, "--output", audio, fails=True)

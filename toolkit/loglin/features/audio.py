@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +21,10 @@ FULL_SCALE = 32768  # Kaldi's features are defined on the scale of 16-bit sample
 LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
 MAX_CHANNELS = 64
 BLOCK_SAMPLES = 1 << 16
-STREAMED_SIZE = 0x7FFF0000  # a WAV header with a size past this was written before the size was known
-_SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+SPHERE_HEADER = 1024
+STREAMED_SIZE = 0x7F000000  # a WAV header with a size past this was written before the size was known
+_SHORT_DATA = re.compile(r"^ ?(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
 _FLAC_PIPE = re.compile(r"flac(?: -[cds]+)+ ([\w./+-]+\.flac) *\|")
 
 
@@ -76,6 +78,15 @@ def _contents(name: PathLike) -> bytes:
         return b"".join(blocks)
 
 
+def _check_whole(name: PathLike, file: Any, head: bytes) -> None:
+    """libsndfile reads what there is of a file that is cut short, and raises no error."""
+    sizes = _SHORT_DATA.search(file.extra_info)
+    if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_SIZE:
+        raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")
+    if file.format == "NIST" and (length := _SPHERE_LENGTH.search(head)) and file.frames < int(length[1]):
+        raise InputError(name, f"is cut short: it has {file.frames} of its {int(length[1])} samples")
+
+
 def read_audio(name: PathLike) -> Audio:
     """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
     soundfile = audio_library("soundfile")
@@ -83,12 +94,15 @@ def read_audio(name: PathLike) -> Audio:
     if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
         name = Path(flac[1])
     # Given a name, soundfile would judge the format by its suffix.
-    opened = os.open(name, os.O_RDONLY) if os.path.isfile(name) else io.BytesIO(_contents(name))
+    if os.path.isfile(name):
+        opened: int | io.BytesIO = (descriptor := os.open(name, os.O_RDONLY))
+        head = os.pread(descriptor, SPHERE_HEADER, 0)
+    else:
+        opened = io.BytesIO(contents := _contents(name))
+        head = contents[:SPHERE_HEADER]
     try:
         with soundfile.SoundFile(opened) as file:
-            sizes = _SHORT_DATA.search(file.extra_info)
-            if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_SIZE:
-                raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")
+            _check_whole(name, file, head)
             if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
                 raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
             kind = "int16" if file.subtype == "PCM_16" else "float32"

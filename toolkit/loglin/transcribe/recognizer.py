@@ -143,17 +143,19 @@ class Recognizer:
 
     def transcribe_all(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[Transcript]:
         """Many files, on threads and in order. `same_speaker` normalises them together."""
+        # Normalising reads each file before decoding does, and a pipe can be read only once.
+        piped = {path: read_audio(Path(path)) for path in paths if same_speaker and not Path(path).is_file()}
+
+        def audio(path: PathLike) -> Audio:
+            return piped.get(path) or read_audio(Path(path))
 
         def speech() -> Iterator[Floats]:
-            sounds = (self._sound(read_audio(Path(path)), path) for path in paths)
+            sounds = (self._sound(audio(path), path) for path in paths)
             return (sound.without_long_pauses() for sound in sounds if not sound.is_steady())
 
         speaker = self._speaker(speech) if same_speaker else None
-        return ordered_map(
-            lambda path: self._transcribe(read_audio(Path(path)), str(path), speaker),
-            paths,
-            self.options.threads,
-        )
+        threads = self.options.threads
+        return ordered_map(lambda path: self._transcribe(audio(path), str(path), speaker), paths, threads)
 
     def _sound(self, audio: Audio, name: object) -> Sound:
         mfcc = self._front_end.mfcc

@@ -14,10 +14,21 @@ STEP_SECONDS, BLOCK_SECONDS = 0.005, 0.05
 MARGIN_BLOCKS = 6  # of a pause, on either side of speech, that count towards the statistics
 LEAST_SWING = 5.0  # from the background's energy to that of a loud block: 7 dB
 QUIET = 1.0  # the energy of the last bit of a 16-bit sample
+BAND_STARTS = (250, 1500)  # in Hz: vowels stand out from hiss in the first, and consonants in the second
+BLOCKS_AT_ONCE = 1024
 
 
 def _blocks(samples: Floats, size: int) -> Floats:
     return samples[: len(samples) // size * size].reshape(-1, size)
+
+
+def _band_energies(blocks: Floats, rate: float) -> Doubles:
+    """energy[block, band]. Differences, and the start of the first band, leave out rumble, which wanders."""
+    window = np.hanning(blocks.shape[1] - 1).astype(np.float32)
+    power = np.abs(np.fft.rfft(np.diff(blocks) * window)) ** 2 / (window @ window)
+    starts = [round(start / rate * len(window)) for start in BAND_STARTS if 2 * start < rate]
+    energies: Doubles = np.add.reduceat(power, starts, axis=1, dtype=np.float64) / power.shape[1]
+    return energies
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +53,14 @@ class Sound:
 
     @cached_property
     def _loud(self) -> Bools:
-        """Which blocks stand out from the background."""
-        # Differences leave out the rumble, whose energy wanders.
-        changes = np.diff(_blocks(self.samples, round(BLOCK_SECONDS * self.rate)))
-        energy = np.einsum("ij,ij->i", changes, changes) / changes.shape[1] + QUIET
-        background = np.sort(energy)[len(energy) // 10] if len(energy) else 0
-        loud: Bools = energy > LEAST_SWING * background
-        return loud
+        """Which blocks stand out from the background, in some band."""
+        blocks = _blocks(self.samples, round(BLOCK_SECONDS * self.rate))
+        if not len(blocks):
+            return np.zeros(0, bool)
+        pieces = np.array_split(blocks, 1 + len(blocks) // BLOCKS_AT_ONCE)
+        energy = np.concatenate([_band_energies(piece, self.rate) for piece in pieces]) + QUIET
+        background = np.sort(energy, axis=0)[len(energy) // 10]
+        return np.asarray((energy > LEAST_SWING * background).any(axis=1))
 
     def is_steady(self) -> bool:
         """Whether the loudness never changes as it does in speech: true of silence, hiss and hum."""
