@@ -98,3 +98,38 @@ def test_kernels_can_be_forced(name, status, said):
     done = subprocess.run(command, env=os.environ | {"LOGLIN_KERNELS": name}, capture_output=True, text=True)
     assert done.returncode == status
     assert said in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", ["/dev/fd/{}", "/proc/self/fd/{}"])
+def test_writing_to_a_descriptor_keeps_what_its_file_holds(tmp_path, name):
+    with open(tmp_path / "log", "wb", buffering=0) as log:
+        log.write(b"before\n")
+        with atomic_text(name.format(log.fileno())) as file:
+            file.write("ours\n")
+        log.write(b"after\n")
+    assert (tmp_path / "log").read_text() == "before\nours\nafter\n"
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_a_model_on_standard_output_is_alone_there(tmp_path, name):
+    (tmp_path / "out").write_text("kept\n")
+    command = [sys.executable, "-m", "loglin", "ngram", "train", "-", "--output", name]
+    with open(tmp_path / "out", "a") as output:
+        subprocess.run(command, input=b"a b\n", stdout=output, cwd=tmp_path, check=True)
+    written = (tmp_path / "out").read_text()
+    assert written.startswith("kept\n\\data\\") and written.endswith("\\end\\\n")
+
+
+def test_a_dash_is_standard_input(tmp_path):
+    (tmp_path / "ref").write_text("u a b\n")
+    command = [sys.executable, "-m", "loglin", "wer", "ref", "-"]
+    assert b"%WER 50.00" in subprocess.check_output(command, input=b"u a c\n", cwd=tmp_path)
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (private := tmp_path / "private").touch(0o600)
+    with atomic_text(private):
+        assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+    with atomic_files(tmp_path) as scratch:
+        (scratch / private.name).write_text("new")
+    assert private.stat().st_mode & 0o777 == 0o600

@@ -3,10 +3,13 @@
 import io
 import lzma
 import os
+import re
 import secrets
 import shutil
+import stat
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -18,6 +21,9 @@ from loglin.errors import InputError
 
 PathLike = str | os.PathLike[str]
 READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError, IsalError)  # type: ignore[assignment]
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_STANDARD_OUTPUTS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 
 
 def read_failure(source: object, error: Exception, place: str | None = None) -> InputError:
@@ -48,7 +54,7 @@ class _NamedReader(io.RawIOBase):
 def open_binary(path: PathLike) -> io.BufferedReader:
     """Opens a file for reading, decompressing it if need be. `-` is standard input."""
     try:
-        return io.BufferedReader(_NamedReader(xopen(path, "rb", threads=0), path))
+        return io.BufferedReader(_NamedReader(xopen(os.fspath(path), "rb", threads=0), path))
     except READ_ERRORS as error:
         raise read_failure(path, error) from error
 
@@ -58,20 +64,61 @@ def _scratch_name(path: Path) -> Path:
     return path.with_name(f".part-{secrets.token_hex(4)}-{path.name}")
 
 
+def _descriptor(path: PathLike) -> int | None:
+    match = _DESCRIPTOR.fullmatch(os.fspath(path))
+    return int(match[1]) if match else _STANDARD_OUTPUTS.get(os.fspath(path))
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether an output is `-`, an open descriptor, a pipe or a device, which a rename must not replace."""
+    return _descriptor(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
+    if os.path.isfile(output) and any(
+        os.path.isfile(path) and os.path.samefile(path, output) for path in inputs
+    ):
+        raise InputError(output, "is an input too, which the output would replace")
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    if path.is_file():
+        shutil.copymode(path, scratch)
+    scratch.replace(path)
+
+
+@contextmanager
+def _through_descriptor(descriptor: int) -> Iterator[Path]:
+    """Opened again by name, the file behind `>> log` would lose what it holds."""
+    if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+        yield Path(f"/dev/fd/{descriptor}")
+        return
+    with tempfile.TemporaryDirectory() as directory:
+        yield (scratch := Path(directory, "output"))
+        with open(scratch, "rb") as written, open(descriptor, "wb", closefd=False) as output:
+            shutil.copyfileobj(written, output)
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yields a name with the same suffix to write to, which becomes `path` only on success."""
     path = Path(path)
     if path.is_dir():
         raise InputError(path, "is a directory, where a file is to be written")
-    if path.exists() and not path.is_file():  # a rename would replace the device or pipe itself
+    if (descriptor := _descriptor(path)) is not None:
+        with _through_descriptor(descriptor) as scratch:
+            yield scratch
+        return
+    if is_stream(path):
         yield path
         return
     path = path.resolve()
     scratch = _scratch_name(path)
     try:
+        if path.exists():  # A private file is private while it is written, too.
+            scratch.touch(path.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
         yield scratch
-        scratch.replace(path)
+        _replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -107,6 +154,6 @@ def atomic_files(directory: PathLike) -> Iterator[Path]:
             if entry.is_dir():
                 target.mkdir(exist_ok=True)
             else:
-                entry.replace(target)
+                _replace(entry, target)
     finally:
         shutil.rmtree(scratch)

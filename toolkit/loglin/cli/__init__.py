@@ -40,7 +40,7 @@ LM: Table = {
     "info": ("rnnme:info", "Describe a stored model."),
 }
 LATTICE: Table = {
-    "rescore": ("lattice:rescore", "Replace the language model's costs."),
+    "rescore": ("rescore:rescore", "Replace the language model's costs."),
     "tune": ("tune:tune", "Choose rescoring weights on dev lattices."),
     "generate": ("decode:generate", "Decode any model's log-likelihoods."),
     "best-path": ("lattice:best_path", "The best word sequence."),

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import typing
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
@@ -11,6 +12,7 @@ from typing import Any
 
 import click
 
+from loglin.errors import InputError
 from loglin.options import Options, flag
 
 Command = Callable[..., Any]
@@ -74,6 +76,37 @@ def options_from(
         return decorated
 
     return decorate
+
+
+def writes(*outputs: str) -> Callable[[Command], Command]:
+    """Names the parameters that are outputs. None may be a file that another parameter names."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def guarded(*args: Any, **values: Any) -> Any:
+            _check_outputs(click.get_current_context().params, outputs)
+            return command(*args, **values)
+
+        return guarded
+
+    return decorate
+
+
+def _check_outputs(parameters: Mapping[str, object], outputs: Collection[str]) -> None:
+    from loglin.files import is_stream, refuse_overwriting
+    from loglin.kaldi.table import named_file
+
+    inputs: list[str | os.PathLike[str]] = []
+    written: list[str | os.PathLike[str]] = []
+    for name, given in parameters.items():
+        for value in given if isinstance(given, tuple) else [given]:
+            if isinstance(value, str | Path):
+                (written if name in outputs else inputs).append(named_file(value))
+    places = [os.path.realpath(output) for output in written]
+    for output, place in zip(written, places, strict=True):
+        refuse_overwriting(output, inputs)
+        if places.count(place) > 1 and not is_stream(output):
+            raise InputError(output, "is named for two outputs, which need a file each")
 
 
 def _shown(value: object) -> str:

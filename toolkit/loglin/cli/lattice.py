@@ -1,117 +1,30 @@
-"""`loglin lattice`: rescore, best-path, nbest, oracle, posteriors, prune and copy."""
+"""`loglin lattice`: best-path, nbest, oracle, posteriors, prune and copy."""
 
-import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import click
 
-from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option
+from loglin.cli.common import PATH, json_option, options_from, report, writes
 from loglin.errors import LoglinError
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import SymbolTable, read_symbols
-from loglin.kaldi.table import table_writer
+from loglin.kaldi.table import named_file, table_writer
 from loglin.lattice import paths
 from loglin.lattice.archive import lattice_writer, read_lattices, tallied, write_lattices
-from loglin.lattice.directory import rescore_archive, rescore_directory
 from loglin.lattice.lattice import utterance
 from loglin.lattice.oracle import oracle_totals
 from loglin.lattice.paths import CostOptions
-from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
 from loglin.lattice.slf_files import read_slf_files, write_slf_files
 from loglin.lattice.spelling import check_words
-from loglin.lm.protocol import LanguageModel
 from loglin.text import encode, read_keyed
 
 SLF = "slf:"
 WORDS_HELP = "The lattices' symbol table, words.txt."
 spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without it words are ids.")
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
-
-
-@dataclass(frozen=True)
-class ModelFiles:
-    words: Path
-    old_lm: str
-    old_backoff: str
-    models: tuple[str, ...]
-    backoff: str | None
-    unknown: str
-
-    def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
-        symbols = read_symbols(self.words)
-        old, exact = None if self.old_lm == "none" else self.old_lm, self.old_backoff == "exact"
-        return symbols, *load_models(symbols, old, self.models, self.unknown, exact, self.backoff)
-
-
-def model_options(command: Command) -> Command:
-    """The options that `rescore` and `tune` share, as the argument `files`."""
-
-    @functools.wraps(command)
-    def collect(**values: Any) -> None:
-        files = ModelFiles(**{field.name: values.pop(field.name) for field in fields(ModelFiles)})
-        command(files=files, **values)
-
-    shared = [
-        words_option,
-        click.option(
-            "--old-lm",
-            required=True,
-            metavar="FILE",
-            help="The model whose costs the lattices hold: G.fst, any --lm, or `none`.",
-        ),
-        click.option(
-            "--old-backoff",
-            type=click.Choice(["cheapest", "exact"]),
-            default="cheapest",
-            help="How an old G.fst backs off: cheapest for first-pass lattices, exact for phi-rescored.",
-        ),
-        click.option(
-            "--lm",
-            "models",
-            multiple=True,
-            required=True,
-            metavar="FILE",
-            help="A new model: an RNNME, ARPA, a KenLM binary, G.carpa or G.fst. Repeat it to mix.",
-        ),
-        click.option("--backoff", metavar="FILE", help="An n-gram for the words that a network lacks."),
-        unknown_option,
-    ]
-    decorated: Command = collect
-    for decorate in reversed(shared):
-        decorated = decorate(decorated)
-    return decorated
-
-
-@click.command()
-@click.argument("rspec")
-@click.argument("wspec")
-@model_options
-@options_from(RescoreOptions)
-def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) -> None:
-    """Take the old language model's costs out of lattices, and put those of new models in.
-
-    RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs.
-
-    \b
-    Example:
-      loglin lattice rescore ark:lat.1.gz ark:new.gz --words words.txt --old-lm G.fst --lm 4gram.bin
-      loglin lattice rescore exp/decode exp/decode_mix --words lang/words.txt --old-lm lang/G.fst \\
-          --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
-    """
-    symbols, old, new = files.open()
-    rescorer = Rescorer(symbols.words, old, new, options)
-    if ":" in rspec and not os.path.isdir(rspec):
-        rescore_archive(rescorer, rspec, wspec)
-    elif wspec.startswith(("ark:", "ark,")):
-        raise LoglinError(f"{rspec} is no specifier, so it is a directory, and then {wspec} must be one too")
-    else:
-        rescore_directory(rescorer, rspec, wspec)
 
 
 @contextmanager
@@ -136,6 +49,7 @@ def _encode_line(items: Iterable[str], text: bool) -> bytes:
 @spelling_option
 @click.option("--alignments", metavar="WSPEC", help="Write each path's transition-ids here.")
 @options_from(CostOptions)
+@writes("wspec", "alignments")
 def best_path(
     rspec: str, wspec: str, words: Path | None, alignments: str | None, options: CostOptions
 ) -> None:
@@ -166,6 +80,7 @@ def best_path(
 @click.option("--costs", metavar="WSPEC", help="Write each path's graph and unscaled acoustic cost here.")
 @click.option("--lattices", metavar="WSPEC", help="Write each path here, as Kaldi's lattice-to-nbest does.")
 @options_from(CostOptions)
+@writes("wspec", "costs", "lattices")
 def nbest(
     rspec: str,
     wspec: str,
@@ -204,6 +119,7 @@ def nbest(
 )
 @click.option("--transcripts", metavar="WSPEC", help="Write the words of each oracle path here.")
 @json_option
+@writes("transcripts")
 def oracle(
     rspec: str, text: Path, words: Path, ignore: tuple[str, ...], transcripts: str | None, as_json: bool
 ) -> None:
@@ -229,6 +145,7 @@ def oracle(
     "--least", type=click.FloatRange(0, 1), default=1e-4, help="Leave out arcs less probable than this."
 )
 @options_from(CostOptions)
+@writes("output")
 def posteriors(rspec: str, output: str, words: Path | None, least: float, options: CostOptions) -> None:
     """Write a line for each arc, as Kaldi's lattice-arc-post does: key, first frame, frames, posterior, word.
 
@@ -239,7 +156,7 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
       loglin lattice posteriors ark:lat.1.gz --words lang/words.txt --lm-weight 15
     """
     symbols = read_symbols(words) if words else None
-    with open_output(output) as file:
+    with open_output(named_file(output)) as file:
         for key, lattice in tallied(read_lattices(rspec), rspec):
             with utterance(rspec, key):
                 probability = paths.posteriors(lattice, options.scale, options.penalty)
@@ -262,6 +179,7 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
     "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this of the best."
 )
 @options_from(CostOptions)
+@writes("wspec")
 def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
     """Keep the arcs that lie on a path within the beam. Costs are written back unscaled.
 
@@ -283,6 +201,7 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
 @click.option(
     "--frame-shift", type=click.FloatRange(0, 10), default=0.01, help="Seconds a frame, for SLF's times."
 )
+@writes("wspec")
 def copy(rspec: str, wspec: str, compact: bool, words: Path | None, frame_shift: float) -> None:
     """Copy lattices between Kaldi's binary and text forms and HTK's SLF. They come out trimmed and sorted.
 

@@ -12,7 +12,16 @@ from typing import Any
 import click
 import numpy as np
 
-from loglin.cli.common import PATH, Command, CommaSeparated, json_option, options_from, report, unknown_option
+from loglin.cli.common import (
+    PATH,
+    Command,
+    CommaSeparated,
+    json_option,
+    options_from,
+    report,
+    unknown_option,
+    writes,
+)
 from loglin.errors import LoglinError
 from loglin.files import atomic_text
 from loglin.lm import evaluate
@@ -160,6 +169,7 @@ def _score_lines(block: evaluate.ScoredText, per_word: bool, as_json: bool) -> I
 @with_model
 @click.option("--unknown-probs", type=PATH, help="Lines of `word share`, like unk.probs, for such words.")
 @click.option("--output", type=PATH, help="Where to write the costs; by default standard output.")
+@writes("output")
 def nbest(
     hypotheses: str, model: Mixture, options: NbestOptions, unknown_probs: Path | None, output: Path | None
 ) -> None:
@@ -200,6 +210,7 @@ def sample(model: Mixture, options: SampleOptions) -> None:
 @unknown_option
 @options_from(SelectOptions)
 @json_option
+@writes("output", "plot")
 def select(
     texts: tuple[str, ...],
     valid: Path,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report, unknown_option
+from loglin.cli.common import PATH, json_option, options_from, report, unknown_option, writes
+from loglin.files import is_stream
 from loglin.lm.ngram import train as ngram
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.vocabulary import read_word_list
@@ -22,6 +23,7 @@ from loglin.lm.vocabulary import read_word_list
 @unknown_option
 @options_from(NgramOptions)
 @json_option
+@writes("output")
 def train(
     texts: tuple[str, ...],
     output: Path,
@@ -39,7 +41,7 @@ def train(
     """
     word_list = read_word_list(vocab) if vocab else None
     summary = asdict(ngram.train_ngram(texts, output, options, word_list, unknown))
-    if output.is_file():  # and not a pipe, where the model itself may be on standard output
+    if not is_stream(output):  # the model itself may be on standard output
         report(
             summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option
+from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option, writes
 from loglin.errors import LoglinError
 from loglin.files import atomic_text
 from loglin.kaldi.data import maybe_gzipped
@@ -149,6 +149,7 @@ def _system_json(
 @filter_options
 @options_from(BootstrapOptions)
 @json_option
+@writes("html")
 def wer(
     ref: Path,
     hyp: Path,

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import PATH, json_option, options_from, report
-from loglin.cli.lattice import ModelFiles, model_options
+from loglin.cli.rescore import ModelFiles, model_options
 from loglin.errors import LoglinError
 from loglin.kaldi.data import job_files
 from loglin.lattice.directory import read_directory, rescore_directory

@@ -1,20 +1,22 @@
 """The `loglin lattice` commands that give words: `mbr`, `ctm`, `align-words` and `draw`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 import click
 
-from loglin.cli.common import PATH, options_from
+from loglin.cli.common import PATH, options_from, writes
+from loglin.cli.lattice import words_option
 from loglin.errors import InputError
 from loglin.kaldi.segments import Segment, read_segments
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import read_symbols
+from loglin.kaldi.table import named_file
 from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
-from loglin.lattice.ctm import CtmOptions, ctm_lines, timed_words
+from loglin.lattice.ctm import CtmOptions, ctm_lines, frame_shift_of, timed_words
 from loglin.lattice.draw import DrawOptions, to_dot, write_drawing
 from loglin.lattice.lattice import Lattice, utterance
 from loglin.lattice.mbr import confusion_network
@@ -25,8 +27,6 @@ from loglin.parallel import ordered_map
 from loglin.text import encode
 
 Result = TypeVar("Result")
-
-words_option = click.option("--words", type=PATH, required=True, help="The lattices' words.txt.")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def _each(
 
 
 def _write(output: str, texts: Iterator[str]) -> None:
-    with open_output(output) as file:
+    with open_output(named_file(output)) as file:
         file.writelines(map(encode, texts))
 
 
@@ -55,6 +55,7 @@ def _write(output: str, texts: Iterator[str]) -> None:
 @words_option
 @click.option("--network", is_flag=True, help="Write the confusion network: [ word posterior ... ] a slot.")
 @options_from(ArchiveOptions, without=["mbr", "frame_shift"])
+@writes("output")
 def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOptions) -> None:
     """Write each lattice's words of least Bayes risk, as `utterance word word ...`.
 
@@ -84,7 +85,13 @@ def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOpt
 @click.option("--word-boundary", type=PATH, help="By default phones/word_boundary.int beside --words.")
 @click.option("--aligned", is_flag=True, help="The lattices are word-aligned already; no --model is needed.")
 @click.option("--segments", type=PATH, help="Give recordings and the times in them, not utterances.")
-@options_from(ArchiveOptions)
+@click.option(
+    "--frame-shift",
+    type=click.FloatRange(0, 10, min_open=True),
+    help="Seconds a frame: 0.01, unless a frame_shift or frame_subsampling_factor lies beside --model.",
+)
+@options_from(ArchiveOptions, without=["frame_shift"])
+@writes("output")
 def ctm(
     rspec: str,
     output: str,
@@ -93,6 +100,7 @@ def ctm(
     word_boundary: Path | None,
     aligned: bool,
     segments: Path | None,
+    frame_shift: float | None,
     options: ArchiveOptions,
 ) -> None:
     """Write `utterance channel start duration word confidence` for each word of the best path.
@@ -106,6 +114,7 @@ def ctm(
     if aligned == bool(model):
         raise click.UsageError("word times need aligned lattices: give either --model or --aligned")
     spelling = read_symbols(words).words
+    options = replace(options, frame_shift=frame_shift or frame_shift_of(model))
     boundaries = word_boundary or words.parent / "phones" / "word_boundary.int"
     aligner = WordAligner(read_transition_model(model), boundaries) if model else None
     places = read_segments(segments) if segments else {}
@@ -129,6 +138,7 @@ def ctm(
 @click.argument("rspec")
 @click.argument("wspec")
 @options_from(ArchiveOptions, without=["penalty", "mbr", "frame_shift"])
+@writes("wspec")
 def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, options: ArchiveOptions) -> None:
     """Redraw lattices so that each arc is one word or one silence, with exactly its frames.
 
@@ -154,6 +164,7 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
 @words_option
 @click.option("--utterance", "wanted", metavar="KEY", help="The lattice to draw; by default the first.")
 @options_from(DrawOptions)
+@writes("output")
 def draw(rspec: str, output: Path | None, words: Path, wanted: str | None, options: DrawOptions) -> None:
     """Draw one lattice: as DOT text, or by Graphviz if OUTPUT ends in .svg, .pdf or .png.
 

@@ -4,12 +4,15 @@ Only a `str` is read that way. A `Path` is always a file, and so never reaches a
 """
 
 import io
+import os
 import re
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, cast
 
 from loglin.errors import InputError
@@ -67,6 +70,25 @@ def open_input(name: PathLike) -> Iterator[Source]:
         standard = name in ("", "-")
         with open_binary("-" if standard else name) as file:
             yield Source("standard input" if standard else name, file)
+
+
+@contextmanager
+def as_file(name: PathLike) -> Iterator[PathLike]:
+    """A file that can be mapped, or read twice. What comes through a pipe is copied to a temporary one."""
+    if os.path.isfile(name):
+        yield name
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        with open_input(name) as source:
+            while block := source.window(1):
+                source.skip(copy.write(block))
+        copy.flush()
+        try:
+            yield Path(copy.name)
+        except InputError as error:
+            if error.source != copy.name:
+                raise
+            raise InputError(name, error.cause, error.place) from error
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.files import COMPRESSED_SUFFIXES, PathLike
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
 from loglin.text import WHITESPACE, clean_block, encode, number_lines, split
@@ -18,6 +18,7 @@ Value = TypeVar("Value")
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
+_PREFIX = re.compile(r"^(?:[a-z]+,)*(?:ark|scp)(?:,[a-z]+)*: *")
 log = logging.getLogger(__name__)
 
 
@@ -46,6 +47,11 @@ def _parse(specifier: PathLike, allowed: set[str]) -> tuple[set[str], PathLike]:
     if flags - allowed:
         raise InputError(specifier, f"has the unknown flag {min(flags - allowed)!r}")
     return flags, name.strip()
+
+
+def named_file(name: PathLike) -> PathLike:
+    """The name without its `ark...:` or `scp...:`, if it has one."""
+    return _PREFIX.sub("", name) if isinstance(name, str) else name
 
 
 def read_script(name: PathLike) -> list[Entry]:
@@ -146,8 +152,15 @@ def table_writer(
         script = None
         if "scp" in flags:
             name, _, script_name = os.fspath(name).partition(",")
-            if not script_name or name in ("", "-") or name.startswith("|") or name.endswith(".gz"):
+            if (
+                not script_name
+                or name in ("", "-")
+                or name.startswith("|")
+                or name.endswith(COMPRESSED_SUFFIXES)
+            ):
                 raise InputError(wspec, "ark,scp: needs FILE,SCRIPT, where FILE is a plain uncompressed file")
+            if os.path.realpath(name) == os.path.realpath(script_name):
+                raise InputError(wspec, "the archive and its script need a file each")
             script = outputs.enter_context(open_output(script_name))
         archive = outputs.enter_context(open_output(name))
         offset = 0

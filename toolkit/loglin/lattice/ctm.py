@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
+from loglin.errors import InputError, LoglinError
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
 from loglin.options import option
+from loglin.text import read_lines
 
 
 class TimedWord(NamedTuple):
@@ -26,6 +29,18 @@ class CtmOptions(CostOptions):
 
 
 DEFAULTS = CtmOptions()
+
+
+def frame_shift_of(model: Path | None) -> float:
+    """The seconds in a frame of this final.mdl's lattices, found as Kaldi's get_ctm.sh finds them."""
+    for name, unit in ("frame_shift", 1), ("frame_subsampling_factor", DEFAULTS.frame_shift):
+        if model and (path := model.with_name(name)).exists():
+            text = " ".join(line for _, line in read_lines(path))
+            try:
+                return CtmOptions(frame_shift=float(text) * unit).frame_shift
+            except (ValueError, LoglinError) as error:
+                raise InputError(path, f"holds {text[:20]!r}, which gives no length of a frame") from error
+    return DEFAULTS.frame_shift
 
 
 def _separate(begins: list[float], ends: list[float]) -> None:

@@ -1,7 +1,6 @@
 """Kaldi's own language models, G.fst and G.carpa, whose words are the ids of a symbol table."""
 
 import mmap
-import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from loglin.errors import InputError
 from loglin.files import PathLike, open_binary
 from loglin.kaldi.fst import MAGIC, read_fst
 from loglin.kaldi.source import BINARY_MARKER, Source
+from loglin.kaldi.stream import as_file
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import const_arpa, grammar
 from loglin.lm.load import load_model
@@ -30,17 +30,18 @@ DISAMBIGUATION = re.compile(r"#\d+")
 def load_any_model(
     path: PathLike, symbols: SymbolTable, unknown: str = DEFAULT_UNKNOWN, exact_backoff: bool = False
 ) -> LanguageModel:
-    """Opens G.fst, G.carpa or anything that `load_model` does. A pipe is taken to be an FST."""
-    if isinstance(path, str) and path.rstrip().endswith("|"):
-        return Grammar(path, symbols, exact_backoff)
-    if os.path.isfile(path):
-        with open_binary(path) as file:
-            head = file.read(len(CONST_ARPA_MAGIC))
+    """Opens G.fst, G.carpa or anything that `load_model` does, from a file or a pipe."""
+    with as_file(path) as file:
+        with open_binary(file) as opened:
+            head = opened.read(len(CONST_ARPA_MAGIC))
         if head.startswith(MAGIC):
-            return Grammar(Path(path), symbols, exact_backoff)
-        if head == CONST_ARPA_MAGIC:
-            return ConstArpa(path, symbols)
-    return load_model(path, unknown)
+            model: _LabelledModel = Grammar(Path(file), symbols, exact_backoff)
+        elif head == CONST_ARPA_MAGIC:
+            model = ConstArpa(file, symbols)
+        else:
+            return load_model(file, unknown)
+    model.path = path  # Later errors name the pipe, not its copy.
+    return model
 
 
 class _Walker(Protocol):

@@ -1,6 +1,5 @@
 """Text as word ids: a sentence a line, each followed by id 0, which is </s>."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -95,13 +94,6 @@ class Corpus:
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
-    if os.path.isfile(output) and any(
-        os.path.isfile(path) and os.path.samefile(path, output) for path in inputs
-    ):
-        raise InputError(output, "is an input too, which the output would replace")
 
 
 def _encode_file(path: PathLike, tokenizer: Tokenizer) -> Iterator[Ints]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from loglin.arrays import Doubles, Ints, Longs
 from loglin.errors import LoglinError
-from loglin.files import PathLike, atomic_file
-from loglin.lm.corpus import Corpus, refuse_overwriting
+from loglin.files import PathLike, atomic_file, refuse_overwriting
+from loglin.lm.corpus import Corpus
 from loglin.lm.ngram.bigram import BigramCounts, bigram_perplexity
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, END_WORD, Vocabulary
 from loglin.options import Options, option, threads_option

@@ -6,8 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import PathLike, atomic_file, atomic_path
-from loglin.lm.corpus import Corpus, refuse_overwriting
+from loglin.files import (
+    COMPRESSED_SUFFIXES,
+    PathLike,
+    atomic_file,
+    atomic_path,
+    is_stream,
+    refuse_overwriting,
+)
+from loglin.lm.corpus import Corpus
 from loglin.lm.ngram.arpa import read_arpa, write_arpa
 from loglin.lm.ngram.estimate import Estimator
 from loglin.lm.ngram.options import NgramOptions
@@ -40,7 +47,7 @@ def train_ngram(
     refuse_overwriting(output, texts)
     is_binary = _names_a_binary(output)
     with atomic_path(output) as scratch:
-        directory = options.temp_dir or (None if scratch == output else scratch.parent)
+        directory = options.temp_dir or (None if is_stream(output) else scratch.parent)
         with Corpus(texts, word_list, unknown, directory) as corpus:
             # Not whole sentences, since one line may be too long for the memory.
             blocks = (corpus.read(at, at + BLOCK_TOKENS) for at in range(0, len(corpus), BLOCK_TOKENS))
@@ -77,6 +84,6 @@ def compile_arpa(arpa: PathLike, output: PathLike, threads: int = 1) -> list[int
 
 
 def _names_a_binary(path: Path) -> bool:
-    if path.suffix in (".gz", ".bz2", ".xz", ".zst") and Path(path.stem).suffix in BINARY_SUFFIXES:
+    if path.suffix in COMPRESSED_SUFFIXES and Path(path.stem).suffix in BINARY_SUFFIXES:
         raise InputError(path, f"KenLM cannot open a compressed binary; leave out {path.suffix}")
     return path.suffix in BINARY_SUFFIXES

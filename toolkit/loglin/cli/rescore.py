@@ -1,0 +1,100 @@
+"""`loglin lattice rescore`, and the options that it shares with `tune`."""
+
+import functools
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loglin.cli.common import Command, options_from, unknown_option, writes
+from loglin.cli.lattice import words_option
+from loglin.errors import InputError, LoglinError
+from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.lattice.directory import rescore_archive, rescore_directory
+from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
+from loglin.lm.protocol import LanguageModel
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    words: Path
+    old_lm: str
+    old_backoff: str
+    models: tuple[str, ...]
+    backoff: str | None
+    unknown: str
+
+    def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
+        symbols = read_symbols(self.words)
+        old, exact = None if self.old_lm == "none" else self.old_lm, self.old_backoff == "exact"
+        return symbols, *load_models(symbols, old, self.models, self.unknown, exact, self.backoff)
+
+
+def model_options(command: Command) -> Command:
+    """The options that `rescore` and `tune` share, as the argument `files`."""
+
+    @functools.wraps(command)
+    def collect(**values: Any) -> None:
+        files = ModelFiles(**{field.name: values.pop(field.name) for field in fields(ModelFiles)})
+        command(files=files, **values)
+
+    shared = [
+        words_option,
+        click.option(
+            "--old-lm",
+            required=True,
+            metavar="FILE",
+            help="The model whose costs the lattices hold: G.fst, any --lm, or `none`.",
+        ),
+        click.option(
+            "--old-backoff",
+            type=click.Choice(["cheapest", "exact"]),
+            default="cheapest",
+            help="How an old G.fst backs off: cheapest for first-pass lattices, exact for phi-rescored.",
+        ),
+        click.option(
+            "--lm",
+            "models",
+            multiple=True,
+            required=True,
+            metavar="FILE",
+            help="A new model: an RNNME, ARPA, a KenLM binary, G.carpa or G.fst. Repeat it to mix.",
+        ),
+        click.option("--backoff", metavar="FILE", help="An n-gram for the words that a network lacks."),
+        unknown_option,
+    ]
+    decorated: Command = collect
+    for decorate in reversed(shared):
+        decorated = decorate(decorated)
+    return decorated
+
+
+@click.command()
+@click.argument("rspec")
+@click.argument("wspec")
+@model_options
+@options_from(RescoreOptions)
+@writes("wspec")
+def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) -> None:
+    """Take the old language model's costs out of lattices, and put those of new models in.
+
+    RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs.
+
+    \b
+    Example:
+      loglin lattice rescore ark:lat.1.gz ark:new.gz --words words.txt --old-lm G.fst --lm 4gram.bin
+      loglin lattice rescore exp/decode exp/decode_mix --words lang/words.txt --old-lm lang/G.fst \\
+          --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
+    """
+    if os.path.isfile(rspec):
+        raise InputError(rspec, f"is a file, not a decode directory; an archive is named ark:{rspec}")
+    symbols, old, new = files.open()
+    rescorer = Rescorer(symbols.words, old, new, options)
+    if ":" in rspec and not os.path.isdir(rspec):
+        rescore_archive(rescorer, rspec, wspec)
+    elif wspec.startswith(("ark:", "ark,")):
+        raise LoglinError(f"{rspec} is no specifier, so it is a directory, and then {wspec} must be one too")
+    else:
+        rescore_directory(rescorer, rspec, wspec)
