@@ -196,3 +196,14 @@ def test_words_that_do_not_fit_are_named(tmp_path, word, cause):
 def test_a_model_in_another_case_is_refused():
     with pytest.raises(LoglinError, match="differ in case"):
         rescorer(HashedModel(), HashedModel(words="ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+
+
+@pytest.mark.parametrize(("memory", "length"), [(None, 60), (20, 400)])
+def test_a_long_lattice_holds_few_states_of_a_network(monkeypatch, memory, length):
+    lattice, whole, bounded = slots(length, 3), HashedModel(memory=memory), HashedModel(memory=memory)
+    expected = rescorer(None, whole, merge_order=2).rescore(lattice)
+    monkeypatch.setattr("loglin.lattice.expansion.CACHED_ARCS", 50)
+    monkeypatch.setattr("loglin.lm.forgetful.REPLAYED_WORDS", 30 if memory else 200)
+    found = rescorer(None, bounded, merge_order=2).rescore(lattice)
+    assert encode_lattice(found, False) == encode_lattice(expected, False)
+    assert bounded.most_states < min(whole.most_states * 0.7, 200)

@@ -12,9 +12,11 @@ from loglin.arrays import Doubles, Floats, Ints
 from loglin.kernels import lattice_expand, lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError, trim_and_sort
 from loglin.lattice.replacement import Replacement
+from loglin.lm.forgetful import ForgetfulScorer
 from loglin.lm.protocol import END, Scorer
 
 SHARED_ARCS = 150_000  # Lattices that advance together fill one cache of states, which this bounds.
+CACHED_ARCS = 40_000  # A lattice that goes alone empties a network's cache after this many.
 
 
 class CrowdedError(Exception):
@@ -118,11 +120,17 @@ class _Arcs(NamedTuple):
 
 
 def expand(lattices: Sequence[Lattice], replacement: Replacement, limits: Limits) -> list[Expansion]:
-    """Expands the lattices together, for larger batches. Each result is what it would be alone."""
+    """Expands the lattices together, for larger batches."""
     costs = [lattice.costs(limits.acoustic_scale) for lattice in lattices]
-    guesses = costs if limits.beam is None else _guess_costs(lattices, costs, replacement)
+    scorers = replacement.scorers()
+    if limits.beam is not None and len(lattices) == 1:
+        scorers = [
+            scorer if model.order else ForgetfulScorer(scorer, CACHED_ARCS)
+            for model, scorer in zip(replacement.models, scorers, strict=True)
+        ]
+    guesses = costs if limits.beam is None else _guess_costs(lattices, costs, replacement, scorers)
     exact = [limits.beam is None or model.order is not None for model in replacement.models]
-    histories = Histories(replacement.scorers(), exact, limits.merged_words)
+    histories = Histories(scorers, exact, limits.merged_words)
     found = _search(lattices, costs, guesses, replacement, histories, limits.beam, limits.max_arcs)
     expansions = []
     for lattice, arcs in zip(lattices, found, strict=True):
@@ -133,13 +141,13 @@ def expand(lattices: Sequence[Lattice], replacement: Replacement, limits: Limits
 
 
 def _guess_costs(
-    lattices: Sequence[Lattice], costs: list[Doubles], replacement: Replacement
+    lattices: Sequence[Lattice], costs: list[Doubles], replacement: Replacement, scorers: Sequence[Scorer]
 ) -> list[Doubles]:
     """Each arc's new cost after the best history of its state: a pass with no expansion and no pruning.
 
     The old costs would be a poor guide, and the poorer the more the new models have to offer.
     """
-    histories = Histories(replacement.scorers(), [False] * len(replacement.models), merged_words=0)
+    histories = Histories(scorers, [False] * len(scorers), merged_words=0)
     found = _search(lattices, costs, costs, replacement, histories, math.inf, sys.maxsize)
     guesses = [cost.copy() for cost in costs]
     for guess, arcs in zip(guesses, found, strict=True):
