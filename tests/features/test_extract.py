@@ -131,3 +131,9 @@ def test_vtln_undoes_a_known_scaling_of_frequencies(loglin, speech):
     assert not Path("again/vtln.model").exists() and not Path("again/spk2warp").exists()
     write({"data/utt2spk": "".join(f"{name} one\n" for name in scales)})
     assert "two or more" in loglin("features", "data", "alone", "--vtln", fails=True)
+
+
+def test_the_users_configuration_keeps_its_comments(loglin, speech):
+    write({"data/conf/mfcc.conf": (text := "--dither=0  # for repeatable runs\n")})
+    loglin("features", "data", "data", "--mfcc-config", "data/conf/mfcc.conf")
+    assert Path("data/conf/mfcc.conf").read_text() == text

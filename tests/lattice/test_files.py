@@ -26,6 +26,7 @@ def system(demo, tmp_path, monkeypatch):
         ("rescore ark:lat ark:G.fst --words words.txt --old-lm none --lm G.fst", "an input too"),
         ("rescore lat new --words words.txt --old-lm none --lm G.fst", "named ark:lat"),
         ("best-path ark:lat ark,t:out --alignments ark:out", "two outputs"),
+        ("copy ark:lat slf:lat --words words.txt", "an input too"),
         ("copy ark:lat ark,scp:out,out", "a file each"),
         ("copy ark:lat ark,scp:out.xz,out.scp", "uncompressed"),
     ],
@@ -68,3 +69,27 @@ def test_word_times_follow_the_models_frame_rate(loglin, tmp_path, name, value):
     assert (ctm(), ctm("--frame-shift", 0.01)) == (slow, usual) and slow != usual
     (tmp_path / name).write_text("three\n")
     assert name in ctm(fails=True)
+
+
+def test_an_output_may_be_spelled_like_the_value_of_an_option(loglin):
+    for _ in range(2):
+        loglin(
+            "lattice",
+            "rescore",
+            "ark:lat",
+            "ark:exact",
+            "--search=exact",
+            "--words=words.txt",
+            "--old-lm=none",
+            "--lm=G.fst",
+        )
+    assert len(list(read_lattices("ark:exact"))) == 1
+
+
+def test_a_pipe_that_closes_early_is_named(loglin, demo):
+    lattices = f"ark:{demo}/exp/tri2b/decode_dev/lat.1.gz"
+    assert "|true: the command ended" in loglin("lattice", "copy", lattices, "ark:|true", fails=True)
+
+
+def test_a_grammar_cannot_score_text(loglin, demo):
+    assert "is an FST" in loglin("lm", "perplexity", demo / "lm/dev.txt", "--lm", "G.fst", fails=True)

@@ -173,3 +173,10 @@ def test_mbr_scoring_against_kaldi(kaldi, demo):
         ours = sweep_directory(demo / "data/dev", graph, decode_dir, options, ignore=())[20, 0.5].hypotheses
         differences.append(sum(ours[key] != theirs[key] for key in theirs))
     assert differences[0] <= len(theirs) // 25 and differences[0] < differences[1]
+
+
+def test_another_systems_words_are_refused(loglin, demo, tmp_path):
+    decode = shutil.copytree(demo / "exp/tri2b/decode_dev", tmp_path / "decode")
+    (tmp_path / "words.txt").write_text((demo / "exp/tri2b/graph/words.txt").read_text().lower())
+    assert "the lattices' words.txt" in loglin("score", demo / "data/dev", tmp_path, decode, fails=True)
+    assert not list(decode.glob("wer_*"))

@@ -84,7 +84,7 @@ def writes(*outputs: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def guarded(*args: Any, **values: Any) -> Any:
-            _check_outputs(click.get_current_context().params, outputs)
+            _check_outputs(click.get_current_context(), outputs)
             return command(*args, **values)
 
         return guarded
@@ -92,16 +92,17 @@ def writes(*outputs: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _check_outputs(parameters: Mapping[str, object], outputs: Collection[str]) -> None:
+def _check_outputs(context: click.Context, outputs: Collection[str]) -> None:
     from loglin.files import is_stream, refuse_overwriting
     from loglin.kaldi.table import named_file
 
     inputs: list[str | os.PathLike[str]] = []
     written: list[str | os.PathLike[str]] = []
-    for name, given in parameters.items():
-        for value in given if isinstance(given, tuple) else [given]:
-            if isinstance(value, str | Path):
-                (written if name in outputs else inputs).append(named_file(value))
+    for each in context.command.params:
+        if isinstance(each, click.Argument) or each.type is PATH or each.metavar in ("FILE", "WSPEC"):
+            given = context.params[str(each.name)]
+            names = given if isinstance(given, tuple) else [given]
+            (written if each.name in outputs else inputs).extend(map(named_file, filter(None, names)))
     places = [os.path.realpath(output) for output in written]
     for output, place in zip(written, places, strict=True):
         refuse_overwriting(output, inputs)

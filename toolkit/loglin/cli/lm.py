@@ -32,7 +32,7 @@ from loglin.lm.protocol import LN_10, LanguageModel, sentence_starts
 from loglin.lm.sample import SampleOptions
 from loglin.lm.sample import sample as draw_sentences
 from loglin.lm.select import SelectOptions, select_text
-from loglin.lm.shortlist import Shortlist
+from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import END_WORD, read_word_list
 from loglin.options import Options, option, threads_option
 
@@ -83,9 +83,7 @@ def with_model(command: Command) -> Command:
         if isinstance(options, ScoreOptions) and options.dynamic:
             models = _adapting(models, options.dynamic_rate)
         if backoff:
-            if all(model.order for model in models) or not opened(backoff).order:
-                raise LoglinError("--backoff names an n-gram, for a network among the --lm")
-            models = [model if model.order else Shortlist(model, opened(backoff)) for model in models]
+            models = with_backoff(models, opened(backoff))
         threads = getattr(options, "threads", 1)
         command(
             model=evaluate.tune_mixture(models, tune, threads) if tune else Mixture(models, weights), **others

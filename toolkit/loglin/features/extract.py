@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError, LoglinError
 from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
-from loglin.features.mfcc import Mfcc
+from loglin.features.mfcc import Mfcc, MfccOptions
 from loglin.features.recordings import Recordings
 from loglin.features.vtln import WARPS, VtlnModel, warped_speech
 from loglin.files import PathLike, atomic_files, atomic_text
@@ -109,6 +110,15 @@ def _copy_tables(data: DataDir, scratch: Path, skipped: set[str]) -> None:
             (scratch / name).write_bytes(encode("".join(f"{line}\n" for line in kept)))
 
 
+def _record_config(options: MfccOptions, path: Path) -> None:
+    """A file that already says this may be the user's own, with comments."""
+    with suppress(LoglinError):
+        if MfccOptions.read(path) == options:
+            return
+    with atomic_text(path) as config:
+        config.write(options.config())
+
+
 def extract_features(
     data_dir: PathLike, output_dir: PathLike, options: ExtractOptions = DEFAULTS
 ) -> Extracted:
@@ -180,8 +190,7 @@ def extract_features(
         (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")
         if warps:
             _write_table(scratch / "spk2warp", ((name, warps[name]) for name in statistics))
-    with atomic_text(output / "conf" / "mfcc.conf") as config:
-        config.write(front_end.mfcc.options.config())
+    _record_config(front_end.mfcc.options, output / "conf" / "mfcc.conf")
     if not warps:  # they would describe features that are gone
         (output / "spk2warp").unlink(missing_ok=True)
         (output / "vtln.model").unlink(missing_ok=True)

@@ -98,9 +98,9 @@ def _write_pipe(name: str) -> Iterator[IO[bytes]]:
     try:
         yield process.stdin
         process.stdin.flush()
-    except BrokenPipeError:
+    except BrokenPipeError as error:
         if process.wait() == 0:
-            raise
+            raise InputError(name, "the command ended before it had read everything") from error
     finally:
         with suppress(BrokenPipeError):
             process.stdin.close()

@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
-_PREFIX = re.compile(r"^(?:[a-z]+,)*(?:ark|scp)(?:,[a-z]+)*: *")
+_PREFIX = re.compile(r"^(?:[a-z]+,)*(?:ark|scp|slf)(?:,[a-z]+)*: *")
 log = logging.getLogger(__name__)
 
 
@@ -50,7 +50,7 @@ def _parse(specifier: PathLike, allowed: set[str]) -> tuple[set[str], PathLike]:
 
 
 def named_file(name: PathLike) -> PathLike:
-    """The name without its `ark...:` or `scp...:`, if it has one."""
+    """The name without its `ark...:`, `scp...:` or `slf:`, if it has one."""
     return _PREFIX.sub("", name) if isinstance(name, str) else name
 
 

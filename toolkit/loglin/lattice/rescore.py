@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loglin.errors import InputError, LoglinError
+from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
@@ -17,7 +17,7 @@ from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import best_path, nbest_lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lm.protocol import LanguageModel
-from loglin.lm.shortlist import Shortlist
+from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
@@ -101,11 +101,7 @@ def load_models(
             "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
         )
     models = [opened(path) for path in new]
-    if backoff is not None:
-        if all(model.order for model in models) or not opened(backoff).order:
-            raise LoglinError("--backoff names an n-gram, for a network among the --lm")
-        models = [model if model.order else Shortlist(model, opened(backoff)) for model in models]
-    return removed, models
+    return removed, models if backoff is None else with_backoff(models, opened(backoff))
 
 
 class Rescorer:

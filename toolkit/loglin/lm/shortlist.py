@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from loglin.arrays import Floats, Ints
+from loglin.errors import LoglinError
 from loglin.lm.mixture import JointStates
 from loglin.lm.protocol import END, LanguageModel, Scorer, score_by_steps
 
@@ -38,6 +39,13 @@ class Shortlist(LanguageModel):
 
     def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
         return self.network.score_text(words, tokens, bos) + score_by_steps(_Shares(self, words), tokens)
+
+
+def with_backoff(models: Sequence[LanguageModel], ngram: LanguageModel) -> list[LanguageModel]:
+    """The models, with each network as a shortlist."""
+    if all(model.order for model in models) or not ngram.order:
+        raise LoglinError("--backoff names an n-gram, for a network among the --lm")
+    return [model if model.order else Shortlist(model, ngram) for model in models]
 
 
 class _ShortlistScorer(JointStates):

@@ -34,6 +34,7 @@ from loglin.scoring.wer import (
 from loglin.text import read_keyed
 
 UNKNOWN_SPELLINGS = ("<unk>", "<UNK>", "<oov>", "<OOV>")
+WORDS_TO_JUDGE, LEAST_RIGHT = 500, 0.005
 SWEEP_CELLS = 1 << 22  # states times settings in one pass, which bounds the memory for a long lattice
 log = logging.getLogger(__name__)
 
@@ -174,7 +175,21 @@ def sweep_lattices(
         hypotheses = {key: result[k][0] for key, result in results.items() if result}
         counts = {key: missing[key] if key in missing else results[key][k][1] for key in references}
         sweep[setting] = Scores(references, hypotheses, counts)
+    _check_spelling(sweep, symbols, source)
     return sweep
+
+
+def _check_spelling(sweep: Sweep, symbols: SymbolTable, source: object) -> None:
+    """Even a useless recogniser gets some common words right, unless they are spelled as other words."""
+    totals = [scores.total for scores in sweep.values()]
+    right = max(total.words - total.deletions - total.substitutions for total in totals)
+    wrong = max(total.substitutions for total in totals)
+    if wrong >= WORDS_TO_JUDGE and right < LEAST_RIGHT * wrong:
+        raise InputError(
+            source,
+            f"{right} words are right and {wrong:,} wrong; is {symbols.source} the lattices' words.txt, "
+            "and do the references have its case?",
+        )
 
 
 def unknown_words(graph_dir: PathLike) -> set[str]:

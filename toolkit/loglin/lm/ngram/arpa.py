@@ -10,6 +10,7 @@ import numpy as np
 from loglin.arrays import Floats, Ints
 from loglin.errors import InputError
 from loglin.files import PathLike, open_binary
+from loglin.kaldi.fst import MAGIC as FST_MAGIC
 from loglin.kernels.arpa_lines import Parser, Printer, Stop
 from loglin.kernels.tokenizer import count_lines
 from loglin.lm.ngram.closure import close_model
@@ -26,6 +27,8 @@ COUNT_LINE = re.compile(r"ngram\s+(\d{1,3})\s*=\s*(\d{1,19})", re.ASCII)
 OTHER_FORMATS = {
     b"mmap lm ": "is a KenLM binary, not an ARPA file; as a model it can be opened only uncompressed",
     b"version: ": "is a model of Mikolov's rnnlm; convert it with `loglin lm import`",
+    FST_MAGIC: "is an FST, which only lattice rescoring can use; give the ARPA file that it was made from",
+    b"\0B<ConstArpaLm>": "is a G.carpa, which only lattice rescoring can use; give its ARPA file",
     b"blmt": "is an IRSTLM binary; convert it with compile-lm --text=yes",
 }
 FAULTS = {

@@ -47,7 +47,7 @@ class NgramModel(LanguageModel):
 
     def _open(self, binary: PathLike, source: PathLike) -> None:
         config = kenlm.Config()
-        config.load_method = kenlm.LoadMethod.LAZY
+        config.load_method, config.show_progress = kenlm.LoadMethod.LAZY, False
         try:
             self._kenlm = kenlm.Model(os.fsencode(binary), config)
         except OSError as error:
