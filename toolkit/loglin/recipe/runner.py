@@ -103,6 +103,7 @@ class Runner:
         if reason is None:
             return
         done = self._logs / f"{step.name}.done"
+        self._logs.mkdir(parents=True, exist_ok=True)
         done.unlink(missing_ok=True)
         outdates.unlink(missing_ok=True)
         start = time.perf_counter()
