@@ -88,10 +88,10 @@ cdef class Determinizer:
             self.reached.resize(self.end // 64 + 1)
             self.arrival_of.resize(self.end + 1)
             self.lowest, self.highest = INT32_MAX, 0
-            if self.backward[0] < INFINITY:
-                self.strings.restart(subset.nodes)
-                self.arrive(Element(0, 0, 0, 0), -1)
-                self.close()
+            self.strings.restart(subset.nodes)
+            self.arrive(Element(0, 0, 0, 0), -1)
+            self.close()
+            if not self.exits.empty():
                 self.enqueue(0, 0)
             while not self.pending.empty():
                 self.take_next(subset)

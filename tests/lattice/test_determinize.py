@@ -72,6 +72,12 @@ def test_a_long_pause_is_not_crossed_once_for_every_word(caplog):
     assert 2 in bounded.word
 
 
+def test_costs_that_swamp_the_beam_are_an_error_not_an_empty_lattice():
+    arcs = [(0, 1, 0, -1e30, 0, ()), (1, 2, 1, 1e30, 0, ()), (2, FINAL, 0, 5, 0, ())]
+    with pytest.raises(LoglinError, match="rounding"):
+        determinize(lattice_of(arcs), 1)
+
+
 def test_empty_lattices_and_bad_arguments():
     assert determinize(Lattice.empty()).num_states == 0
     with pytest.raises(LoglinError, match="beam"):

@@ -4,7 +4,7 @@ import logging
 
 from loglin.errors import LoglinError
 from loglin.kernels.determinize import Determinizer
-from loglin.lattice.lattice import Lattice
+from loglin.lattice.lattice import Lattice, LatticeError
 
 MAX_PENDING = 4000
 SPARE_WORK = 30_000_000  # about half a second
@@ -35,6 +35,8 @@ def determinize(
         return lattice
     kernel = Determinizer()
     result = Lattice(*kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
+    if not result.num_states:
+        raise LatticeError("the costs of the best path are so large that rounding hides the beam")
     if kernel.narrowest_beam < beam:
         log.warning(
             "%s: too dense to determinize in full; the beam is %.1f in places", name, kernel.narrowest_beam
