@@ -26,7 +26,7 @@ def write_texts(directory: Path) -> None:
     lines |= {
         "third": lines["valid"][::3],
         "few": lines["valid"][:5],
-        "tests": lines["test"] * 10,
+        "tests": lines["test"] * 6,
         "small": lines["train"][:230],
     }
     for name, text in lines.items():

@@ -85,7 +85,7 @@ cdef class Learner:
         cdef Py_ssize_t step, count, steps = min(self.steps, length - first_step)
         cdef double loss
         self.rates = Rates(
-            rates.dense, rates.rows, rates.table, rates.decay, rates.row_decay,
+            rates.dense, rates.rows, rates.table, rates.decay,
             1 / (1 - pow(MEAN_MEMORY, update)), 1 / (1 - pow(SQUARE_MEMORY, update)),
         )
         self.random = scramble(seed)

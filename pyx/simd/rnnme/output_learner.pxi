@@ -140,7 +140,7 @@ cdef class OutputLearner:
         for i in range(size):
             adagrad(
                 rows + i * width, self.gradient + i * width, width, self.row_squares + first_row + i,
-                rates.rows, rates.row_decay,
+                rates.rows, rates.decay,
             )
         return loss
 

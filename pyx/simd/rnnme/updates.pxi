@@ -4,8 +4,7 @@ cdef struct Rates:
     float dense  # Adam, for the cell and the projection
     float rows  # AdaGrad with one sum for a row, for words and classes
     float table  # plain gradient descent, for hashed features
-    float decay  # the share of the dense weights that a step removes
-    float row_decay
+    float decay  # the share of a weight that a step removes
     float mean_correction, square_correction  # of Adam's averages, which start at zero
 
 cdef float MEAN_MEMORY = 0.9

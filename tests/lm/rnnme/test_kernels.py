@@ -9,7 +9,7 @@ from loglin.lm.rnnme.initial import initial_statistics
 from loglin.lm.rnnme.options import Rates
 from tests.lm.rnnme.reference import KINDS, log_probabilities, random_model, random_text
 
-STILL = Rates(0, 0, 0, 0, 0)
+STILL = Rates(0, 0, 0, 0)
 STEP = 2e-4
 
 

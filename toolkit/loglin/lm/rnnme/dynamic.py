@@ -10,7 +10,7 @@ from loglin.lm.rnnme.initial import initial_statistics
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import Rates
 
-RATES = Rates(dense=1e-4, rows=0.15, table=0.05, decay=0, row_decay=0)
+RATES = Rates(dense=1e-4, rows=0.15, table=0.05, decay=0)
 STEPS = 64
 
 

@@ -49,14 +49,16 @@ class TrainingOptions(Options):
         None, "Passes over the text; the rates fall to 0 over them.", above=0, maximum=1e5
     )
     rate: float | None = option(None, "Peak rate of the cell and projection (Adam).", above=0, maximum=1e3)
-    word_rate: float = option(0.3, "Peak rate of word and class vectors (AdaGrad).", minimum=0, maximum=1e3)
+    word_rate: float | None = option(
+        None, "Peak rate of word and class vectors (AdaGrad).", minimum=0, maximum=1e3
+    )
     table_rate: float | None = option(None, "Peak rate of hashed features.", minimum=0, maximum=1e3)
     dropout: float | None = option(
         None, "Share of the network's inputs and outputs dropped.", minimum=0, maximum=0.9
     )
     feature_dropout: float = option(0.05, "Chance to drop a context and longer ones.", minimum=0, maximum=1)
-    weight_decay: float = option(
-        0.7, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
+    weight_decay: float | None = option(
+        None, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
     )
     streams: int | None = option(
         None, "Places in the text that a batch reads at once.", minimum=1, maximum=4096
@@ -80,6 +82,7 @@ EPOCHS = (15, 20, 12, 6, 2)
 DROPOUT = (0.4, 0.4, 0.3, 0.1, 0.0)
 STREAMS = (6, 12, 30, 48, 96)
 FEWEST_DECAY_STEPS = 30
+FINE_TUNING_EPOCHS, TABLE_ONLY_EPOCHS = 3, 4
 
 
 def _following(tokens: int, values: tuple[float, ...], unit: float) -> float:
@@ -143,7 +146,6 @@ class Rates:
     rows: float
     table: float
     decay: float
-    row_decay: float
 
     def scaled(self, factor: float) -> "Rates":
         return Rates(*(factor * rate for rate in vars(self).values()))
@@ -153,7 +155,7 @@ class Rates:
 class Plan:
     """TrainingOptions with nothing left open."""
 
-    options: TrainingOptions
+    options: TrainingOptions  # on one thread: a run may be resumed on any number
     epochs: float
     peak: Rates
     dropout: float
@@ -163,17 +165,23 @@ class Plan:
     @classmethod
     def choose(cls, options: TrainingOptions, hidden: int, tokens: int, fine_tuning: bool) -> "Plan":
         usual_epochs = _following(tokens, EPOCHS, 1)
-        epochs = _first(options.epochs, usual_epochs if hidden else min(usual_epochs, 4))
-        rate = _first(options.rate, min(0.01, 1.3 / max(hidden, 1)) * (0.2 if fine_tuning else 1))
-        table_rate = _first(options.table_rate, min(0.2, 0.7 / epochs) * (1 if hidden else 2))
+        most_epochs = FINE_TUNING_EPOCHS if fine_tuning else math.inf if hidden else TABLE_ONLY_EPOCHS
+        epochs = _first(options.epochs, min(usual_epochs, most_epochs))
+        repetition = min(max(epochs - 1, 0) / (usual_epochs - 1), 1)  # text seen once cannot be overfitted
+        gentleness = 0.2 if fine_tuning else 1
         streams = int(_first(options.streams, _following(tokens, STREAMS, 6)))
         batches = max(tokens / (streams * options.bptt), FEWEST_DECAY_STEPS)
-        decay = options.weight_decay / batches
+        peak = Rates(
+            dense=_first(options.rate, gentleness * min(0.01, 1.3 / max(hidden, 1))),
+            rows=_first(options.word_rate, 0.1 if fine_tuning else 0.3),
+            table=_first(options.table_rate, gentleness * min(0.2, 0.7 / epochs) * (1 if hidden else 2)),
+            decay=_first(options.weight_decay, 0 if fine_tuning else 0.7) / batches,  # decay would forget
+        )
         return cls(
             options=replace(options, threads=1),
             epochs=epochs,
-            peak=Rates(rate, options.word_rate, table_rate, decay, decay),
-            dropout=_first(options.dropout, _following(tokens, DROPOUT, 0.01)),
+            peak=peak,
+            dropout=_first(options.dropout, _following(tokens, DROPOUT, 0.01) * math.sqrt(repetition)),
             streams=streams,
             patience=options.patience or max(3, round(epochs / 3)),
         )
