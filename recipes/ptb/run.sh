@@ -29,7 +29,8 @@ if [[ -z $data ]]; then
 fi
 
 perplexity() {
-  loglin -q lm perplexity "$data/test.txt" "$@" "${threads[@]}" | awk '$1 == "perplexity" { printf "%.1f", $2 }'
+  loglin -q lm perplexity "$data/test.txt" "$@" "${threads[@]}" |
+    awk 'NF == 2 && $1 == "perplexity" { printf "%.1f", $2 }'
 }
 
 row() { # a name, then how to score the model

@@ -161,3 +161,10 @@ def test_an_epoch_has_all_in_domain_text_and_a_fresh_share_of_the_rest(texts):
         shuffled = whole.read(whole.epoch(0, 0)).reshape(-1, 7).tolist()
         assert shuffled != (sentences := general.read().reshape(-1, 7).tolist())
         assert sorted(shuffled) == sorted(sentences)
+
+
+def test_the_output_may_not_replace_the_text(loglin, tmp_path):
+    path = tmp_path / "text"
+    path.write_text("a b\n")
+    assert str(path) in loglin("lm", "train", path, "--valid", path, "--output", path, fails=True)
+    assert path.read_text() == "a b\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report, unknown_option
+from loglin.cli.common import PATH, json_option, options_from, report, unknown_option, writes
 from loglin.lm.rnnme import Rnnme, mikolov, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.vocabulary import read_word_list
@@ -23,6 +23,7 @@ output_option = click.option("--output", type=PATH, required=True, help="The fil
 @options_from(ModelOptions, "model_options")
 @options_from(TrainingOptions)
 @json_option
+@writes("output")
 def train(
     texts: tuple[Path, ...],
     valid: Path,
@@ -63,6 +64,7 @@ def train(
 @click.argument("rnnlm_file", type=PATH)
 @output_option
 @unknown_option
+@writes("output")
 def import_(rnnlm_file: Path, output: Path, unknown: str) -> None:
     """Read a model of Mikolov's rnnlm, in its text or binary form.
 
@@ -76,6 +78,7 @@ def import_(rnnlm_file: Path, output: Path, unknown: str) -> None:
 @click.command()
 @click.argument("model", type=PATH)
 @output_option
+@writes("output")
 def export(model: Path, output: Path) -> None:
     """Write a model for rnnlm and Kaldi's lattice-lmrescore-rnnlm.
 
