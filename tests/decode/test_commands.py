@@ -188,3 +188,9 @@ def test_align_refuses_another_phone_set_and_mostly_failed_runs(loglin, demo, wo
     (data / "text").write_text("someone ELSE\n")
     assert "2 of its 2" in loglin("am", "align", work / "am", "data/lang", data, tmp_path / "ali", fails=True)
     assert not (tmp_path / "ali").exists()
+
+
+def test_generate_does_not_overwrite_its_input(loglin, work, tmp_path):
+    scores = shutil.copy(work / "scores.ark", tmp_path)
+    assert "scores.ark" in generate(loglin, work, scores, scores, fails=True)
+    assert len(list(read_matrices(f"ark:{scores}"))) == 6

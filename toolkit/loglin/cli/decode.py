@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report
+from loglin.cli.common import PATH, json_option, options_from, report, writes
 from loglin.decode.align import AlignOptions, align_directory
 from loglin.decode.corpus import (
     DecodeOptions,
@@ -70,6 +70,7 @@ def decode(
 @click.argument("rspec")
 @click.argument("wspec")
 @options_from(GenerateOptions)
+@writes("wspec")
 def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: GenerateOptions) -> None:
     """Decode any model's log-likelihoods into lattices, in place of Kaldi's latgen-faster-mapped.
 
