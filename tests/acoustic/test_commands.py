@@ -234,12 +234,54 @@ def test_nnet3_computes_the_same_likelihoods(system, train, loglin, kaldi, order
     np.testing.assert_allclose(theirs, forward(system, loglin), atol=1e-3)
 
 
-def test_export_refuses_clusters_by_name_and_spares_the_model(system, train, loglin):
+def test_export_refuses_clusters_by_name(system, train, loglin):
     train("--clusters", 4)
     assert "'clusters' cannot be exported" in loglin(
         "am", "export", system.model, system.root / "x", fails=True
     )
-    assert "the model's own" in loglin("am", "export", system.model, system.model / "final.mdl", fails=True)
+
+
+@pytest.mark.parametrize("name", ["final.mdl", "final.loglin", "tree"])
+def test_export_spares_the_model(system, train, loglin, name):
+    train()
+    before = (system.model / name).read_bytes()
+    assert "is an input too" in loglin("am", "export", system.model, system.model / name, fails=True)
+    assert (system.model / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("prefix", "name"),
+    [
+        ("ark:", "raw_mfcc_train.1.ark"),
+        ("ark,t:", "cmvn.ark"),
+        ("ark:", "model/final.loglin"),
+        ("ark,scp:out.ark,", "data/train/feats.scp"),
+    ],
+)
+def test_forward_spares_its_inputs(system, train, loglin, monkeypatch, prefix, name):
+    train()
+    monkeypatch.chdir(system.root)
+    before = (system.root / name).read_bytes()
+    assert "is an input too" in loglin("am", "forward", system.model, system.data, prefix + name, fails=True)
+    assert (system.root / name).read_bytes() == before
+
+
+def test_alignments_without_a_model_keep_their_tree(system, train):
+    system.model.mkdir()
+    (system.model / "tree").write_text("another tree")
+    assert "holds a Kaldi model's tree" in train(fails=True)
+    assert (system.model / "tree").read_text() == "another tree"
+
+
+def test_continuing_keeps_the_features_and_says_so(system, train):
+    train("--order", 1)
+    assert "--clusters cannot change" in train("--initial", system.model, "--clusters", 4, fails=True)
+    train("--initial", system.model)
+    assert AcousticModel.load(system.model).training["order"] == 1
+
+
+def test_a_missing_configuration_is_an_error_without_warps_too(system, train):
+    assert "no such file" in train("--no-warps", "--mfcc-config", system.root / "absent", fails=True)
 
 
 def test_compare_writes_its_table_and_plot(system, loglin):

@@ -127,3 +127,20 @@ def test_bad_use(fitted):
         LogLinearClassifier().predict([[1]])
     with pytest.raises(ValueError, match="no setting 'swoops'"):
         LogLinearClassifier(swoops=1)
+
+
+def test_score_needs_a_label_for_each_sample(fitted):
+    with pytest.raises(ValueError, match="X has 5 samples, but y has 1"):
+        fitted.score(np.zeros((5, 3)), fitted.classes_[:1])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_overflow_is_not_passed_off_as_a_prediction(fitted):
+    with pytest.raises(ValueError, match=r"row 1 of X .* overflow"):
+        fitted.predict([[0, 0, 0], [1e25, -1e25, 1e25]])
+
+
+def test_labels_that_cannot_be_saved(tmp_path):
+    model = LogLinearClassifier(sweeps=0).fit([[0], [1]], [b"a", b"b"])
+    with pytest.raises(ValueError, match="numbers or str"):
+        model.save(tmp_path / "model")

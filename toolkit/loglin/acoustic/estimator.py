@@ -80,9 +80,12 @@ class LogLinearClassifier:
         classifier = self._fitted()
         rows = _rows(X, self.n_features_in_)
         blocks = np.array_split(rows, -(-len(rows) // BLOCK))
-        return np.concatenate(
-            list(ordered_map(classifier.log_posteriors, blocks, self.get_params()["threads"]))
-        )
+        threads = self.get_params()["threads"]
+        scores = np.concatenate(list(ordered_map(classifier.log_posteriors, blocks, threads)))
+        if np.isnan(scores.max()):
+            row = np.isnan(scores).any(axis=1).argmax()
+            raise DataError(f"row {row} of X is so far from the training data that its scores overflow")
+        return scores
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         return np.exp(self.predict_log_proba(X))
@@ -93,13 +96,16 @@ class LogLinearClassifier:
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The share of samples classified correctly."""
-        return float(np.mean(self.predict(X) == _labels(y)))
+        predicted = self.predict(X)
+        return float(np.mean(predicted == _labels(y, len(predicted))))
 
     def save(self, path: PathLike) -> None:
         classifier = self._fitted()
         settings = asdict(FitOptions(**self.get_params()))
         del settings["threads"]  # they belong to the machine
         settings = {name: np.asarray(value).item() for name, value in settings.items()}
+        if not all(isinstance(label, str | int | float) for label in self.classes_.tolist()):
+            raise DataError(f"only labels that are numbers or str can be saved, not {self.classes_.dtype}")
         header = {"settings": settings, "classes": self.classes_.tolist(), "history": self.history_}
         store.save(path, KIND, VERSION, classifier.header() | header, classifier.arrays())
 
@@ -129,19 +135,20 @@ def _rows(X: ArrayLike, dim: int | None) -> Floats:
     return rows
 
 
-def _labels(y: ArrayLike) -> NDArray[Any]:
+def _labels(y: ArrayLike, samples: int | None = None) -> NDArray[Any]:
     labels = np.asarray(y)
     if labels.ndim != 1:
         raise DataError(f"y must have one label a sample; it has the shape {labels.shape}")
+    if samples is not None and samples != len(labels):
+        raise DataError(f"X has {samples} samples, but y has {len(labels)}")
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise DataError("y must hold class labels, not continuous values or NaN")
     return labels
 
 
 def _frames(X: ArrayLike, y: ArrayLike, classes: NDArray[Any], dim: int | None) -> Frames:
-    rows, labels = _rows(X, dim), _labels(y)
-    if len(rows) != len(labels):
-        raise DataError(f"X has {len(rows)} samples, but y has {len(labels)}")
+    rows = _rows(X, dim)
+    labels = _labels(y, len(rows))
     indices: Ints = np.searchsorted(classes, labels).clip(max=len(classes) - 1).astype(np.int32)
     if (strange := classes[indices] != labels).any():
         raise DataError(f"the label {labels[strange.argmax()]} is not among the training classes")

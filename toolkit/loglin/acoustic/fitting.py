@@ -16,12 +16,13 @@ from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, FitOptions
 from loglin.acoustic.quick_sgd import QuickSgd
 from loglin.arrays import Doubles, Floats
 from loglin.errors import LoglinError
-from loglin.features.maps import FeatureMap
+from loglin.features.maps import Clusters, FeatureMap, Quadratic
 from loglin.optim.base import BatchOptimizer, Optimizer, Plan
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.objective import Batch
 from loglin.optim.run import minimise
 from loglin.optim.tuning import descend, tune
+from loglin.options import flag
 from loglin.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Run:
     def prepare(
         cls, train: Frames, held_out: Frames | None, options: FitOptions, initial: Classifier | None = None
     ) -> Self:
-        start = _continued(initial, train) if initial else _fresh(train, held_out or train, options)
+        start = _continued(initial, train, options) if initial else _fresh(train, held_out or train, options)
         objective = CrossEntropy(train, start.feature_map, options.alpha, options.threads, start.parameters)
         start, method = start.measured(train), OPTIMIZERS[options.optimizer]
         if options.optimizer == "sgd" and not options.exact:
@@ -206,7 +207,13 @@ def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
     return scaled(descend(loss, GAUSSIAN_SCALE, 1.25, moves=4))
 
 
-def _continued(initial: Classifier, train: Frames) -> Classifier:
+def feature_settings(feature_map: FeatureMap) -> dict[str, Any]:
+    """The options that made this map."""
+    widths = {term.name: term.width(feature_map.dim) for term in feature_map.terms}
+    return {"order": 2 if Quadratic.name in widths else 1, "clusters": widths.get(Clusters.name, 0)}
+
+
+def _continued(initial: Classifier, train: Frames, options: FitOptions) -> Classifier:
     """The same likelihoods under the new data's priors. Classes that only the old data had stay seen."""
     dim = train.dim
     if (dim, train.classes) != (initial.feature_map.dim, initial.classes):
@@ -214,6 +221,11 @@ def _continued(initial: Classifier, train: Frames) -> Classifier:
             f"the initial model has {initial.feature_map.dim} inputs and {initial.classes} classes, "
             f"but the data has {dim} and {train.classes}"
         )
+    for name, own in feature_settings(initial.feature_map).items():
+        if getattr(options, name) not in (own, getattr(FitOptions, name)):
+            raise LoglinError(
+                f"{flag(name)} cannot change the features of the initial model, which has {own}"
+            )
     counts: Doubles = initial.counts * min(1, 10 * initial.classes / initial.counts.sum()) + train.counts()
     parameters = initial.parameters.copy()
     parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)

@@ -31,6 +31,8 @@ def find_mfcc_config(data: PathLike) -> Path | None:
 
 def front_end_files(data: PathLike, named_config: Path | None) -> dict[str, bytes]:
     """The files with which a model can make its features from audio."""
+    if named_config and not named_config.is_file():
+        raise InputError(named_config, "no such file")
     paths = {"mfcc.conf": named_config or find_mfcc_config(data), "vtln.model": Path(data, "vtln.model")}
     return {name: path.read_bytes() for name, path in paths.items() if path and path.exists()}
 

@@ -23,6 +23,8 @@ KIND, VERSION = "acoustic", 1
 MODEL_FILE = "final.loglin"
 SYSTEM_FILES = ("final.mdl", "tree", "phones.txt")
 FRONT_END_FILES = ("mfcc.conf", "vtln.model")
+KALDI_FILES = (*SYSTEM_FILES, *OPTION_FILES, "final.mat")
+OWN_FILES = (MODEL_FILE, *KALDI_FILES, *FRONT_END_FILES)
 UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no training frames
 
 
@@ -50,6 +52,10 @@ class AcousticModel:
         scores = self.classifier.log_posteriors(features, quick)
         scores -= self.log_priors
         return scores
+
+    def files(self) -> list[Path]:
+        """The files of its directory that no output may replace."""
+        return [self.system_dir / name for name in OWN_FILES]
 
     def check_dimension(self, dim: int, source: object) -> None:
         if dim != (own := self.classifier.feature_map.dim):
@@ -93,7 +99,7 @@ class AcousticModel:
             for name, contents in files.items():
                 (scratch / name).write_bytes(contents)
         if replacing:
-            for stale in {*SYSTEM_FILES, *FRONT_END_FILES, *OPTION_FILES, "final.mat"} - set(files):
+            for stale in set(OWN_FILES) - {MODEL_FILE, *files}:
                 Path(model_dir, stale).unlink(missing_ok=True)
 
 
@@ -102,10 +108,10 @@ def check_destination(model_dir: PathLike) -> None:
     nearest = next(path for path in (directory, *directory.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(nearest, "is not a writable directory, so the model cannot be saved there")
-    if (directory / "final.mdl").exists() and not (directory / MODEL_FILE).exists():
-        raise InputError(
-            directory, "holds a Kaldi model, which would be overwritten; choose another directory"
-        )
+    taken = [name for name in KALDI_FILES if (directory / name).exists()]
+    if taken and not (directory / MODEL_FILE).exists():
+        cause = f"holds a Kaldi model's {taken[0]}, which would be overwritten; choose another directory"
+        raise InputError(directory, cause)
 
 
 def _pipeline_files(pipeline: FeaturePipeline) -> dict[str, bytes]:

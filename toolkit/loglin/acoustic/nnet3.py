@@ -4,7 +4,6 @@ The features are products of two affine functions of the input: z[i] * 1 and z[i
 """
 
 import struct
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from loglin.acoustic.model import AcousticModel
 from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.maps import Linear, Quadratic
-from loglin.files import PathLike, atomic_file, open_binary
+from loglin.files import PathLike, atomic_file, open_binary, refuse_overwriting
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.source import BINARY_MARKER, encode_integer
 
@@ -22,10 +21,8 @@ Item = str | int | float | Floats
 
 def export_nnet3(model: AcousticModel, path: PathLike) -> None:
     """The network takes the features of `model.pipeline`. Its priors are folded into the last layer."""
-    source = model.system_dir / "final.mdl"
-    if Path(path).resolve() == source.resolve():
-        raise InputError(path, "is the model's own final.mdl; choose another name")
-    with open_binary(source) as file:
+    refuse_overwriting(path, model.files())
+    with open_binary(model.system_dir / "final.mdl") as file:
         transitions = file.read().partition(END_OF_TRANSITIONS)[0] + END_OF_TRANSITIONS + b" "
     # A Kaldi file is all binary or all text, so the transition model decides.
     binary = transitions.startswith(BINARY_MARKER)

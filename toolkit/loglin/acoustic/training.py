@@ -11,7 +11,7 @@ import numpy as np
 
 from loglin.acoustic.classifier import Assessment
 from loglin.acoustic.corpus import Corpus, projected
-from loglin.acoustic.fitting import Record, fit
+from loglin.acoustic.fitting import Record, feature_settings, fit
 from loglin.acoustic.frames import Frames
 from loglin.acoustic.front_end import front_end_files, with_warps
 from loglin.acoustic.gaussians import pooled_moments
@@ -99,6 +99,7 @@ def train(
     """Trains a model, or continues the one in `initial_dir`, and saves it with its history."""
     options = options or TrainOptions()
     check_destination(model_dir)
+    front_end = front_end_files(sources.data, options.mfcc_config)
     initial = None if initial_dir is None else AcousticModel.load(initial_dir)
     material = Material.read(sources, options, initial)
     classifier, history = fit(
@@ -108,15 +109,13 @@ def train(
         log.warning(
             "%d of %d states have no training frames, and get a very low score", unseen, classifier.classes
         )
-    settings = json.loads(json.dumps(asdict(options), default=str))
+    settings = json.loads(json.dumps(asdict(options), default=str)) | feature_settings(classifier.feature_map)
     settings["frames"] = len(material.train)
     del settings["threads"]
     system_dir = initial.system_dir if initial else Path(sources.ali)
     model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
     lines = "".join(json.dumps(record) + "\n" for record in history)
-    model.save(
-        model_dir, {HISTORY_FILE: lines.encode(), **front_end_files(sources.data, options.mfcc_config)}
-    )
+    model.save(model_dir, {HISTORY_FILE: lines.encode(), **front_end})
     return model, history
 
 

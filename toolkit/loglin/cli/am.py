@@ -11,8 +11,11 @@ from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
 from loglin.cli.common import PATH, json_option, options_from, report
 from loglin.errors import LoglinError
+from loglin.files import refuse_overwriting
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.stream import split_offset
+from loglin.kaldi.table import named_file, read_script
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.objective import Batch
 from loglin.progress import progress
@@ -109,10 +112,27 @@ def forward(
         latgen-faster-mapped exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:lat.1
     """
     model, directory = AcousticModel.load(model_dir), DataDir(data)
+    inputs = [*model.files(), *_feature_files(directory, transform_dir)]
+    for output in str(named_file(wspec)).split(","):
+        refuse_overwriting(output, inputs)
     scored = training.forward(model, directory, options, transform_dir)
     with matrix_writer(wspec) as write:
         for key, scores in progress(scored, total=len(directory.utterances), desc="scoring", unit="utt"):
             write(key, scores)
+
+
+def _feature_files(data: DataDir, transform_dir: Path | None) -> list[Path]:
+    """A data directory's files, the archives that they point to, and its transforms."""
+    scripts = [path for name in ("feats.scp", "cmvn.scp") if (path := data.file(name)).exists()]
+    places = (split_offset(entry.location) for script in scripts for entry in read_script(script))
+    archives = {place[0] for place in places if place}
+    tables = map(data.file, ("utt2spk", "spk2utt", "text"))
+    return [
+        *scripts,
+        *tables,
+        *map(Path, archives),
+        *(transform_dir.glob("trans.*") if transform_dir else ()),
+    ]
 
 
 @click.command()
