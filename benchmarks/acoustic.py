@@ -1,4 +1,8 @@
-"""Acoustic training beside a tuned PyTorch loop: on libri, then on synthetic frames of other shapes."""
+"""Acoustic training beside a tuned PyTorch loop: on libri, then on synthetic frames of other shapes.
+
+The loop makes one sweep from zero, without frequency warps. loglin runs with its defaults but for the length,
+so the time to the loop's cross-entropy counts the Gaussian start and the warps as well as the kernels.
+"""
 
 import argparse
 import json
@@ -15,13 +19,12 @@ AVX2 = (
     "LOGLIN_KERNELS=avx2 OPENBLAS_CORETYPE=Haswell "
     "ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2"
 )
-DEV = "--dev-data data/dev --dev-ali exp/tri2b_ali_dev"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, default=1, help="for both sides")
     parser.add_argument(
-        "--short-run", type=float, default=0.45, help="sweeps that are to match the peer's one"
+        "--short-run", type=float, default=0.3, help="sweeps that are to match the peer's one"
     )
     parser.add_argument("--only", choices=["libri", "synthetic"])
 
@@ -30,7 +33,8 @@ def on_libri(arguments: argparse.Namespace) -> None:
     corpus, model = arguments.data / "corpora/libri", arguments.scratch / "model"
 
     def train(sweeps: float, threads: int) -> tuple[float, float, dict[str, float]]:
-        options = f"{DEV} --sweeps {sweeps} --threads {threads}"
+        # No --dev-data: training would choose its scale on the set that judges both sides.
+        options = f"--sweeps {sweeps} --threads {threads}"
         timing = run(f"{LOGLIN} am train data/train exp/tri2b_ali {model} {options} --json", corpus)
         return timing.seconds, timing.peak_mb, json.loads(timing.stdout)
 
@@ -51,7 +55,7 @@ def on_libri(arguments: argparse.Namespace) -> None:
         "" if ours <= peer["cross_entropy"] else ": NOT reached"
     )
     row(
-        f"from the files to its dev cross-entropy ({arguments.short_run} sweeps)",
+        f"from the files to the dev cross-entropy of its one sweep (ours: {arguments.short_run} sweeps)",
         short,
         "PyTorch",
         peer["seconds"],
