@@ -47,7 +47,9 @@ train() {
   shift
   wanted="$* $(cat "$data/train.txt" "$data/valid.txt" | cksum)"
   [[ -f $model && -f $model.made && $(<"$model.made") == "$wanted" ]] && return
-  loglin lm train "$data/train.txt" --valid "$data/valid.txt" --output "$model" "$@" "${threads[@]}" >&2
+  rm -f "$model.made"
+  loglin lm train "$data/train.txt" --valid "$data/valid.txt" --output "$model" --restart-if-changed \
+    "$@" "${threads[@]}" >&2
   echo "$wanted" >"$model.made"
 }
 

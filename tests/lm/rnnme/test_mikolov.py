@@ -1,4 +1,5 @@
 import re
+import resource
 
 import numpy as np
 import pytest
@@ -89,6 +90,15 @@ def test_damaged_files_are_named(damage, message, exported, tmp_path):
     (tmp_path / "damaged").write_bytes(damage(exported[1].read_bytes()))
     with pytest.raises(InputError, match=f"damaged: .*{message}"):
         read_rnnlm(tmp_path / "damaged")
+
+
+def test_a_false_table_size_takes_no_memory(exported, tmp_path):
+    data = exported[1].read_bytes().replace(b"connections: 2000", b"connections: 400000000")
+    (tmp_path / "damaged").write_bytes(data)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with pytest.raises(InputError, match="cut short"):
+        read_rnnlm(tmp_path / "damaged")
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1.5 * before
 
 
 def test_export_says_what_the_format_cannot_hold(tmp_path):

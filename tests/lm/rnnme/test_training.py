@@ -16,9 +16,10 @@ WITHOUT_MEMORY = (6 * 6 * 5**3) ** (1 / 7)
 SMALL = ModelOptions(hidden=32, table=0.01)
 
 
-def train(texts, output, model=SMALL, text="train", valid="valid", start=None, **options):
+def train(texts, output, model=SMALL, text="train", valid="valid", start=None, restart=False, **options):
     options = TrainingOptions(**{"epochs": 4, "threads": 1} | options)
-    return training.train([texts / text], texts / valid, output, model, options, start=start)
+    arguments = [texts / text], texts / valid, output, model, options
+    return training.train(*arguments, start=start, restart_if_changed=restart)
 
 
 def perplexity(model, path):
@@ -65,9 +66,36 @@ def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, capl
             patch.setattr(training.Trainer, "_learn_round", interrupted)
             train(texts, tmp_path / name, seed=seed)
         assert not (tmp_path / name).exists()
-        train(texts, tmp_path / name)
+        kept = {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
+        with pytest.raises(LoglinError, match="unfinished run with other text or options"):
+            train(texts, tmp_path / name, epochs=5)
+        assert kept == {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
+        (tmp_path / f"{name}.training/.part-0-optimiser").touch()
+        train(texts, tmp_path / name, restart=True)
+        assert not (tmp_path / f"{name}.training").exists()
         assert (tmp_path / name).read_bytes() == (tmp_path / "whole").read_bytes()
     assert caplog.text.count("resuming after epoch 2") == caplog.text.count("starts afresh") == 1
+
+
+def test_a_second_run_on_one_output_is_refused(texts, tmp_path, monkeypatch):
+    learn_round = training.Trainer._learn_round
+
+    def with_a_rival(trainer):
+        monkeypatch.undo()
+        for _ in range(2):  # a refused run leaves the lock in place
+            with pytest.raises(LoglinError, match="another run"):
+                train(texts, tmp_path / "model")
+        return learn_round(trainer)
+
+    monkeypatch.setattr(training.Trainer, "_learn_round", with_a_rival)
+    train(texts, tmp_path / "model", epochs=1)
+    assert list(tmp_path.iterdir()) == [tmp_path / "model"]
+
+
+def test_a_model_is_not_trained_into_a_stream(texts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(LoglinError, match="not a regular file"):
+        train(texts, "-")
 
 
 def test_divergence_is_rolled_back(texts, tmp_path, caplog):
@@ -85,7 +113,9 @@ def test_hopeless_rates_are_an_error(texts, tmp_path, monkeypatch):
 
 def test_training_stops_early_and_keeps_the_best(texts, tmp_path, caplog):
     caplog.set_level(logging.INFO, "loglin")
+    (tmp_path / "model").touch(0o600)
     model = train(texts, tmp_path / "model", valid="other valid", epochs=200, patience=2)
+    assert (tmp_path / "model").stat().st_mode & 0o777 == 0o600
     seen = [record.args[2] for record in caplog.records if "on validation" in record.msg]
     assert len(seen) < 20
     assert perplexity(model, texts / "other valid") == pytest.approx(min(seen), rel=1e-4)

@@ -19,6 +19,9 @@ output_option = click.option("--output", type=PATH, required=True, help="The fil
 @click.option("--vocab", type=PATH, help="The words to keep, one a line; by default all of the text's.")
 @click.option("--in-domain", type=PATH, multiple=True, help="More text, which --subsample leaves whole.")
 @click.option("--start", type=PATH, help="Fine-tune this model, keeping its words and sizes.")
+@click.option(
+    "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other text or options."
+)
 @unknown_option
 @options_from(ModelOptions, "model_options")
 @options_from(TrainingOptions)
@@ -31,6 +34,7 @@ def train(
     vocab: Path | None,
     in_domain: tuple[Path, ...],
     start: Path | None,
+    restart_if_changed: bool,
     unknown: str,
     model_options: ModelOptions,
     options: TrainingOptions,
@@ -56,6 +60,7 @@ def train(
         unknown=unknown,
         in_domain=in_domain,
         start=start,
+        restart_if_changed=restart_if_changed,
     )
     report(model.describe(), as_json)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
+from loglin.lm.memory import memory_limit
 from loglin.lm.ngram.tables import MAX_ORDER
 from loglin.options import Options, option, threads_option
 
@@ -37,7 +38,7 @@ class NgramOptions(Options):
 
     def memory_bytes(self) -> int:
         if self.memory is None:
-            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+            return memory_limit() // 2
         size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])B?", self.memory.upper())
         if not size:
             raise LoglinError(f"--memory must be a size such as 500M or 4G, not {self.memory}")

@@ -1,7 +1,6 @@
 """The sizes of a model, and the arrays that follow from them."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from loglin.arrays import Floats
 from loglin.errors import LoglinError
+from loglin.lm.memory import memory_limit
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -79,9 +79,10 @@ class Architecture:
     def bytes(self) -> int:
         return 4 * sum(map(math.prod, self.shapes.values()))
 
-    def zeros(self) -> Arrays:
+    def zeros(self, lazy: bool = False) -> Arrays:
+        """Lazy arrays take memory only as they are written to."""
         require_memory(self.bytes, "the model")
-        return {name: aligned_array(shape) for name, shape in self.shapes.items()}
+        return {name: aligned_array(shape, None if lazy else 0.0) for name, shape in self.shapes.items()}
 
     def check(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """All that the kernels take for granted."""
@@ -101,12 +102,16 @@ class Architecture:
             raise LoglinError("the classes do not divide the vocabulary")
 
 
-def aligned_array(shape: tuple[int, ...], values: float | Floats = 0.0) -> Floats:
-    """Starts on a cache line. NumPy asks for huge pages for it, which random access to the table needs."""
-    memory = np.empty(math.prod(shape) + PADDING, np.float32)
+def aligned_array(shape: tuple[int, ...], values: float | Floats | None = 0.0) -> Floats:
+    """Starts on a cache line. NumPy asks for huge pages for it, which random access to the table needs.
+
+    With None for `values` it is zero, and its pages are not touched.
+    """
+    memory = (np.zeros if values is None else np.empty)(math.prod(shape) + PADDING, np.float32)
     skip = -memory.ctypes.data % 64 // 4
     array = memory[skip : skip + math.prod(shape)].reshape(shape)
-    array[...] = values
+    if values is not None:
+        array[...] = values
     return array
 
 
@@ -118,7 +123,7 @@ def writable_copy(arrays: Mapping[str, NDArray[Any]]) -> Arrays:
 
 
 def require_memory(needed: int, what: str, remedy: str = "") -> None:
-    present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    present = memory_limit()
     if needed > present:
-        sizes = f"{needed / 1e9:,.1f} GB of memory, and this machine has {present / 1e9:,.1f}"
+        sizes = f"{needed / 1e9:,.1f} GB of memory, and this process may use {present / 1e9:,.1f}"
         raise LoglinError(f"{what} needs {sizes}{remedy}")

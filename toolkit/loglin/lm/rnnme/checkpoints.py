@@ -1,13 +1,15 @@
 """What a run keeps in OUTPUT.training/ until it ends: the latest model, the best one and the optimiser."""
 
+import fcntl
 import logging
 import math
-import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from loglin import store
+from loglin.errors import InputError
 from loglin.lm.rnnme.architecture import Arrays
 from loglin.lm.rnnme.model import KIND, VERSION, Rnnme
 
@@ -31,22 +33,52 @@ class Position:
     rollbacks: int = 0
 
 
+def _directory_of(output: Path) -> Path:
+    return output.with_name(output.name + ".training")
+
+
+@contextmanager
+def claimed(output: Path) -> Iterator[None]:
+    """Keeps other runs from this output. The lock ends with the process, however that ends."""
+    directory = _directory_of(output)
+    directory.mkdir(parents=True, exist_ok=True)
+    with open(directory / "lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(output, "another run is training this model") from error
+        try:
+            for half_written in directory.glob(".part-*"):  # by a run that was killed
+                half_written.unlink()
+            yield
+        finally:
+            (directory / "lock").unlink(missing_ok=True)
+            lock.close()  # NFS keeps an open file in its directory
+            with suppress(OSError):  # it holds a checkpoint
+                directory.rmdir()
+
+
 class Checkpoints:
     """`identity` stands for the text and the options, which a resumed run must share."""
 
     def __init__(self, output: Path, model: Rnnme, statistics: Arrays, identity: str) -> None:
         self._output, self._model, self._statistics, self._identity = output, model, statistics, identity
-        self._directory = output.with_name(output.name + ".training")
+        self._directory = _directory_of(output)
         self._optimiser = self._directory / "optimiser"
 
     def model_path(self, round_number: int) -> Path:
         return self._directory / f"round-{round_number}.lm"
 
-    def can_resume(self) -> bool:
+    def can_resume(self, restart_if_changed: bool) -> bool:
+        """What another run has learned is given up only if the user says so."""
         if not self._optimiser.exists():
             return False
-        if store.load(self._optimiser, *OPTIMISER).header["identity"] == self._identity:
+        header = store.load(self._optimiser, *OPTIMISER).header
+        if header["identity"] == self._identity:
             return True
+        if header["position"]["rounds"] and not restart_if_changed:
+            cause = "holds an unfinished run with other text or options. Repeat that command to resume it"
+            raise InputError(self._directory, f"{cause}, or add --restart-if-changed to discard it")
         logger.warning("%s is from other text or options, so training starts afresh", self._directory)
         self.remove()
         return False
@@ -69,18 +101,18 @@ class Checkpoints:
         return position
 
     def finish(self, position: Position) -> None:
-        if position.best_round == position.rounds:
-            self._model.save(self._output)
-        else:
-            shutil.move(self.model_path(position.best_round), self._output.resolve())
+        """The checkpoint stays whole until the output is."""
+        is_best = position.best_round == position.rounds
+        best = (
+            self._model if is_best else Rnnme.load(self.model_path(position.best_round), self._model.unknown)
+        )
+        best.save(self._output)
         self.remove()
 
     def remove(self) -> None:
         self._optimiser.unlink(missing_ok=True)
         self._remove_models(but=set())
-        with suppress(OSError):  # something else was put there
-            self._directory.rmdir()
 
     def _remove_models(self, but: set[Path]) -> None:
-        for path in set(self._directory.glob("*round-*.lm")) - but:
+        for path in set(self._directory.glob("round-*.lm")) - but:
             path.unlink()

@@ -89,7 +89,7 @@ def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
                 slots,
             )
             words, counts, class_start = _parse_vocabulary(lines, sizes)
-            arrays = sizes.zeros()
+            arrays = sizes.zeros(lazy=True)  # the header may promise more than the file holds
             _fill(
                 _in_file_order(sizes, arrays),
                 _binary_numbers(file) if header["binary"] else _text_numbers(file),

@@ -13,11 +13,11 @@ import numpy as np
 
 from loglin.arrays import Longs
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.files import PathLike, is_stream
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme.architecture import require_memory, writable_copy
-from loglin.lm.rnnme.checkpoints import Checkpoints, Position
+from loglin.lm.rnnme.checkpoints import Checkpoints, Position, claimed
 from loglin.lm.rnnme.feed import Feed, pieces, tokens_in
 from loglin.lm.rnnme.initial import initial_statistics, new_model
 from loglin.lm.rnnme.model import NO_WORD, Rnnme
@@ -48,17 +48,16 @@ def train(
     unknown: str = DEFAULT_UNKNOWN,
     in_domain: Sequence[PathLike] = (),
     start: PathLike | None = None,
+    restart_if_changed: bool = False,
 ) -> Rnnme:
     """Trains a new model, or fine-tunes the one at `start`, and writes the best on `valid` to `output`.
 
     A run that was interrupted goes on from its checkpoint, if the text and the options are the same.
+    If they are not, that is an error, unless `restart_if_changed` allows the checkpoint to be discarded.
     """
-    output, model_options, options = (
-        Path(output),
-        model_options or ModelOptions(),
-        options or TrainingOptions(),
-    )
-    if output.exists() and not output.is_file():
+    output = Path(output)
+    model_options, options = model_options or ModelOptions(), options or TrainingOptions()
+    if is_stream(output):
         raise InputError(output, "is not a regular file, so a model cannot be written there")
     if not texts:
         raise LoglinError("there is no text to train on")
@@ -67,8 +66,7 @@ def train(
     base = None if start is None else Rnnme.load(start, unknown)
     unknown = base.unknown if base else unknown
     word_list = None if word_list is None else list(word_list)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
+    with claimed(output), ExitStack() as stack:
         validation = stack.enter_context(Corpus([valid], None, unknown, output.parent))
         corpora = [
             stack.enter_context(Corpus(paths, word_list, unknown, output.parent))
@@ -83,8 +81,8 @@ def train(
         for corpus in (*corpora, validation):
             corpus.use(model.vocabulary)
         feed = Feed(corpora, options.subsample, options.shuffle)
-        Trainer(model, feed, validation, options, base is not None, output).run()
-    return Rnnme.load(output, unknown)
+        Trainer(model, feed, validation, options, base is not None, output).run(restart_if_changed)
+        return Rnnme.load(output, unknown)
 
 
 class Trainer:
@@ -105,9 +103,8 @@ class Trainer:
         self.statistics = initial_statistics(model, fine_tuning)
         self.learners = self._learners()
         self.lock = threading.Lock()
-        self.first_loss = (
-            self._validate()
-        )  # which also stands for the starting weights and the validation text
+        self.first_loss = self._validate()
+        # The first loss stands for the starting weights and the validation text.
         identity = repr((model.architecture, self.plan, feed.checksum, round(self.first_loss, 4)))
         self.checkpoints = Checkpoints(output, model, self.statistics, identity)
         self.position = Position(math.ceil(self.plan.epochs * self.parts), self.first_loss)
@@ -128,10 +125,10 @@ class Trainer:
         settings = self.plan.streams, options.bptt, self.plan.dropout, options.feature_dropout
         return [kernel.Learner(self.model.network, self.statistics, *settings) for _ in range(threads)]
 
-    def run(self) -> None:
+    def run(self, restart_if_changed: bool) -> None:
         sizes = ", ".join(f"{name} {value}" for name, value in asdict(self.model.architecture).items())
         logger.info("%s; %g epochs of %s tokens", sizes, self.plan.epochs, f"{self.feed.epoch_tokens:,}")
-        if self.checkpoints.can_resume():
+        if self.checkpoints.can_resume(restart_if_changed):
             self.position = self.checkpoints.restore()
             logger.info("resuming after epoch %.4g", self.position.rounds / self.parts)
         while self.position.rounds_left:
