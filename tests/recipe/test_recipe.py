@@ -2,6 +2,9 @@ import shutil
 
 import pytest
 
+from loglin.recipe.egs import Layout
+from loglin.recipe.options import RecipeOptions
+
 QUICK = ["--am-options", "--sweeps 1", "--decode-options", "--beam 9 --lattice-beam 5", "--threads", 1]
 
 
@@ -33,6 +36,11 @@ def test_the_demo_from_start_to_end(loglin, demo, tmp_path):
     assert loglin(*recipe) == table
     assert logs.items() <= modified(work).items()
 
+    assert loglin(*recipe, "--stage", 6) == table
+    loglin(*recipe, "--stage", 2, "--stop-stage", 2, "--decode-options", "--beam 5 --lattice-beam 1")
+    assert "loglin_ngram_dev is out of date" in loglin(*recipe, "--stage", 6, fails=True)
+    assert not (work / "results.md").exists()
+
 
 def test_a_corpus_with_fmllr_and_neither_dev_set_nor_text(loglin, shared, demo, tmp_path):
     config = demo.parent / "recipes/an4/recipe.conf"
@@ -48,3 +56,33 @@ def test_a_missing_input_stops_it_before_any_work(loglin, demo, tmp_path, missin
     (egs / missing).unlink()
     assert f"{missing}: is missing" in loglin("recipe", "--egs", egs, "--work", tmp_path / "work", fails=True)
     assert not (tmp_path / "work").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--am-options", "'open"], "--am-options: no closing quotation"),
+        (["--stage", 5, "--stop-stage", 2], "comes after"),
+        (["--dev", "", "--test", ""], "nothing to decode"),
+        (["--stage", 3], "am has not finished"),
+    ],
+)
+def test_impossible_options_stop_it_before_any_work(loglin, demo, tmp_path, options, message):
+    assert message in loglin("recipe", "--egs", demo, "--work", tmp_path, *options, fails=True)
+    assert not list(tmp_path.glob("log/*.log"))
+
+
+def test_the_egs_directory_is_no_place_to_work(loglin, demo, tmp_path):
+    egs = shutil.copytree(demo, tmp_path / "egs")
+    before = modified(egs)
+    assert "of its own" in loglin("recipe", "--egs", egs, "--work", egs, "--lm-dir", "", fails=True)
+    assert modified(egs) == before
+
+
+def test_the_gmm_needs_all_its_lattices_or_none(loglin, demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(egs := shutil.copytree(demo, tmp_path / "egs"))
+    (egs / "exp/tri2b/decode_dev/num_jobs").write_text("2\n")
+    assert "lat.2.gz: is missing" in loglin("recipe", "--egs", egs, "--work", tmp_path / "work", fails=True)
+    assert not (tmp_path / "work").exists()
+    (egs / "exp/tri2b/decode_dev/lat.1.gz").unlink()
+    assert {system.acoustic for system in Layout(RecipeOptions(), tmp_path).systems} == {"loglin"}

@@ -50,3 +50,13 @@ def test_a_failed_step_gives_its_cause_and_is_not_done(run, tmp_path):
 def test_two_runs_do_not_share_a_directory(tmp_path):
     with Runner(tmp_path, 1).locked(), pytest.raises(LoglinError, match="another run"):
         Runner(tmp_path, 1).locked().__enter__()
+
+
+def test_a_file_named_in_an_option_is_watched_and_a_damaged_record_is_none(run, tmp_path):
+    (words := tmp_path / "words").write_text("a\nb\n")
+    run(f"--vocab={words}")
+    assert run(f"--vocab={words}").endswith("up to date")
+    words.write_text("a\nb\nc\n")
+    assert run(f"--vocab={words}").endswith("words changed")
+    (tmp_path / "log/ngram.done").write_text("")
+    assert run(f"--vocab={words}").endswith("running")

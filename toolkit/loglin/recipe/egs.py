@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import InputError
-from loglin.kaldi.data import DataDir, maybe_gzipped
+from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
 from loglin.kaldi.stream import split_offset
 from loglin.kaldi.table import read_script
 from loglin.recipe.options import RecipeOptions
@@ -72,7 +72,8 @@ class Layout:
     @cached_property
     def systems(self) -> list[System]:
         """The GMM's rows are left out where it has not decoded these sets."""
-        decoded = all(self.lattices(System("gmm", FIRST_PASS), name).is_dir() for name in self.sets)
+        directories = [self.lattices(System("gmm", FIRST_PASS), name) for name in self.sets]
+        decoded = all(any(directory.glob("lat.*.gz")) for directory in directories)
         models = ["gmm", "loglin"] if decoded else ["loglin"]
         return [System(model, language) for model in models for language in (FIRST_PASS, NGRAM, MIXTURE)]
 
@@ -98,8 +99,12 @@ class Layout:
 
     def check(self) -> None:
         """Names a missing input now, not after the stages before its own have run."""
+        if self.work == Path.cwd():
+            raise InputError(self.work, "is the egs directory; give --work a directory of its own")
         needed = [self.alignments / "final.mdl", self.graph / "HCLG.fst", self.graph / "words.txt"]
         needed += [self.options.old_lm, self.options.lang / "oov.txt"]
+        if self.options.realign:
+            needed += [self.options.lang / "L.fst", self.options.lang / "words.txt", self.alignments / "tree"]
         for name in [self.options.train, *self.sets]:
             needed += [Path("data", name, file) for file in ("feats.scp", "utt2spk", "text")]
             needed += [transforms / "trans.1"] if (transforms := self.transforms(name)) else []
@@ -110,3 +115,6 @@ class Layout:
                 raise InputError(
                     path.absolute(), "is missing; `loglin recipe --help` tells how to name another"
                 )
+        if System("gmm", FIRST_PASS) in self.systems:
+            for name in self.sets:
+                job_files(self.lattices(System("gmm", FIRST_PASS), name), "lat", ".gz")

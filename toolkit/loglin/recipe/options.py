@@ -1,9 +1,11 @@
 """What a recipe needs to know of a corpus. The defaults are the layout of `data/` and of the README."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from loglin.options import Options, option, threads_option
+from loglin.errors import LoglinError
+from loglin.options import Options, flag, option, threads_option
 
 LAST_STAGE = 6
 
@@ -32,3 +34,16 @@ class RecipeOptions(Options):
     rescore_options: str = option("", "More options for `loglin lattice rescore`.")
     score_options: str = option("", "More options for `loglin score`.")
     threads: int = threads_option()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.stage > self.stop_stage:
+            raise LoglinError(f"--stage {self.stage} comes after --stop-stage {self.stop_stage}")
+        if not self.dev and not self.test:
+            raise LoglinError("--dev and --test are both empty, which leaves nothing to decode")
+        for name, value in vars(self).items():
+            try:
+                if name.endswith("_options"):
+                    shlex.split(value)
+            except ValueError as error:
+                raise LoglinError(f"{flag(name)}: {str(error).lower()}") from error

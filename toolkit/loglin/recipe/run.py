@@ -72,6 +72,9 @@ def run_recipe(egs: PathLike, work: PathLike, options: RecipeOptions) -> str | N
                     log.info("Stage %d: %s", number, title)
                     for step in steps(layout, runner):
                         runner.run(step, outdates=results)
+                elif number < options.stage and options.stop_stage >= LAST_STAGE:  # the table rests on it
+                    for step in steps(layout, runner):
+                        runner.skip(step)
             if options.stop_stage < LAST_STAGE:
                 return None
             table = _table(layout, runner)

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import logging
+import os
 import shlex
 import subprocess
 import sys
@@ -33,6 +34,17 @@ class Step:
 
 def _matches(path: Path) -> list[Path]:
     return sorted(path.parent.glob(path.name)) if "*" in path.name else [path]
+
+
+def _named_in_options(step: Step) -> list[Path]:
+    """The files, and the models in directories, that the user's own options may name."""
+    words = [word.split("=", 1)[-1] for word in step.arguments if isinstance(word, str)]
+    models = [Path(word, "final.*") for word in words if os.path.isdir(word)]
+    return [*models, *(Path(word) for word in words if os.path.isfile(word))]
+
+
+def _first_difference(before: dict[str, str], now: dict[str, str]) -> str | None:
+    return min((path for path in before | now if before.get(path) != now.get(path)), default=None)
 
 
 class Runner:
@@ -68,7 +80,11 @@ class Runner:
 
     def _record(self, name: str) -> dict[str, Any] | None:
         done = self._logs / f"{name}.done"
-        return json.loads(done.read_text()) if done.exists() else None
+        try:
+            record: dict[str, Any] = json.loads(done.read_text())
+        except (FileNotFoundError, ValueError):
+            return None
+        return record
 
     def _finished(self, name: str) -> dict[str, Any]:
         if (record := self._record(name)) is None:
@@ -91,8 +107,19 @@ class Runner:
                 return f"running again, as its {fact} changed"
         before = record["inputs"] | record["outputs"]
         now = facts["inputs"] | self._contents([Path(output) for output in record["outputs"]])
-        changed = sorted(path for path in before | now if before.get(path) != now.get(path))
-        return f"running again, as {changed[0]} changed" if changed else None
+        changed = _first_difference(before, now)
+        return f"running again, as {changed} changed" if changed else None
+
+    def skip(self, step: Step) -> None:
+        """Accepts an earlier run's result, unless that was made from other inputs than today's."""
+        record = self._finished(step.name)
+        if changed := _first_difference(record["inputs"], self._contents(step.inputs)):
+            raise LoglinError(
+                f"the step {step.name} is out of date, as its input {changed} changed; "
+                "start from an earlier --stage"
+            )
+        if record["command"] != list(map(str, step.arguments)):
+            log.warning("%s is kept as it was made, with other options; its log has them", step.name)
 
     def run(self, step: Step, outdates: Path) -> None:
         """Runs the step unless it is up to date, first removing a file that it `outdates`."""
@@ -109,8 +136,9 @@ class Runner:
         start = time.perf_counter()
         printed = self._execute(step.name, [*command, "--threads", str(self._threads)])
         outcome = {"seconds": time.perf_counter() - start, "printed": printed}
+        outputs = self._contents([*step.outputs, *_named_in_options(step)])  # an option may name either kind
         with atomic_text(done) as file:
-            json.dump(facts | outcome | {"outputs": self._contents(step.outputs)}, file, indent=1)
+            json.dump(facts | outcome | {"outputs": outputs}, file, indent=1)
 
     def _execute(self, name: str, arguments: list[str]) -> str:
         path = self._logs / f"{name}.log"

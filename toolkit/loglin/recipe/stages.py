@@ -112,7 +112,8 @@ def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
             )
             command: Arguments = ["lattice", "rescore", source, output, "--words", words, "--old-lm", old_lm]
             command += [*models, *unknown, *shlex.split(layout.options.rescore_options)]
-            inputs = [source / "lat.*.gz", words, old_lm, layout.ngram, *([layout.rnnme] if mixed else [])]
+            inputs = [source / "lat.*.gz", source / "num_jobs", words, old_lm, layout.ngram]
+            inputs += [layout.rnnme] if mixed else []
             yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
 
 
@@ -127,6 +128,8 @@ def _copy_lattices(source: Path, target: Path) -> None:
         (scratch / "num_jobs").write_text(f"{len(files)}\n")
         for file in files:
             shutil.copyfile(file, scratch / file.name)
+    for stale in set(target.glob("lat.*.gz")) - {target / file.name for file in files}:
+        stale.unlink()
 
 
 def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
