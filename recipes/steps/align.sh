@@ -15,6 +15,7 @@ Options:
 
 data=$1 lang=$2 model=$3 dir=$4
 [ "$stage" -le 0 ] || exit 0
+[ ! "$transform_dir" -ef "$dir" ] || fail "$dir holds the transforms to read; align into another directory"
 
 split_data "$data" "$nj"
 run_jobs "$dir" align "$nj" "$model/final.loglin" "$lang"/{L.fst,words.txt,oov.txt} "${data_files[@]}" \

@@ -69,6 +69,11 @@ split_data() {
   data_files=("$1"/{feats.scp,cmvn.scp,utt2spk,text})
 }
 
+# forget_scores DIR: they are those of the lattices just replaced.
+forget_scores() {
+  rm -f "$1"/wer_[0-9]* "$1/scoring_kaldi/best_wer"
+}
+
 # score DATA LANG_OR_GRAPH_DIR DECODE_DIR
 score() {
   local options

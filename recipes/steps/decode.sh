@@ -21,6 +21,9 @@ graph=$1 data=$2 dir=$3
 model=${srcdir:-$(dirname "$dir")}
 
 if [ "$stage" -le 0 ]; then
+  for name in trans.1 ali.1.gz; do  # num_jobs counts these too, so a new one would hide some
+    [ ! -e "$dir/$name" ] || fail "$dir holds another run's $name; decode into a directory of its own"
+  done
   split_data "$data" "$nj"
   run_jobs "$dir" decode "$nj" "$model/final.loglin" "$graph"/HCLG.fst* "${data_files[@]}" \
     ${transform_dir:+"$transform_dir"/trans.*} -- \
@@ -28,6 +31,7 @@ if [ "$stage" -le 0 ]; then
     ${acwt:+--acoustic-scale "$acwt"} ${beam:+--beam "$beam"} \
     ${lattice_beam:+--lattice-beam "$lattice_beam"} ${max_active:+--max-active "$max_active"}
   gather_jobs "$dir" "$nj" lat.1.gz
+  forget_scores "$dir"
 fi
 
 score "$data" "$graph" "$dir"

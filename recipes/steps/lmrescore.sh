@@ -34,6 +34,7 @@ if [ "$stage" -le 1 ]; then
     loglin lattice rescore "ark:$input/lat.@JOB@.gz" ark:@OUT@/lat.1.gz --words "$old_lang/words.txt" \
     --old-lm "$old_lang/G.fst" ${weights:+--weights "$weights"} "${options[@]}"
   gather_jobs "$dir" "$nj" lat.1.gz
+  forget_scores "$dir"
 fi
 
 score "$data" "$new_lang" "$dir"

@@ -25,7 +25,7 @@ def in_corpus(demo, monkeypatch):
 
 
 def subset(source, target, count):
-    shutil.copytree(source, target)
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
     for name in ("feats.scp", "text"):
         (target / name).write_text("".join((source / name).read_text().splitlines(keepends=True)[:count]))
     return target
@@ -55,7 +55,8 @@ def best_paths(archive):
 
 def test_decode_is_forward_then_generate_on_any_number_of_threads(loglin, work, tmp_path):
     options = ["--beam", 12, "--lattice-beam", 5, "--max-active", 3000]
-    (tmp_path / "lat.2.gz").write_text("of an earlier run")
+    for stale in ("lat.2.gz", "wer_10_0.0"):
+        (tmp_path / stale).write_text("of an earlier run")
     output = loglin(
         "decode", work / "am", GRAPH, work / "dev", tmp_path, *options, "--no-quick", "--threads", 3, "--json"
     )
@@ -194,3 +195,20 @@ def test_generate_does_not_overwrite_its_input(loglin, work, tmp_path):
     scores = shutil.copy(work / "scores.ark", tmp_path)
     assert "scores.ark" in generate(loglin, work, scores, scores, fails=True)
     assert len(list(read_matrices(f"ark:{scores}"))) == 6
+
+
+def test_a_directory_of_transforms_is_not_written_to(loglin, work, tmp_path):
+    (tmp_path / "trans.1").write_text("the GMM's")
+    assert "of its own" in loglin("decode", work / "am", GRAPH, work / "dev", tmp_path, fails=True)
+    align = ["am", "align", work / "am", "data/lang", work / "dev", tmp_path, "--transform-dir", tmp_path]
+    assert "another directory" in loglin(*align, fails=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["trans.1"]
+
+
+def test_align_keeps_the_transforms_of_its_own_speakers(loglin, shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(shared / "corpora/an4")
+    data, system = subset(shared / "corpora/an4/data/train", tmp_path / "data", 1), "exp/tri3b_ali"
+    (data / "utt2spk").write_text(line := (data / "utt2spk").read_text().splitlines()[0])
+    loglin("am", "train", "data/train", system, tmp_path / "am", "--sweeps", 0.05, "--threads", 1)
+    loglin("am", "align", tmp_path / "am", "data/lang", data, tmp_path / "ali", "--transform-dir", system)
+    assert [key for key, _ in read_matrices(tmp_path / "ali/trans.1")] == [line.split()[1]]

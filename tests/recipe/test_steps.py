@@ -93,3 +93,10 @@ def test_a_rerun_does_only_the_failed_jobs(step, loglin):
     loglin("lattice", "rescore", "first", "whole", *models)
     assert lattices("second") == lattices("whole")
     assert "another directory" in step("lmrescore", *arguments, "first", "first", fails=True)
+
+
+def test_a_directory_of_transforms_is_not_written_to(step):
+    Path(gmm := "exp/tri2b/decode_dev", "trans.1").touch()
+    assert "of its own" in step("decode", "exp/tri2b/graph", "data/dev", gmm, fails=True)
+    arguments = ["--transform-dir", gmm, "data/dev", "data/lang", "exp/new", gmm]
+    assert "another directory" in step("align", *arguments, fails=True)

@@ -134,6 +134,8 @@ def align_directory(
 ) -> Totals:
     """Write `ali.1.gz`, with the model's files that say what the alignments and the features mean."""
     model_dir, ali_dir = model.system_dir, Path(ali_dir)
+    if transform_dir is not None and ali_dir.resolve() == Path(transform_dir).resolve():
+        raise InputError(ali_dir, "holds the transforms to read; align into another directory")
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
     score = partial(model.log_likelihoods, quick=aligner.options.quick)
@@ -164,7 +166,7 @@ def align_directory(
         if totals.skipped >= totals.utterances:
             cause = f"{totals.skipped} of its {len(data.utterances)} utterances could not be aligned"
             raise InputError(data.path, cause)
-        _describe_system(model_dir, transform_dir, scratch)
+        _describe_system(model_dir, data, transform_dir, scratch)
         stale = {*SYSTEM_FILES, "trans.1"} - {path.name for path in scratch.iterdir()}
     for name in stale:  # another system's, which would change how the features are made
         (ali_dir / name).unlink(missing_ok=True)
@@ -181,7 +183,7 @@ def _check_phones(of_lang: Path, of_model: Path) -> None:
                 raise InputError(of_lang, f"does not give {phone} the id {index}, as {of_model} does")
 
 
-def _describe_system(model_dir: Path, transform_dir: PathLike | None, directory: Path) -> None:
+def _describe_system(model_dir: Path, data: DataDir, transform_dir: PathLike | None, directory: Path) -> None:
     (directory / "num_jobs").write_text("1\n")
     for name in SYSTEM_FILES:
         if (model_dir / name).exists():
@@ -191,5 +193,5 @@ def _describe_system(model_dir: Path, transform_dir: PathLike | None, directory:
             key: matrix for path in job_files(transform_dir, "trans") for key, matrix in read_matrices(path)
         }
         with matrix_writer(directory / "trans.1") as write:
-            for key in sorted(transforms):
+            for key in sorted(transforms.keys() & {*data.speakers, *data.speakers.values()}):
                 write(key, transforms[key])

@@ -146,11 +146,16 @@ def decode_directory(
     transform_dir: PathLike | None = None,
 ) -> Totals:
     """Write `lat.1.gz` and `num_jobs`. `DataDir(path, only=keys)` decodes a subset."""
-    options = options or DecodeOptions()
+    options, decode_dir = options or DecodeOptions(), Path(decode_dir)
+    for name in ("trans.1", "ali.1.gz"):  # num_jobs counts these too, so a new one would hide some
+        if (decode_dir / name).exists():
+            raise InputError(decode_dir, f"holds another run's {name}; decode into a directory of its own")
     score = partial(model.log_likelihoods, quick=options.quick)
     results = decode_utterances(graph, model.pipeline.read(data, transform_dir), options, score, data.path)
     with atomic_files(decode_dir) as scratch:
         totals = write_lattices(results, scratch / "lat.1.gz", len(data.utterances))
         (scratch / "num_jobs").write_text("1\n")
     remove_other_jobs(decode_dir, "lat", ".gz")
+    for stale in [*decode_dir.glob("wer_[0-9]*"), *decode_dir.glob("scoring_kaldi/best_wer")]:
+        stale.unlink()  # they are the scores of the lattices just replaced
     return totals
