@@ -88,7 +88,8 @@ def ngram_model(layout: Layout, runner: Runner) -> Iterator[Step]:
 def rnnme_model(layout: Layout, runner: Runner) -> Iterator[Step]:
     arguments, inputs = _text_and_vocabulary(layout)
     valid = layout.lm_text("dev")
-    arguments += ["--valid", valid, "--output", layout.rnnme, *shlex.split(layout.options.lm_options)]
+    arguments += ["--valid", valid, "--output", layout.rnnme, "--restart-if-changed"]
+    arguments += shlex.split(layout.options.lm_options)
     yield Step("rnnme", ["lm", "train", *arguments], [*inputs, valid], [layout.rnnme])
 
 
