@@ -16,6 +16,10 @@ Options:
 data=$1 lang=$2 model=$3 dir=$4
 [ "$stage" -le 0 ] || exit 0
 [ ! "$transform_dir" -ef "$dir" ] || fail "$dir holds the transforms to read; align into another directory"
+refuse_files "$dir" lat.1.gz
+if [ -d "$dir/graph" ] || [ -f "$dir/final.loglin" ]; then
+  cmp -s "$model/final.mdl" "$dir/final.mdl" || fail "$dir holds another system; align into another directory"
+fi
 
 split_data "$data" "$nj"
 run_jobs "$dir" align "$nj" "$model/final.loglin" "$lang"/{L.fst,words.txt,oov.txt} "${data_files[@]}" \

@@ -18,6 +18,14 @@ fail() {
   exit 1
 }
 
+# refuse_files DIR NAME...: one num_jobs counts all of a directory's numbered files, so a new one would hide some.
+refuse_files() {
+  local name
+  for name in "${@:2}"; do
+    [ ! -e "$1/$name" ] || fail "$1 holds another run's $name; give this one a directory of its own"
+  done
+}
+
 # run_jobs DIR NAME COUNT INPUT... -- COMMAND...
 # Runs COMMAND through $cmd once for each job, with @JOB@ as the job's number and @OUT@ as its own directory,
 # $jobs/NUMBER. Jobs that finished before, with the same command and inputs, are not repeated.
@@ -29,6 +37,7 @@ run_jobs() {
     shift
   done
   shift
+  [[ $dir != *[[:space:]]* ]] || fail "'$dir' has a space in it, which Kaldi's $cmd cannot take"
   mkdir -p "$dir/log"
   exec {lock}>"$dir/log/.lock"
   flock -n "$lock" || fail "another run is writing to $dir"
@@ -43,7 +52,8 @@ run_jobs() {
   # shellcheck disable=SC2016
   printf 'set -e\nout=%q/$1\n[ ! -f "$out.done" ] || exit 0\n%s\ntouch "$out.done"\n' \
     "$jobs" "${line//@OUT@/\"\$out\"}" >"$script"
-  $cmd --num-threads "$num_threads" JOB=1:"$count" "$dir/log/$name.JOB.log" bash "$script" JOB
+  $cmd --num-threads "$num_threads" JOB=1:"$count" "$dir/log/$name.JOB.log" bash "$script" JOB ||
+    fail "$name failed. $(grep -hs '^Error: ' "$dir/log/$name".*.log | head -n 1)"
 }
 
 # gather_jobs DIR COUNT FILE...

@@ -21,9 +21,10 @@ graph=$1 data=$2 dir=$3
 model=${srcdir:-$(dirname "$dir")}
 
 if [ "$stage" -le 0 ]; then
-  for name in trans.1 ali.1.gz; do  # num_jobs counts these too, so a new one would hide some
-    [ ! -e "$dir/$name" ] || fail "$dir holds another run's $name; decode into a directory of its own"
-  done
+  refuse_files "$dir" trans.1 ali.1.gz
+  if [ -f "$dir/lat.1.gz" ] && [ -f "$dir/../final.mdl" ] && [ ! -f "$dir/../final.loglin" ]; then
+    fail "$dir holds lattices that may be those of the Kaldi model above it; remove them or write elsewhere"
+  fi
   split_data "$data" "$nj"
   run_jobs "$dir" decode "$nj" "$model/final.loglin" "$graph"/HCLG.fst* "${data_files[@]}" \
     ${transform_dir:+"$transform_dir"/trans.*} -- \

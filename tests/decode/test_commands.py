@@ -212,3 +212,14 @@ def test_align_keeps_the_transforms_of_its_own_speakers(loglin, shared, tmp_path
     loglin("am", "train", "data/train", system, tmp_path / "am", "--sweeps", 0.05, "--threads", 1)
     loglin("am", "align", tmp_path / "am", "data/lang", data, tmp_path / "ali", "--transform-dir", system)
     assert [key for key, _ in read_matrices(tmp_path / "ali/trans.1")] == [line.split()[1]]
+
+
+def test_another_systems_model_and_lattices_are_kept(loglin, demo, work, tmp_path):
+    gmm = shutil.copytree(demo / "exp/tri2b", tmp_path / "gmm")
+    (gmm / "final.mdl").write_text("another model")
+    before = {path: path.read_bytes() for path in gmm.rglob("*.*")}
+    assert "Kaldi model" in loglin("decode", work / "am", GRAPH, work / "dev", gmm / "decode_dev", fails=True)
+    align = ["am", "align", work / "am", "data/lang", work / "dev"]
+    assert "another system" in loglin(*align, gmm, fails=True)
+    assert "lat.1.gz" in loglin(*align, gmm / "decode_dev", fails=True)
+    assert before == {path: path.read_bytes() for path in gmm.rglob("*.*")}

@@ -100,3 +100,14 @@ def test_a_directory_of_transforms_is_not_written_to(step):
     assert "of its own" in step("decode", "exp/tri2b/graph", "data/dev", gmm, fails=True)
     arguments = ["--transform-dir", gmm, "data/dev", "data/lang", "exp/new", gmm]
     assert "another directory" in step("align", *arguments, fails=True)
+
+
+def test_another_systems_model_and_lattices_are_kept(step):
+    assert "Kaldi model" in step("decode", "exp/tri2b/graph", "data/dev", "exp/tri2b/decode_dev", fails=True)
+    assert "another system" in step("align", "data/dev", "data/lang", "exp/new", "exp/tri2b", fails=True)
+
+
+def test_a_failure_gives_its_cause(step):
+    decode = ["decode", "--nj", "1", "exp/tri2b/graph", "data/dev"]
+    assert "holds no final.loglin" in step(*decode, "exp/tri2b/new", fails=True)
+    assert "has a space" in step(*decode, "exp/new/a b", fails=True)

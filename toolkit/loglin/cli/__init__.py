@@ -20,7 +20,7 @@ AM: Table = {
     "train": ("am:train", "Train a model from Kaldi alignments."),
     "evaluate": ("am:evaluate", "Cross-entropy and frame error on aligned data."),
     "forward": ("am:forward", "Write log-likelihoods for any decoder."),
-    "align": ("decode:align", "Align transcripts with a model."),
+    "align": ("align:align", "Align transcripts with a model."),
     "export": ("am:export", "Write the model for Kaldi's nnet3 programs."),
     "compare": ("am:compare", "Compare the optimisers on your data."),
 }

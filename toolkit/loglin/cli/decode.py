@@ -1,13 +1,11 @@
-"""`decode`, `lattice generate` and `am align`."""
+"""`decode` and `lattice generate`."""
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from loglin.cli.common import PATH, json_option, options_from, report, writes
-from loglin.decode.align import AlignOptions, align_directory
 from loglin.decode.corpus import (
     DecodeOptions,
     GenerateOptions,
@@ -19,19 +17,10 @@ from loglin.decode.graph import Graph
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import read_matrices
 
-if TYPE_CHECKING:
-    from loglin.acoustic.model import AcousticModel
-
 log = logging.getLogger(__name__)
 transform_dir_option = click.option(
     "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
 )
-
-
-def _load_model(model_dir: Path) -> "AcousticModel":
-    from loglin.acoustic.model import AcousticModel  # `lattice generate` starts sooner without it
-
-    return AcousticModel.load(model_dir)
 
 
 @click.command()
@@ -59,7 +48,9 @@ def decode(
     Example:
       loglin decode exp/loglin exp/tri2b/graph data/dev exp/loglin/decode_dev
     """
-    model, utterances = _load_model(model_dir), DataDir(data)
+    from loglin.acoustic.model import AcousticModel  # `lattice generate` starts sooner without it
+
+    model, utterances = AcousticModel.load(model_dir), DataDir(data)
     graph = Graph.from_directory(graph_dir, model.transitions)
     report(decode_directory(model, graph, utterances, decode_dir, options, transform_dir).summary(), as_json)
 
@@ -86,31 +77,3 @@ def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: Generat
         "%(frames)d frames, at a cost of %(cost_per_frame).5f each",
         totals.summary(),
     )
-
-
-@click.command()
-@click.argument("model_dir", type=PATH)
-@click.argument("lang_dir", type=PATH)
-@click.argument("data", type=PATH)
-@click.argument("ali_dir", type=PATH)
-@options_from(AlignOptions)
-@transform_dir_option
-@json_option
-def align(
-    model_dir: Path,
-    lang_dir: Path,
-    data: Path,
-    ali_dir: Path,
-    options: AlignOptions,
-    transform_dir: Path | None,
-    as_json: bool,
-) -> None:
-    """Align a data directory with its transcripts, for `loglin am train` or Kaldi's training scripts.
-
-    \b
-    Example:
-      loglin am align exp/loglin data/lang data/train exp/loglin_ali
-    """
-    model = _load_model(model_dir)
-    totals = align_directory(model, lang_dir, DataDir(data), ali_dir, options, transform_dir)
-    report({name: value for name, value in totals.summary().items() if name != "partial"}, as_json)

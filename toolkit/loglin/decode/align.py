@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from loglin.arrays import Floats
-from loglin.decode.corpus import Score, Totals, feed, quick_option, remove_other_jobs
+from loglin.decode.corpus import Score, Totals, feed, quick_option
 from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, Hypothesis, SearchOptions
+from loglin.decode.directories import check_ali_dir, remove_other_jobs
 from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
@@ -134,8 +135,7 @@ def align_directory(
 ) -> Totals:
     """Write `ali.1.gz`, with the model's files that say what the alignments and the features mean."""
     model_dir, ali_dir = model.system_dir, Path(ali_dir)
-    if transform_dir is not None and ali_dir.resolve() == Path(transform_dir).resolve():
-        raise InputError(ali_dir, "holds the transforms to read; align into another directory")
+    check_ali_dir(ali_dir, model_dir, transform_dir)
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
     score = partial(model.log_likelihoods, quick=aligner.options.quick)

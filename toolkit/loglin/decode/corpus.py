@@ -1,7 +1,6 @@
 """Decoding many utterances on threads: from log-likelihoods, or from a data directory and a model."""
 
 import logging
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from loglin.arrays import Floats
 from loglin.decode.decoder import CHUNK_FRAMES, DeadEndError, Decoder, Hypothesis, Result, SearchOptions
+from loglin.decode.directories import check_decode_dir, remove_other_jobs, remove_scores
 from loglin.decode.graph import Graph
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, atomic_files
@@ -129,14 +129,6 @@ def write_lattices(
     return totals
 
 
-def remove_other_jobs(directory: PathLike, stem: str, suffix: str = "") -> None:
-    """Kaldi's scripts read `STEM.*`, so the files of an earlier run with more jobs must go."""
-    pattern = re.compile(rf"{re.escape(stem)}\.(?!1\b)[0-9]+{re.escape(suffix)}")
-    for path in Path(directory).iterdir():
-        if pattern.fullmatch(path.name):
-            path.unlink()
-
-
 def decode_directory(
     model: "AcousticModel",
     graph: Graph,
@@ -147,15 +139,12 @@ def decode_directory(
 ) -> Totals:
     """Write `lat.1.gz` and `num_jobs`. `DataDir(path, only=keys)` decodes a subset."""
     options, decode_dir = options or DecodeOptions(), Path(decode_dir)
-    for name in ("trans.1", "ali.1.gz"):  # num_jobs counts these too, so a new one would hide some
-        if (decode_dir / name).exists():
-            raise InputError(decode_dir, f"holds another run's {name}; decode into a directory of its own")
+    check_decode_dir(decode_dir)
     score = partial(model.log_likelihoods, quick=options.quick)
     results = decode_utterances(graph, model.pipeline.read(data, transform_dir), options, score, data.path)
     with atomic_files(decode_dir) as scratch:
         totals = write_lattices(results, scratch / "lat.1.gz", len(data.utterances))
         (scratch / "num_jobs").write_text("1\n")
     remove_other_jobs(decode_dir, "lat", ".gz")
-    for stale in [*decode_dir.glob("wer_[0-9]*"), *decode_dir.glob("scoring_kaldi/best_wer")]:
-        stale.unlink()  # they are the scores of the lattices just replaced
+    remove_scores(decode_dir)
     return totals
