@@ -149,6 +149,28 @@ def test_extreme_texts(text, tmp_path):
     assert perplexity(model, tmp_path / "text") < 2.5
 
 
+def test_one_long_line_is_divided_like_any_text(tmp_path):
+    (tmp_path / "text").write_text("a b\n" + "a b c " * 30_000 + "\nb c\n")
+    (tmp_path / "valid").write_text("a b c")
+    model = train(tmp_path, tmp_path / "model", SMALL, "text", epochs=0.2)
+    assert model.notes["tokens_learned"] == pytest.approx(18_000, rel=0.15)
+    with Corpus([tmp_path / "text"]) as corpus:
+        feed = Feed([corpus], shuffle=False)
+        np.testing.assert_array_equal(feed.read(feed.epoch(0, 0)), corpus.read())
+
+
+def test_text_in_another_case_is_pointed_out(texts, tmp_path, caplog):
+    (upper := tmp_path / "upper").write_text((texts / "valid").read_text("utf-8").upper(), "utf-8")
+    train(texts, tmp_path / "base", epochs=1)
+    assert not caplog.text
+    train(texts, tmp_path / "model", valid=upper, epochs=1)
+    assert "upper: the model lacks 100 %" in caplog.text
+    caplog.clear()
+    train(texts, tmp_path / "tuned", ModelOptions(), upper, start=tmp_path / "base")
+    assert "upper: the model lacks 100 %" in caplog.text
+    assert "gained nothing" in caplog.text
+
+
 def test_vocabulary_options(texts, loglin, tmp_path):
     (tmp_path / "vocab").write_text("sees\na1\nunseen\n")
     output = tmp_path / "model"

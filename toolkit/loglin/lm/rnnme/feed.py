@@ -14,7 +14,10 @@ PIECE_TOKENS = 1 << 16
 
 
 class Feed:
-    """A block is a row of (corpus, start, stop) and holds whole sentences. The first corpus is subsampled."""
+    """A block is a row of (corpus, start, stop). The first corpus is subsampled.
+
+    Blocks hold whole sentences, but for those longer than a piece, as in a text that is all one line.
+    """
 
     def __init__(self, corpora: Sequence[Corpus], subsample: float = 1.0, shuffle: bool = True) -> None:
         self.corpora, self._subsample, self._shuffle = corpora, subsample, shuffle
@@ -32,6 +35,9 @@ class Feed:
             wanted = np.append(np.arange(size, len(ids), size), len(ids))
             cuts.append(cuts[-1][-1] + np.unique(ends[np.searchsorted(ends, wanted)]))
         bounds = np.concatenate(cuts)
+        too_long = np.flatnonzero(np.diff(bounds) > PIECE_TOKENS)
+        inner = [np.arange(bounds[i], bounds[i + 1], LARGEST_BLOCK)[1:] for i in too_long]
+        bounds = np.sort(np.concatenate([bounds, *inner]))
         return np.column_stack([np.full(len(bounds) - 1, number), bounds[:-1], bounds[1:]])
 
     def epoch(self, seed: int, number: int) -> Longs:

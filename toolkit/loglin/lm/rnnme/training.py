@@ -80,9 +80,20 @@ def train(
             model = Rnnme(base.architecture, writable_copy(base.arrays), base.spellings, unknown)
         for corpus in (*corpora, validation):
             corpus.use(model.vocabulary)
+        _warn_if_mostly_unknown(validation, valid)
+        if base is not None:
+            _warn_if_mostly_unknown(corpora[0], texts[0])
         feed = Feed(corpora, options.subsample, options.shuffle)
         Trainer(model, feed, validation, options, base is not None, output).run(restart_if_changed)
         return Rnnme.load(output, unknown)
+
+
+def _warn_if_mostly_unknown(corpus: Corpus, name: PathLike) -> None:
+    """Such a text gives a low perplexity that means nothing."""
+    counts = corpus.vocabulary.counts
+    share = counts[corpus.vocabulary.words.index(corpus.vocabulary.unknown)] / counts[1:].sum()
+    if share > 0.5:
+        logger.warning("%s: the model lacks %.0f %% of its words; is the case the same?", name, 100 * share)
 
 
 class Trainer:
@@ -134,6 +145,8 @@ class Trainer:
         while self.position.rounds_left:
             self.checkpoints.save(self.position)
             self._run_round()
+        if not self.position.best_round:
+            logger.warning("fine-tuning gained nothing on the validation text, so the weights are unchanged")
         self.checkpoints.finish(self.position)
 
     def _run_round(self) -> None:
