@@ -16,7 +16,8 @@ from loglin.lm.rnnme import Rnnme
 
 FEATURES = "-direct 100 -direct-order 4"
 RNNLM = f"rnnlm -class 100 -bptt 4 -bptt-block 10 {FEATURES} -independent -binary -rand-seed 1"
-NCE = f"faster-rnnlm -hidden-type sigmoid -threads 1 -bptt 4 -bptt-skip 10 {FEATURES} -nce 20"
+TREE = f"faster-rnnlm -hidden-type sigmoid -threads 1 -bptt 4 -bptt-skip 10 {FEATURES}"
+NCE = f"{TREE} -nce 20"
 LIKE_THE_PEERS = "--cell sigmoid --classes 100 --table 100 --order 4 --dropout 0 --feature-dropout 0"
 QUICK = "--hidden 128 --epochs 1 --dropout 0"
 
@@ -49,21 +50,27 @@ def alone(job: str, figure: str, note: str = "") -> None:
     print(f"| {job} | {figure} | | | | {note} |", flush=True)
 
 
-def words_a_second(directory: Path, hidden: int) -> None:
+def words_a_second(directory: Path, hidden: int, full: bool) -> None:
     """Each tool's own report of its speed in the first epoch, which leaves out its start and validation."""
     sizes = f"{LIKE_THE_PEERS} --hidden {hidden}"
     _, ours = train(directory, f"train --valid few --output sigmoid{hidden} {sizes} --epochs 0.5")
     job = f"training, sigmoid {hidden} with hashed features"
+    thousands = r"Epoch  1 [^\r\n]*?([\d.]+) Kwords"
     peers = [
         ("rnnlm", f"{RNNLM} -debug 2", r"Words/sec: ([\d.]+)", 1, 4 + hidden / 160),
-        ("faster-rnnlm NCE 20", NCE, r"Epoch  1 [^\r\n]*?([\d.]+) Kwords", 1000, 4),
+        ("faster-rnnlm NCE 20", NCE, thousands, 1000, 4),
     ]
+    if full:
+        peers.append(("faster-rnnlm, hierarchical softmax", TREE, thousands, 1000, 4))
     for name, command, pattern, unit, seconds in peers:
         if found(command.split()[0]):
             line = f"{command} -train train -valid few -hidden {hidden} -rnnlm partial"
             while not (speeds := re.findall(pattern, watch(directory, line, seconds))) and seconds < 60:
                 seconds *= 2
-            row(job, ours["speed"], name, unit * float(speeds[-1]), unit="words/s")
+            if speeds:
+                row(job, ours["speed"], name, unit * float(speeds[-1]), unit="words/s")
+            else:
+                alone(job, f"{ours['speed']:,.0f} words/s", f"{name} reported no speed")
 
 
 def watch(directory: Path, line: str, seconds: float) -> str:
@@ -71,7 +78,7 @@ def watch(directory: Path, line: str, seconds: float) -> str:
 
 
 def time_to_perplexity(directory: Path, valid: str) -> None:
-    """The peer's training alone, up to its best epoch, against the whole of our command."""
+    """The peer's training alone, until within 1 % of its best, against the whole of our command."""
     log = run(f"{NCE} -train train -valid {valid} -hidden 100 -rnnlm nce", directory).stderr
     bits, seconds = np.array(re.findall(r"valid: +([\d.]+) +elapsed: ([\d.]+)s", log), float).T
     timing, ours = train(directory, f"train --valid {valid} --output quick {QUICK}")
@@ -80,8 +87,9 @@ def time_to_perplexity(directory: Path, valid: str) -> None:
         raise SystemExit(f"loglin reached only {reached:.1f}, and the peer {target:.1f}")
     text = "all" if valid == "valid" else "a third"
     note = f"{reached:.1f} against {target:.1f}, on {text} of the validation text; `{QUICK}`"
-    peer_seconds = seconds[: bits.argmin() + 1].sum()
-    row("time to the peer's best perplexity", timing.seconds, "faster-rnnlm NCE 20", peer_seconds, note)
+    peer_seconds = seconds[: np.argmax(2**bits <= 1.01 * target) + 1].sum()  # its last epochs gain little
+    job = "time to within 1 % of the peer's best perplexity"
+    row(job, timing.seconds, "faster-rnnlm NCE 20, hidden 100", peer_seconds, note)
 
 
 def scoring(directory: Path) -> None:
@@ -92,7 +100,7 @@ def scoring(directory: Path) -> None:
         perplexity(directory, f"{text} --lm imported") for text in ("tests", "few")
     )
     theirs, their_start = (
-        run(f"rnnlm -rnnlm rnnlm.bin -test {text}", directory) for text in ("tests", "few")
+        run(f"rnnlm -rnnlm rnnlm.bin -test {text}", directory, repeats=2) for text in ("tests", "few")
     )
     speeds = [
         result["tokens"] / (whole.seconds - start.seconds)
@@ -163,14 +171,16 @@ def default_model(directory: Path) -> None:
 
 
 def main() -> None:
-    full_help = "validate on all of the text, and train both default models to their ends"
+    full_help = (
+        "add the hierarchical softmax, validate on all text, and train both default models to their ends"
+    )
     with benchmark(
         __doc__, lambda parser: parser.add_argument("--full", action="store_true", help=full_help)
     ) as arguments:
         directory = arguments.scratch
         write_texts(directory)
         for hidden in (100, 320, 640):
-            words_a_second(directory, hidden)
+            words_a_second(directory, hidden, arguments.full)
         if found("faster-rnnlm"):
             time_to_perplexity(directory, "valid" if arguments.full else "third")
         if found("rnnlm"):
