@@ -171,6 +171,11 @@ def test_text_in_another_case_is_pointed_out(texts, tmp_path, caplog):
     assert "gained nothing" in caplog.text
 
 
+def test_one_name_is_not_taken_for_a_list_of_texts(texts, tmp_path):
+    with pytest.raises(TypeError, match="a list of files"):
+        training.train(str(texts / "train"), texts / "valid", tmp_path / "model")
+
+
 def test_vocabulary_options(texts, loglin, tmp_path):
     (tmp_path / "vocab").write_text("sees\na1\nunseen\n")
     output = tmp_path / "model"

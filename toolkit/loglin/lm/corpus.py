@@ -1,5 +1,6 @@
 """Text as word ids: a sentence a line, each followed by id 0, which is </s>."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -30,6 +31,8 @@ class Corpus:
         unknown: str = DEFAULT_UNKNOWN,
         directory: PathLike | None = None,
     ) -> None:
+        if isinstance(paths, str | os.PathLike):  # a string would be read letter by letter
+            raise TypeError(f"texts are given as a list of files, such as [{str(paths)!r}]")
         if split(unknown) != [unknown] or unknown in (BEGIN_WORD, END_WORD):
             raise LoglinError(f"{unknown!r} cannot stand for unknown words")
         self._file = ScratchFile(directory)
