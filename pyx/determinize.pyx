@@ -24,35 +24,10 @@ cdef extern from * nogil:
 include "determinize_strings.pxi"
 include "determinize_output.pxi"
 include "determinize_budget.pxi"
+include "determinize_subset.pxi"
 
 cdef double DELTA = 1.0 / 1024  # costs closer than this count as equal, as in OpenFst
 cdef double NARROWING = 0.75
-
-
-cdef struct Element:
-    int32_t state
-    int32_t node  # the end of its string of transition-ids
-    double graph
-    double acoustic
-
-
-cdef struct Arrival:
-    Element origin  # the costs include the arc; the node does not
-    int32_t arc  # -1 for none
-
-
-cdef cppclass Subset:
-    vector[Element] elements  # by rising state
-    vector[Node] nodes
-    int32_t name  # its state in the output
-    double forward
-    double backward
-
-
-ctypedef pair[int32_t, uint64_t] Key  # first state, and a hash of all states and strings
-ctypedef multimap[Key, Subset] Queue
-ctypedef pair[int32_t, int32_t] IntPair
-ctypedef pair[double, int32_t] Rank  # how far a subset's best path is from the best of all, and its name
 
 
 cdef class Determinizer:
