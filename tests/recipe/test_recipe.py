@@ -1,4 +1,7 @@
 import shutil
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -32,7 +35,7 @@ def test_the_demo_from_start_to_end(loglin, demo, tmp_path):
     assert (work / "results.md").read_text() == table
     assert modified(demo) == before
 
-    logs = {path: time for path, time in modified(work).items() if path.suffix == ".log"}
+    logs = {path: stamp for path, stamp in modified(work).items() if path.suffix == ".log"}
     assert loglin(*recipe) == table
     assert logs.items() <= modified(work).items()
 
@@ -86,3 +89,15 @@ def test_the_gmm_needs_all_its_lattices_or_none(loglin, demo, tmp_path, monkeypa
     assert not (tmp_path / "work").exists()
     (egs / "exp/tri2b/decode_dev/lat.1.gz").unlink()
     assert {system.acoustic for system in Layout(RecipeOptions(), tmp_path).systems} == {"loglin"}
+
+
+def test_a_checkpoint_of_other_options_does_not_stop_the_recipe(loglin, demo, tmp_path):
+    recipe = ["recipe", "--egs", demo, "--work", tmp_path, "--stage", 4, "--stop-stage", 4, "--threads", 1]
+    command = [sys.executable, "-m", "loglin", *map(str, recipe), "--lm-options", "--epochs 50"]
+    log = tmp_path / "log/rnnme.log"
+    with subprocess.Popen(command) as process:
+        while process.poll() is None and not (log.exists() and "epoch 2:" in log.read_text()):
+            time.sleep(0.02)
+        process.terminate()
+    loglin(*recipe, "--lm-options", "--epochs 1 --seed 5")
+    assert "starts afresh" in log.read_text()
