@@ -10,9 +10,17 @@ from hypothesis import settings
 
 from loglin import kernels
 from loglin.cli import cli
+from loglin.parallel import single_threaded_blas
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def blas_as_under_the_command():
+    """BLAS rounds differently on several threads, and tests compare library calls with the command."""
+    with single_threaded_blas():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -35,8 +35,9 @@ def executable(path, line):
 @pytest.fixture
 def step(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "egs"))
-    if "KALDI_ROOT" in os.environ:
-        Path("utils").symlink_to(Path(os.environ["KALDI_ROOT"], "egs/wsj/s5/utils"))
+    kaldi_utils = Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5/utils")
+    if kaldi_utils.is_dir():  # importing kaldi-io sets the variable, to a path that may not exist
+        Path("utils").symlink_to(kaldi_utils)
     else:
         for name, line in STAND_INS.items():
             executable(Path("utils", name), line)
