@@ -52,7 +52,7 @@ def compare(
 ) -> list[Point]:
     """Writes table.md, objective.svg and points.jsonl."""
     if find_spec("matplotlib") is None:
-        raise LoglinError("the plot needs matplotlib: pip install 'loglin[plot]'")
+        raise LoglinError("the plot needs matplotlib: pip install matplotlib")
     own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
     paper = TrainOptions(**PRESETS["paper"] | own)
     material = Material.read(sources, paper)

@@ -64,7 +64,7 @@ def audio_library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise LoglinError(f"working on audio needs {name}: pip install 'loglin[audio]'") from error
+        raise LoglinError(f"audio needs {name}: pip install soundfile kaldi-native-fbank") from error
 
 
 def _contents(name: PathLike) -> bytes:

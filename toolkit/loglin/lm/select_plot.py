@@ -11,7 +11,7 @@ from loglin.lm.select import Selection
 try:
     from matplotlib.figure import Figure
 except ImportError as error:
-    raise LoglinError("plots need matplotlib: pip install 'loglin[plot]'") from error
+    raise LoglinError("plots need matplotlib: pip install matplotlib") from error
 
 KEPT, DROPPED = "#1f6fb2", "#b9b9b9"
 
