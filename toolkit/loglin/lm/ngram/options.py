@@ -1,13 +1,12 @@
 """The options of `ngram train`."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
-from loglin.lm.memory import memory_limit
 from loglin.lm.ngram.tables import MAX_ORDER
+from loglin.memory import memory_budget, memory_option
 from loglin.options import Options, option, threads_option
 
 
@@ -19,7 +18,7 @@ class NgramOptions(Options):
         "For each order, drop n-grams seen this often or less; the last number serves the higher orders.",
         minimum=0,
     )
-    memory: str | None = option(None, "The most memory to use, such as 500M or 4G; by default half of all.")
+    memory: str | None = memory_option()
     temp_dir: Path | None = option(None, "Where temporary files go; by default beside the output.")
     threads: int = threads_option()
 
@@ -37,9 +36,4 @@ class NgramOptions(Options):
         return [given[min(index, len(given) - 1)] for index in range(self.order)]
 
     def memory_bytes(self) -> int:
-        if self.memory is None:
-            return memory_limit() // 2
-        size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([MGT])B?", self.memory.upper())
-        if not size:
-            raise LoglinError(f"--memory must be a size such as 500M or 4G, not {self.memory}")
-        return int(float(size[1]) * 2 ** {"M": 20, "G": 30, "T": 40}[size[2]])
+        return memory_budget(self.memory)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from loglin.arrays import Floats
 from loglin.errors import LoglinError
-from loglin.lm.memory import memory_limit
+from loglin.memory import require_memory
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -120,10 +120,3 @@ def writable_copy(arrays: Mapping[str, NDArray[Any]]) -> Arrays:
         name: aligned_array(array.shape, array) if array.dtype == np.float32 else np.array(array)
         for name, array in arrays.items()
     }
-
-
-def require_memory(needed: int, what: str, remedy: str = "") -> None:
-    present = memory_limit()
-    if needed > present:
-        sizes = f"{needed / 1e9:,.1f} GB of memory, and this process may use {present / 1e9:,.1f}"
-        raise LoglinError(f"{what} needs {sizes}{remedy}")

@@ -1,14 +1,12 @@
 """What a run keeps in OUTPUT.training/ until it ends: the latest model, the best one and the optimiser."""
 
-import fcntl
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from loglin import store
+from loglin.checkpoint import checkpoint_directory
 from loglin.errors import InputError
 from loglin.lm.rnnme.architecture import Arrays
 from loglin.lm.rnnme.model import KIND, VERSION, Rnnme
@@ -33,37 +31,12 @@ class Position:
     rollbacks: int = 0
 
 
-def _directory_of(output: Path) -> Path:
-    return output.with_name(output.name + ".training")
-
-
-@contextmanager
-def claimed(output: Path) -> Iterator[None]:
-    """Keeps other runs from this output. The lock ends with the process, however that ends."""
-    directory = _directory_of(output)
-    directory.mkdir(parents=True, exist_ok=True)
-    with open(directory / "lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InputError(output, "another run is training this model") from error
-        try:
-            for half_written in directory.glob(".part-*"):  # by a run that was killed
-                half_written.unlink()
-            yield
-        finally:
-            (directory / "lock").unlink(missing_ok=True)
-            lock.close()  # NFS keeps an open file in its directory
-            with suppress(OSError):  # it holds a checkpoint
-                directory.rmdir()
-
-
 class Checkpoints:
     """`identity` stands for the text and the options, which a resumed run must share."""
 
     def __init__(self, output: Path, model: Rnnme, statistics: Arrays, identity: str) -> None:
         self._output, self._model, self._statistics, self._identity = output, model, statistics, identity
-        self._directory = _directory_of(output)
+        self._directory = checkpoint_directory(output)
         self._optimiser = self._directory / "optimiser"
 
     def model_path(self, round_number: int) -> Path:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from loglin.arrays import Floats
 from loglin.errors import LoglinError
 from loglin.kernels.simd import rnnme as kernel
-from loglin.lm.rnnme.architecture import require_memory, writable_copy
+from loglin.lm.rnnme.architecture import writable_copy
 from loglin.lm.rnnme.initial import initial_statistics
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import Rates
+from loglin.memory import require_memory
 
 RATES = Rates(dense=1e-4, rows=0.15, table=0.05, decay=0)
 STEPS = 64

@@ -9,11 +9,12 @@ from loglin.arrays import Ints, Longs
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme import classes
-from loglin.lm.rnnme.architecture import Architecture, Arrays, aligned_array, padded, require_memory
+from loglin.lm.rnnme.architecture import Architecture, Arrays, aligned_array, padded
 from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import Design, ModelOptions
 from loglin.lm.vocabulary import Vocabulary
+from loglin.memory import require_memory
 
 CLUSTERING_TOKENS = 16_000_000  # float32 counts this far exactly
 MOST_CONTEXT_BITS = 1 << 30

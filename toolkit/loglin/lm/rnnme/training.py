@@ -12,17 +12,19 @@ from pathlib import Path
 import numpy as np
 
 from loglin.arrays import Longs
+from loglin.checkpoint import claimed
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, is_stream
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
-from loglin.lm.rnnme.architecture import require_memory, writable_copy
-from loglin.lm.rnnme.checkpoints import Checkpoints, Position, claimed
+from loglin.lm.rnnme.architecture import writable_copy
+from loglin.lm.rnnme.checkpoints import Checkpoints, Position
 from loglin.lm.rnnme.feed import Feed, pieces, tokens_in
 from loglin.lm.rnnme.initial import initial_statistics, new_model
 from loglin.lm.rnnme.model import NO_WORD, Rnnme
 from loglin.lm.rnnme.options import ModelOptions, Plan, TrainingOptions
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
+from loglin.memory import require_memory
 from loglin.parallel import ordered_map, run_workers
 from loglin.progress import Progress, progress
 

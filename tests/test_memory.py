@@ -1,9 +1,9 @@
 import pytest
 
+from loglin import memory
 from loglin.errors import LoglinError
-from loglin.lm import memory
 from loglin.lm.ngram.options import NgramOptions
-from loglin.lm.rnnme.architecture import require_memory
+from loglin.memory import require_memory
 
 
 @pytest.mark.parametrize(
@@ -21,5 +21,18 @@ def test_the_limit_of_a_job_or_a_container_counts(membership, limits, tmp_path, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert NgramOptions().memory_bytes() == 250_000_000
-    with pytest.raises(LoglinError, match=r"may use 0\.5"):
+    with pytest.raises(LoglinError, match=r"may use 476\.8 MB"):
         require_memory(600_000_000, "this")
+
+
+def test_a_budget_is_a_limit_too():
+    budget = memory.memory_budget("1.5g")
+    require_memory(3 << 29, "this", budget=budget)
+    with pytest.raises(LoglinError, match=r"this needs 2\.0 GB of memory, and this process may use 1\.5 GB"):
+        require_memory(2 << 30, "this", budget=budget)
+
+
+def test_disk_is_measured_where_a_directory_will_be(tmp_path):
+    memory.require_disk(tmp_path / "not" / "yet", 1000, "this")
+    with pytest.raises(LoglinError, match=r"yet: this needs 1,073,741,824\.0 GB of disk"):
+        memory.require_disk(tmp_path / "not" / "yet", 1 << 60, "this")

@@ -1,0 +1,121 @@
+"""What resumable runs share: one run to an output, telling whose checkpoint it is, and when to write one."""
+
+import fcntl
+import glob
+import json
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TextIO
+
+from loglin.errors import InputError
+from loglin.options import Options, flag, option
+
+logger = logging.getLogger(__name__)
+
+Identity = dict[str, dict[str, Any]]
+WRITING_SHARE = 0.1  # of a run's time, at most
+
+
+def checkpoint_directory(output: Path) -> Path:
+    return output.with_name(output.name + ".training")
+
+
+@contextmanager
+def claimed(output: Path) -> Iterator[Path]:
+    """Keeps other runs from this output, and yields the directory for checkpoints, which goes if left empty.
+
+    The lock ends with the process, however that ends. Of several ranks, one takes it.
+    """
+    directory = checkpoint_directory(output)
+    with _locked(directory / "lock", output) as lock:
+        try:
+            beside = output.parent.glob(f".part-????????-{glob.escape(output.name)}")
+            for half_written in (*directory.glob(".part-*"), *beside):  # by a run that was killed
+                half_written.unlink()
+            yield directory
+        finally:
+            (directory / "lock").unlink(missing_ok=True)
+            lock.close()  # NFS keeps an open file in its directory
+            with suppress(OSError):  # it holds a checkpoint
+                directory.rmdir()
+
+
+def _locked(path: Path, output: Path) -> TextIO:
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = open(path, "w")  # noqa: SIM115
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            lock.close()
+            raise InputError(output, "another run is training this model") from error
+        if path.exists() and os.path.samestat(path.stat(), os.fstat(lock.fileno())):
+            return lock
+        lock.close()  # a run that ended just now has removed this file
+
+
+def identity(options: Iterable[Options], data: Mapping[str, object], without: Iterable[str] = ()) -> Identity:
+    """What a resumed run must share with the first, as JSON for a checkpoint's header.
+
+    `data` has a digest under each name that a message can use, such as "the validation text".
+    `without` names the options that leave the result as it is, such as "threads".
+    """
+    values = {name: value for group in options for name, value in asdict(group).items()}
+    flags = {flag(name): values[name] for name in sorted(values.keys() - set(without))}
+    stored: Identity = json.loads(json.dumps({"options": flags, "data": dict(data)}, default=str))
+    return stored
+
+
+def differences(earlier: Identity, present: Identity) -> list[str]:
+    def changed(part: str) -> list[str]:
+        names = earlier[part] | present[part]
+        return [name for name in names if earlier[part].get(name) != present[part].get(name)]
+
+    def value(run: Identity, name: str) -> object:
+        return "not given" if run["options"].get(name) is None else run["options"][name]
+
+    options = [
+        f"{name} was {value(earlier, name)} and is {value(present, name)}" for name in changed("options")
+    ]
+    return options + [f"{name} has changed" for name in changed("data")]
+
+
+def is_same_run(directory: Path, earlier: Identity, present: Identity, restart_if_changed: bool) -> bool:
+    """Whether to resume. What another run has learned is given up only if the user says so."""
+    changes = "; ".join(differences(earlier, present))
+    if changes and not restart_if_changed:
+        remedy = "Repeat that run's command to resume it, or add --restart-if-changed to discard it"
+        raise InputError(directory, f"holds an unfinished run that differs: {changes}. {remedy}")
+    if changes:
+        logger.warning("%s is from another run (%s), so training starts afresh", directory, changes)
+    return not changes
+
+
+def checkpoint_option() -> Any:
+    """A field of an Options class, for `Schedule` to take."""
+    return option(3.0, "Minutes between checkpoints; more if writing them is slow.", minimum=0, maximum=1e6)
+
+
+class Schedule:
+    """Says when a checkpoint is due. Ranks have clocks of their own, so they follow one rank's answer."""
+
+    def __init__(self, minutes: float) -> None:
+        """With 0 minutes one is always due."""
+        self._interval = 60 * minutes
+        self._next = time.monotonic() + self._interval
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Goes around the writing of each checkpoint."""
+        began = time.monotonic()
+        yield
+        now = time.monotonic()
+        self._next = now + (self._interval and max(self._interval, (now - began) * (1 / WRITING_SHARE - 1)))

@@ -1,0 +1,74 @@
+"""How much memory and disk a job may use, and the refusal of one that cannot fit."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.options import option
+
+UNITS = {"M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller: version 2 of cgroups names none.
+LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+
+
+def memory_limit() -> int:
+    """In bytes: the machine's, or less where a container or a cluster's scheduler says so."""
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_group_limits()])
+
+
+def _group_limits() -> Iterator[int]:
+    for line in MEMBERSHIP.read_text(errors="replace").splitlines() if MEMBERSHIP.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller in LIMIT_FILES:
+            group = Path(name.lstrip("/"))
+            for ancestor in (group, *group.parents):
+                with suppress(OSError, ValueError):  # not mounted here, or "max"
+                    yield int((GROUPS / controller / ancestor / LIMIT_FILES[controller]).read_text())
+
+
+def memory_option() -> Any:
+    """A field of an Options class, for `memory_budget` to read."""
+    return option(None, "The most memory to use, such as 500M or 4G; by default half of all.")
+
+
+def memory_budget(size: str | None) -> int:
+    """The bytes that `--memory` allows."""
+    if size is None:
+        return memory_limit() // 2
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([MGT])B?", size.upper())
+    if not match:
+        raise LoglinError(f"--memory must be a size such as 500M or 4G, not {size}")
+    return int(float(match[1]) * UNITS[match[2]])
+
+
+def size_text(size: float) -> str:
+    """In the units of `--memory`, so that a figure in a message can be given to it."""
+    unit = "G" if size >= UNITS["G"] else "M"
+    return f"{size / UNITS[unit]:,.1f} {unit}B"
+
+
+def require_memory(needed: int, what: str, remedy: str = "", budget: int | None = None) -> None:
+    """`remedy` ends the message, as in "; lower --table". `budget` is from `memory_budget`."""
+    present = memory_limit() if budget is None else min(budget, memory_limit())
+    if needed > present:
+        sizes = f"{size_text(needed)} of memory, and this process may use {size_text(present)}"
+        raise LoglinError(f"{what} needs {sizes}{remedy}")
+
+
+def free_disk(directory: PathLike) -> int:
+    """In bytes. The directory need not exist yet."""
+    path = Path(directory).resolve()
+    return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+
+
+def require_disk(directory: PathLike, needed: int, what: str, remedy: str = "") -> None:
+    if needed > (free := free_disk(directory)):
+        cause = f"{what} needs {size_text(needed)} of disk, and {size_text(free)} is free here{remedy}"
+        raise InputError(directory, cause)
