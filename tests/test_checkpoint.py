@@ -22,9 +22,9 @@ def test_a_claim_clears_what_a_killed_run_half_wrote_and_nothing_else(tmp_path):
     (tmp_path / "m[1].training").mkdir()
     for name in ("m[1].training/.part-0123abcd-x", ".part-0123abcd-m[1]", ".part-0123abcd-m1"):
         (tmp_path / name).touch()
-    with checkpoint.claimed(tmp_path / "m[1]"):
-        with pytest.raises(LoglinError, match="another run"), checkpoint.claimed(tmp_path / "m[1]"):
-            pass
+    output = tmp_path / "m[1]"
+    with checkpoint.claimed(output), pytest.raises(LoglinError, match="another run"):
+        checkpoint.claimed(output).__enter__()
     assert [path.name for path in tmp_path.iterdir()] == [".part-0123abcd-m1"]
 
 
