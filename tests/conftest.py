@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -80,3 +81,18 @@ def piped():
 def variant(request):
     """Each instruction set that this CPU runs."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def mpiexec():
+    """Runs Python with these arguments on two ranks, and returns the finished process."""
+    pytest.importorskip("mpi4py")
+    launcher = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    if not launcher:
+        pytest.skip("mpiexec is not on PATH")
+
+    def run(*arguments, cwd=None, ranks=2):
+        line = [launcher, "-n", str(ranks), sys.executable, *map(str, arguments)]
+        return subprocess.run(line, cwd=cwd, capture_output=True, text=True, timeout=300)
+
+    return run

@@ -15,11 +15,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def available_threads() -> int:
+def allowed_cores() -> set[int]:
     """The cores that this process may use."""
     if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def available_threads() -> int:
+    return len(allowed_cores())
 
 
 @lru_cache(maxsize=1)

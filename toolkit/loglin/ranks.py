@@ -1,0 +1,232 @@
+"""The processes of an MPI run. This is the one module that knows MPI, and it loads it only under a launcher.
+
+    with together() as ranks:
+        ranks.sum(gradient)
+
+Every rank must make the same calls in the same order, from the thread that entered the block.
+"""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loglin.errors import LoglinError
+from loglin.parallel import allowed_cores
+
+Value = TypeVar("Value")
+
+# In this order, since mpiexec may itself start its daemons by srun. Slurm sets the last only in a step of
+# srun, and not in a batch script or an array job.
+SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+PIECE = 1 << 24  # elements in one message: MPI's counts are 32-bit, and it makes a copy of what it sums
+SPIN_SECONDS = 0.002
+LONGEST_NAP = 0.01
+
+
+class RankError(LoglinError):
+    """Another rank has failed, for this reason."""
+
+
+class Ranks:
+    """A process by itself. Under a launcher, `together` gives the same interface over MPI."""
+
+    rank, size = 0, 1
+    on_host = 1  # ranks that share this one's memory, itself included
+    sent = 0  # bytes of arrays given to `sum`, `concatenate` and `copy_first` so far
+
+    @property
+    def first(self) -> bool:
+        """Whether this is the rank that logs, prints and writes."""
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This rank's part of `count` items."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def threads(self, wanted: int) -> int:
+        """No more than this rank's part of the cores that it shares with others."""
+        return wanted
+
+    def wait(self) -> None:
+        """Returns when all ranks have come here. Like every call below, it raises if one has failed."""
+
+    def sum(self, array: NDArray[Any]) -> None:
+        """Replaces a contiguous array by its sum over the ranks."""
+
+    def copy_first(self, array: NDArray[Any]) -> None:
+        """Overwrites a contiguous array with the first rank's."""
+
+    def concatenate(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The arrays of all ranks, joined along the first axis, in which alone they may differ."""
+        return array
+
+    def gather(self, value: Value) -> list[Value]:
+        """The small Python value of each rank, on all of them."""
+        return [value]
+
+    def broadcast(self, value: Value) -> Value:
+        """The first rank's Python value."""
+        return value
+
+
+ALONE = Ranks()
+
+
+class _World(Ranks):
+    """Each exchange begins with a roll call, which a rank that has failed answers with its message."""
+
+    def __init__(self, launched: int) -> None:
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:  # the second if it finds no MPI library
+            raise LoglinError(
+                f"started as one of {launched} MPI ranks, but MPI cannot be loaded; "
+                f"install mpi4py, and mpich if the system has no MPI ({str(error).splitlines()[0]})"
+            ) from error
+        self._mpi, self._all = MPI, MPI.COMM_WORLD
+        if self._all.size != launched:
+            raise LoglinError(
+                f"started as one of {launched} tasks, but MPI sees {self._all.size}; use the mpiexec of the "
+                "library that mpi4py loads, or srun --mpi=pmi2. LOGLIN_MPI=0 runs each task by itself"
+            )
+        self._all = self._all.Dup()  # apart from the caller's own messages
+        self.rank, self.size = self._all.rank, self._all.size
+        self.exchanging = False
+        host, cores = socket.gethostname(), allowed_cores()
+        neighbours = [theirs for name, theirs in self.gather((host, cores)) if name == host]
+        self.on_host = len(neighbours)
+        self._cores = max(len(cores) // sum(bool(cores & theirs) for theirs in neighbours), 1)
+
+    def threads(self, wanted: int) -> int:
+        return min(wanted, self._cores)
+
+    def roll_call(self, failure: str | None = None) -> tuple[int, str] | None:
+        """The lowest rank that has failed, and why."""
+        self.exchanging = True
+        lowest = np.array([self.size if failure is None else self.rank])
+        request = self._all.Iallreduce(self._mpi.IN_PLACE, lowest, self._mpi.MIN)
+        began = time.perf_counter()
+        while not request.Test():  # MPI's own wait would spin, and be deaf to signals
+            if (waited := time.perf_counter() - began) > SPIN_SECONDS:
+                time.sleep(min(waited / 50, LONGEST_NAP))
+        culprit = int(lowest[0])
+        found = None if culprit == self.size else (culprit, self._all.bcast(failure, culprit))
+        self.exchanging = False
+        return found
+
+    @contextmanager
+    def _exchange(self) -> Iterator[None]:
+        if found := self.roll_call():
+            raise RankError("rank {}: {}".format(*found))
+        self.exchanging = True
+        yield
+        self.exchanging = False
+
+    def abort(self, status: int) -> None:
+        self._all.Abort(status)
+
+    def _pieces(self, array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        assert array.flags.c_contiguous
+        self.sent += array.nbytes
+        return (array.reshape(-1)[at : at + PIECE] for at in range(0, array.size, PIECE))
+
+    def wait(self) -> None:
+        with self._exchange():
+            pass
+
+    def sum(self, array: NDArray[Any]) -> None:
+        pieces = self._pieces(array)
+        with self._exchange():
+            for piece in pieces:
+                self._all.Allreduce(self._mpi.IN_PLACE, piece)
+
+    def copy_first(self, array: NDArray[Any]) -> None:
+        pieces = self._pieces(array)
+        with self._exchange():
+            for piece in pieces:
+                self._all.Bcast(piece.view(np.uint8))
+
+    def concatenate(self, array: NDArray[Any]) -> NDArray[Any]:
+        array = np.ascontiguousarray(array)
+        self.sent += array.nbytes
+        with self._exchange():
+            lengths, sizes = zip(*self._all.allgather((len(array), array.size)), strict=True)
+            joined = np.empty((sum(lengths), *array.shape[1:]), array.dtype)
+            self._all.Allgatherv(array, (joined, list(sizes)))  # a pair would mean (counts, offsets)
+        return joined
+
+    def gather(self, value: Value) -> list[Value]:
+        with self._exchange():
+            return self._all.allgather(value)
+
+    def broadcast(self, value: Value) -> Value:
+        with self._exchange():
+            return self._all.bcast(value)  # type: ignore[no-any-return]
+
+
+_entered: _World | None = None
+
+
+def launched() -> int:
+    """The number of processes that mpiexec, mpirun or srun started with this one; 1 if none did."""
+    sizes = (os.environ.get(name, "") for name in SIZE_VARIABLES)
+    return 1 if os.environ.get("LOGLIN_MPI") == "0" else next((int(n) for n in sizes if n.isdecimal()), 1)
+
+
+@contextmanager
+def together(command: bool = False) -> Iterator[Ranks]:
+    """The ranks, for a block that all of them enter and leave together. Blocks may be nested.
+
+    Only the first rank logs. An error in one rank is raised in the others as a RankError, at their next
+    exchange. For a `command`, all but the first then exit in silence, so that the message is shown once.
+    """
+    global _entered
+    if _entered is not None or launched() < 2:
+        yield _entered or ALONE
+        (_entered or ALONE).wait()
+        return
+    world = _entered = _World(launched())
+    logger = logging.getLogger("loglin")
+    level = logger.level
+    if not world.first:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield world
+        world.wait()
+    except BaseException as error:
+        if not isinstance(error, RankError):
+            _tell_the_others(world, error)
+        if command and not world.first:
+            raise SystemExit(1) from error
+        raise
+    finally:
+        _entered = None
+        logger.setLevel(level)
+
+
+def _tell_the_others(world: _World, error: BaseException) -> None:
+    expected = isinstance(error, LoglinError | OSError | MemoryError)
+    if isinstance(error, Exception) and (world.exchanging or not (expected or world.first)):
+        logging.getLogger(__name__).error("rank %d failed", world.rank, exc_info=error)
+    try:
+        # A signal cannot wait for the next exchange, and one that broke off leaves the ranks out of step.
+        if isinstance(error, Exception) and not world.exchanging:
+            world.roll_call(_message(error))
+            return
+    except BaseException as interruption:
+        error = interruption
+    status = error.code if isinstance(error, SystemExit) else 1
+    world.abort(status if isinstance(status, int) and status else 1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error) or repr(error)
