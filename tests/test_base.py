@@ -129,7 +129,9 @@ def test_a_dash_is_standard_input(tmp_path):
 def test_a_private_file_stays_private(tmp_path):
     (private := tmp_path / "private").touch(0o600)
     with atomic_text(private):
-        assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+        assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir() if "-lock-" not in path.name} == {
+            0o600
+        }
     with atomic_files(tmp_path) as scratch:
         (scratch / private.name).write_text("new")
     assert private.stat().st_mode & 0o777 == 0o600

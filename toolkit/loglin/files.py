@@ -4,24 +4,25 @@ import io
 import lzma
 import os
 import re
-import secrets
 import shutil
 import stat
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from isal.igzip_lib import IsalError
 from xopen import xopen
 
+from loglin import staging
 from loglin.errors import InputError
 
 PathLike = str | os.PathLike[str]
 READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError, IsalError)  # type: ignore[assignment]
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+WRITE_BUFFER = 1 << 16
 _STANDARD_OUTPUTS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 
@@ -51,17 +52,20 @@ class _NamedReader(io.RawIOBase):
         super().close()
 
 
+class _NamedWriter(io.FileIO):
+    """Likewise for a full disk, while several outputs are open."""
+
+    def write(self, data: memoryview) -> int:  # type: ignore[override]
+        with staging.naming(self.name):
+            return super().write(data)
+
+
 def open_binary(path: PathLike) -> io.BufferedReader:
     """Opens a file for reading, decompressing it if need be. `-` is standard input."""
     try:
         return io.BufferedReader(_NamedReader(xopen(os.fspath(path), "rb", threads=0), path))
     except READ_ERRORS as error:
         raise read_failure(path, error) from error
-
-
-def _scratch_name(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".part-{secrets.token_hex(4)}-{path.name}")
 
 
 def _descriptor(path: PathLike) -> int | None:
@@ -81,12 +85,6 @@ def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
         raise InputError(output, "is an input too, which the output would replace")
 
 
-def _replace(scratch: Path, path: Path) -> None:
-    if path.is_file():
-        shutil.copymode(path, scratch)
-    scratch.replace(path)
-
-
 @contextmanager
 def _through_descriptor(descriptor: int) -> Iterator[Path]:
     """Opened again by name, the file behind `>> log` would lose what it holds."""
@@ -100,33 +98,37 @@ def _through_descriptor(descriptor: int) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yields a name with the same suffix to write to, which becomes `path` only on success."""
+def atomic_path(path: PathLike, outdated: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yields a name with the same suffix to write to, which becomes `path` only on success.
+
+    The `outdated` files, which describe the old one, go just before. A second writer of `path` is refused.
+    """
     path = Path(path)
     if path.is_dir():
         raise InputError(path, "is a directory, where a file is to be written")
     if (descriptor := _descriptor(path)) is not None:
-        with _through_descriptor(descriptor) as scratch:
+        with staging.naming(path), _through_descriptor(descriptor) as scratch:
             yield scratch
-        return
-    if is_stream(path):
-        yield path
-        return
-    path = path.resolve()
-    scratch = _scratch_name(path)
-    try:
-        if path.exists():  # A private file is private while it is written, too.
-            scratch.touch(path.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
-        yield scratch
-        _replace(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    elif is_stream(path) or staging.is_scratch(path):
+        with staging.naming(path):
+            yield path
+    else:
+        real = path.resolve()
+        with staging.scratch_for(path, real.parent, real.name) as scratch:
+            if real.exists():  # A private file is private while it is written, too.
+                scratch.touch(real.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
+            yield scratch
+            staging.move_file(scratch, real, outdated)
 
 
 @contextmanager
-def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
+def atomic_file(path: PathLike, outdated: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     """A binary file that appears only on success, compressed if its name says so."""
-    with atomic_path(path) as scratch, xopen(scratch, "wb", threads=0) as file:
+    with (
+        atomic_path(path, outdated) as scratch,
+        io.BufferedWriter(_NamedWriter(os.fspath(scratch), "wb"), WRITE_BUFFER) as plain,
+        xopen(plain, "wb", threads=0) as file,
+    ):
         yield file
 
 
@@ -140,20 +142,28 @@ def atomic_text(path: PathLike) -> Iterator[TextIO]:
 
 
 @contextmanager
-def atomic_files(directory: PathLike) -> Iterator[Path]:
-    """Yields an empty directory whose files move into `directory` on success. Other files there stay."""
-    directory = Path(directory).resolve()
+def atomic_files(
+    directory: PathLike, last: str | None = None, outdated: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """Yields an empty directory whose files move into `directory` on success.
+
+    `last` is the file that readers cannot do without. It is absent while the others move, so no mixture of
+    two runs looks finished. The `outdated` files go then too, unless written again. Other files stay.
+    """
+    directory = Path(directory)
     existed = directory.exists()
-    scratch = _scratch_name(directory / "files" if existed else directory)
-    scratch.mkdir()
     try:
-        yield scratch
-        directory.mkdir(exist_ok=True)
-        for entry in sorted(scratch.rglob("*")):
-            target = directory / entry.relative_to(scratch)
-            if entry.is_dir():
-                target.mkdir(exist_ok=True)
-            else:
-                _replace(entry, target)
-    finally:
-        shutil.rmtree(scratch)
+        with staging.scratch_for(directory, directory.resolve(), "files") as scratch:
+            scratch.mkdir()
+            yield scratch
+            staging.move_files(scratch, directory, last, outdated)
+    except BaseException:
+        if not existed:
+            with suppress(OSError):
+                directory.rmdir()
+        raise
+
+
+def is_unfinished(directory: PathLike) -> bool:
+    """Whether a run was killed while `atomic_files` moved its files here."""
+    return Path(directory, staging.UNFINISHED).exists()

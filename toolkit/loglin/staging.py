@@ -1,0 +1,144 @@
+"""How an output takes its place: written under a scratch name, forced to the disk, then renamed."""
+
+import errno
+import glob
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from loglin.errors import InputError
+from loglin.locks import locked
+
+UNFINISHED = ".unfinished"  # stands in a directory while its files are exchanged
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+SYNC_THREADS = 16  # They share the journal's commits: 110 small files take 0.03 s in place of 0.45.
+_SCRATCH = re.compile(r"\.part-[0-9a-f]{8}-")
+
+
+def is_scratch(path: Path) -> bool:
+    """Whether this is part of a larger output, which sees to all of it."""
+    return any(_SCRATCH.match(part) for part in path.parts)
+
+
+@contextmanager
+def naming(output: object) -> Iterator[None]:
+    """The error of a write to a full disk comes without a name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in FULL and error.filename is None:
+            error.filename = str(output)
+        raise
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)  # NFS keeps a file that is still open
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_for(output: Path, directory: Path, name: str) -> Iterator[Path]:
+    """Yields an unused name in `directory`, which errors show as `output`. Keeps other runs out meanwhile."""
+    lock = directory / f".part-lock-{name}"
+    scratch = directory / f".part-{secrets.token_hex(4)}-{name}"
+    follows_a_kill = os.path.exists(lock)
+    try:
+        with naming(output), locked(lock, output) as alone:
+            if alone and follows_a_kill:
+                for leftover in directory.glob(f".part-{'[0-9a-f]' * 8}-{glob.escape(name)}"):
+                    _remove(leftover)
+            try:
+                yield scratch
+            finally:
+                _remove(scratch)
+    except OSError as error:
+        for ours in (lock, scratch):
+            if error.filename and Path(str(error.filename)).is_relative_to(ours):
+                error.filename, error.filename2 = str(output / Path(error.filename).relative_to(ours)), None
+        raise
+
+
+def _sync(path: Path) -> None:
+    """Also where NFS first tells of a full disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some filesystems cannot do it for a directory
+            error.filename = str(path)
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _sync_all(paths: Iterable[Path]) -> None:
+    with ThreadPoolExecutor(SYNC_THREADS) as pool:
+        list(pool.map(_sync, paths))
+
+
+def _sync_names(directory: Path) -> None:
+    with suppress(PermissionError):  # one may write to a directory that one may not read
+        _sync(directory)
+
+
+def _rename(scratch: Path, path: Path) -> None:
+    if path.is_file():
+        shutil.copymode(path, scratch)
+    scratch.replace(path)
+
+
+def move_file(scratch: Path, path: Path, outdated: Iterable[Path]) -> None:
+    _sync(scratch)
+    for other in outdated:
+        other.unlink(missing_ok=True)
+        _sync_names(other.parent)
+    _rename(scratch, path)
+    _sync_names(path.parent)
+
+
+def move_files(scratch: Path, directory: Path, last: str | None, outdated: Iterable[Path]) -> None:
+    """No rename exchanges several files. So the old `last` goes first and the new one comes last."""
+    names = [entry.relative_to(scratch) for entry in sorted(scratch.rglob("*")) if not entry.is_dir()]
+    folders = {directory, *((directory / name).parent for name in names)}
+    for name in names:
+        if (directory / name).is_dir():
+            raise InputError(directory / name, "is a directory, where a file is to be written")
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    stale = set(outdated) - {directory / name for name in names}
+    _sync_all(scratch / name for name in names)
+
+    def move(some: Iterable[Path]) -> None:
+        for name in some:
+            if (scratch / name).exists():
+                _rename(scratch / name, directory / name)
+
+    def exchange() -> None:
+        """Can be repeated from any point."""
+        (directory / UNFINISHED).touch()
+        if last and (scratch / last).exists() and (directory / last).exists():
+            shutil.copymode(directory / last, scratch / last)
+            # Deleting a large file would take time just when the directory has none.
+            (directory / last).replace(scratch / UNFINISHED)
+            _sync_names((directory / last).parent)
+        for path in stale:
+            path.unlink(missing_ok=True)
+        move(name for name in names if str(name) != last)
+        for folder in folders:
+            _sync_names(folder)
+        move(name for name in names if str(name) == last)
+        (directory / UNFINISHED).unlink()
+
+    try:
+        exchange()
+    except (KeyboardInterrupt, SystemExit):  # too late to keep the old output
+        exchange()
+        raise
+    _sync_names((directory / last).parent if last else directory)
