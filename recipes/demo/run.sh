@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
-# The whole job on the synthetic corpus in data/.
-# Usage: run.sh [--work DIR]; --help lists all options.
+# The whole job on a copy of the synthetic corpus in data/, made in exp/demo.
+# Usage: run.sh [--threads N]
 set -euo pipefail
-here=$(dirname "$0")
-. "$here/../path.sh"
-exec loglin recipe --config "$here/recipe.conf" --egs "$root/data" --work "$root/exp/demo" "$@"
+. "$(dirname "$0")/../path.sh"
+exec loglin demo "$root/exp/demo" "$@"

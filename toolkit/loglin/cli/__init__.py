@@ -3,15 +3,17 @@
 import importlib
 import logging
 import os
-import signal
-import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from loglin import __version__
-from loglin.errors import LoglinError
-from loglin.kernels import VariantError
+from loglin.cli.process import as_a_process, plain_errors
+from loglin.progress import line_eraser
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # A command is "module:function" with its line of help; a group is a table with its line of help.
 Table = dict[str, tuple["str | Table", str]]
@@ -55,6 +57,7 @@ LATTICE: Table = {
     "draw": ("words:draw", "Draw a lattice."),
 }
 COMMANDS: Table = {
+    "demo": ("demo:demo", "Run the whole job on a small corpus that comes with loglin."),
     "recipe": ("recipe:recipe", "Run the whole job, from a Kaldi directory to a WER table."),
     "am": (AM, "Train and use the log-linear acoustic model."),
     "decode": ("decode:decode", "Decode a data directory into lattices."),
@@ -65,8 +68,18 @@ COMMANDS: Table = {
     "wer": ("score:wer", "Word error rate of hypotheses against references."),
     "features": ("audio:features", "Compute features from audio."),
     "transcribe": ("transcribe:transcribe", "Turn audio files into text."),
+    "steps": ("demo:steps", "Show where the scripts for your own run.sh are."),
+    "completion": ("completion:completion", "Print the completion script for bash, zsh or fish."),
     "info": ("info:info", "Show the version, the kernels and the libraries in use."),
 }
+
+
+def command_paths(table: Table) -> Iterator[list[str]]:
+    """The words of each group and each command, such as ["am"] and ["am", "train"]."""
+    for name, (target, _) in table.items():
+        yield [name]
+        if isinstance(target, dict):
+            yield from ([name, *rest] for rest in command_paths(target))
 
 
 class LazyGroup(click.Group):
@@ -82,27 +95,46 @@ class LazyGroup(click.Group):
             return None
         target, summary = self.table[cmd_name]
         if isinstance(target, dict):
-            return LazyGroup(cmd_name, table=target, help=summary)
+            first = f"{cmd_name} {next(iter(target))}"
+            return LazyGroup(
+                cmd_name, table=target, help=f"{summary}\n\n\b\nExample:\n  loglin {first} --help"
+            )
         module, function = target.split(":")
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self.table and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            paths = list(command_paths(self.table))  # `loglin rescore` means `loglin lattice rescore`
+            nearest = get_close_matches(args[0], [path[-1] for path in paths], n=1)
+            meant = [f"'{ctx.command_path} {' '.join(path)}'" for path in paths if path[-1] in nearest]
+            if meant:
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {' or '.join(meant)}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in self.table.items()])
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """From the table, where click would import every command."""
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=summary) for name, (_, summary) in self.table.items()]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [item for item in names if item.value.startswith(incomplete)] + options
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with plain_errors():  # --help is printed here
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with plain_errors():
             return super().invoke(ctx)
-        except (LoglinError, VariantError) as error:
-            raise click.ClickException(str(error)) from error
-        except BrokenPipeError:
-            raise  # click ends quietly
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}") from error
-        except MemoryError as error:
-            raise click.ClickException(f"out of memory. {error}") from error
 
 
 @click.group(
@@ -117,16 +149,15 @@ def cli(quiet: bool) -> None:
 
     \b
     Example:
-      loglin am train data/train exp/tri2b_ali exp/loglin
+      loglin demo
+      loglin lattice rescore --help
     """
-    logging.basicConfig(format="%(message)s")
+    logging.basicConfig(format=f"{line_eraser()}%(message)s")
     logging.getLogger("loglin").setLevel(logging.WARNING if quiet else logging.INFO)
 
 
 def main() -> None:
-    # Set before NumPy loads: our threads call BLAS, whose own would only cost start-up time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # An exit, unlike the default action, unwinds the stack and so removes unfinished outputs.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    cli(prog_name="loglin")
+    if "_LOGLIN_COMPLETE" in os.environ:
+        importlib.import_module(f"{__name__}.completion")
+    with as_a_process():
+        cli(prog_name="loglin")

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from loglin.acoustic.model import AcousticModel
-from loglin.cli.common import PATH, json_option, options_from, report
-from loglin.cli.decode import transform_dir_option
+from loglin.cli.common import PATH, json_option, options_from, report, transform_dir_option
 from loglin.decode.align import AlignOptions, align_directory
 from loglin.kaldi.data import DataDir
 

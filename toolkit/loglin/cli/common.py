@@ -17,6 +17,16 @@ from loglin.options import Options, flag
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)
+NAME = click.Path(readable=False)  # stays a str, so it may be a specifier or a pipe, yet completes as a path
+
+# Fields that have the names of Kaldi's score.sh also answer to the names that the other commands use.
+ALIASES = {
+    "count": ["-n"],
+    "decode_mbr": ["--mbr/--no-mbr"],
+    "max_lmwt": ["--max-lm-weight"],
+    "min_lmwt": ["--min-lm-weight"],
+    "word_ins_penalty": ["--penalties"],
+}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 unknown_option = click.option(
@@ -24,6 +34,18 @@ unknown_option = click.option(
     default="<unk>",
     metavar="WORD",
     help="The token that stands for words outside the vocabulary.",
+)
+ignore_option = click.option(
+    "--ignore", multiple=True, metavar="WORD", help="Leave this word out of the WER; may be repeated."
+)
+transform_dir_option = click.option(
+    "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
+)
+backoff_option = click.option(
+    "--backoff",
+    type=NAME,
+    metavar="FILE",
+    help="An n-gram for the words that a network lacks, which is then a shortlist.",
 )
 
 
@@ -54,7 +76,8 @@ def _click_option(member: Field[Any], annotation: Any) -> Callable[[Command], Co
         kind = click.Choice(member.metadata["choices"])
     elif annotation is Path:
         kind = PATH
-    return click.option(name, member.name, type=kind, default=member.default, help=member.metadata["help"])
+    names = [*ALIASES.get(member.name, []), name, member.name]
+    return click.option(*names, type=kind, default=member.default, help=member.metadata["help"])
 
 
 def options_from(
@@ -99,7 +122,7 @@ def _check_outputs(context: click.Context, outputs: Collection[str]) -> None:
     inputs: list[str | os.PathLike[str]] = []
     written: list[str | os.PathLike[str]] = []
     for each in context.command.params:
-        if isinstance(each, click.Argument) or each.type is PATH or each.metavar in ("FILE", "WSPEC"):
+        if isinstance(each, click.Argument) or isinstance(each.type, click.Path):
             given = context.params[str(each.name)]
             names = given if isinstance(given, tuple) else [given]
             (written if each.name in outputs else inputs).extend(map(named_file, filter(None, names)))

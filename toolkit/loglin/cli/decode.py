@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report, writes
+from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option, writes
 from loglin.decode.corpus import (
     DecodeOptions,
     GenerateOptions,
@@ -18,9 +18,6 @@ from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import read_matrices
 
 log = logging.getLogger(__name__)
-transform_dir_option = click.option(
-    "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
-)
 
 
 @click.command()
@@ -56,10 +53,10 @@ def decode(
 
 
 @click.command()
-@click.argument("final_mdl")
-@click.argument("hclg")
-@click.argument("rspec")
-@click.argument("wspec")
+@click.argument("final_mdl", type=NAME)
+@click.argument("hclg", type=NAME)
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME)
 @options_from(GenerateOptions)
 @writes("wspec")
 def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: GenerateOptions) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report, writes
+from loglin.cli.common import NAME, PATH, ignore_option, json_option, options_from, report, writes
 from loglin.errors import LoglinError
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.stream import open_output
@@ -44,10 +44,10 @@ def _encode_line(items: Iterable[str], text: bool) -> bytes:
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("wspec", default="ark,t:-")
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME, default="ark,t:-")
 @spelling_option
-@click.option("--alignments", metavar="WSPEC", help="Write each path's transition-ids here.")
+@click.option("--alignments", type=NAME, metavar="WSPEC", help="Write each path's transition-ids here.")
 @options_from(CostOptions)
 @writes("wspec", "alignments")
 def best_path(
@@ -71,14 +71,18 @@ def best_path(
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("wspec", default="ark,t:-")
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME, default="ark,t:-")
 @click.option(
     "-n", "--count", type=click.IntRange(1, 1_000_000), default=10, help="Sentences for each lattice."
 )
 @spelling_option
-@click.option("--costs", metavar="WSPEC", help="Write each path's graph and unscaled acoustic cost here.")
-@click.option("--lattices", metavar="WSPEC", help="Write each path here, as Kaldi's lattice-to-nbest does.")
+@click.option(
+    "--costs", type=NAME, metavar="WSPEC", help="Write each path's graph and unscaled acoustic cost here."
+)
+@click.option(
+    "--lattices", type=NAME, metavar="WSPEC", help="Write each path here, as Kaldi's lattice-to-nbest does."
+)
 @options_from(CostOptions)
 @writes("wspec", "costs", "lattices")
 def nbest(
@@ -111,13 +115,11 @@ def nbest(
 
 
 @click.command()
-@click.argument("rspec")
+@click.argument("rspec", type=NAME)
 @click.argument("text", type=PATH)
 @words_option
-@click.option(
-    "--ignore", multiple=True, metavar="WORD", help="Count this word on neither side; may be repeated."
-)
-@click.option("--transcripts", metavar="WSPEC", help="Write the words of each oracle path here.")
+@ignore_option
+@click.option("--transcripts", type=NAME, metavar="WSPEC", help="Write the words of each oracle path here.")
 @json_option
 @writes("transcripts")
 def oracle(
@@ -138,8 +140,8 @@ def oracle(
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("output", default="-")
+@click.argument("rspec", type=NAME)
+@click.argument("output", type=NAME, default="-")
 @spelling_option
 @click.option(
     "--least", type=click.FloatRange(0, 1), default=1e-4, help="Leave out arcs less probable than this."
@@ -173,8 +175,8 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("wspec")
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME)
 @click.option(
     "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this of the best."
 )
@@ -194,8 +196,8 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("wspec")
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME)
 @click.option("--compact/--plain", default=True, help="Kaldi's CompactLattice, or one transition-id an arc.")
 @click.option("--words", type=PATH, help=f"{WORDS_HELP} SLF needs it.")
 @click.option(

@@ -13,9 +13,11 @@ import click
 import numpy as np
 
 from loglin.cli.common import (
+    NAME,
     PATH,
     Command,
     CommaSeparated,
+    backoff_option,
     json_option,
     options_from,
     report,
@@ -47,11 +49,7 @@ MODEL_OPTIONS = [
     ),
     click.option("--weights", type=CommaSeparated(float), help="The weight of each --lm; equal by default."),
     click.option("--tune", type=PATH, metavar="TEXT", help="Use the weights that suit this text best."),
-    click.option(
-        "--backoff",
-        type=PATH,
-        help="An n-gram for the words that a network lacks, which is then a shortlist.",
-    ),
+    backoff_option,
     unknown_option,
 ]
 
@@ -71,7 +69,7 @@ def with_model(command: Command) -> Command:
         paths: tuple[Path, ...],
         weights: tuple[float, ...] | None,
         tune: Path | None,
-        backoff: Path | None,
+        backoff: str | None,
         unknown: str,
         **others: Any,
     ) -> None:
@@ -83,7 +81,7 @@ def with_model(command: Command) -> Command:
         if isinstance(options, ScoreOptions) and options.dynamic:
             models = _adapting(models, options.dynamic_rate)
         if backoff:
-            models = with_backoff(models, opened(backoff))
+            models = with_backoff(models, opened(Path(backoff)))
         threads = getattr(options, "threads", 1)
         command(
             model=evaluate.tune_mixture(models, tune, threads) if tune else Mixture(models, weights), **others
@@ -105,7 +103,7 @@ def _adapting(models: list[LanguageModel], rate: float) -> list[LanguageModel]:
 
 
 @click.command()
-@click.argument("text")
+@click.argument("text", type=NAME)
 @options_from(ScoreOptions)
 @with_model
 @json_option
@@ -125,7 +123,7 @@ def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) 
 
 
 @click.command()
-@click.argument("text")
+@click.argument("text", type=NAME)
 @options_from(ScoreOptions)
 @with_model
 @click.option("--per-word", is_flag=True, help="A line for each word, and a blank one after each sentence.")
@@ -162,7 +160,7 @@ def _score_lines(block: evaluate.ScoredText, per_word: bool, as_json: bool) -> I
 
 
 @click.command()
-@click.argument("hypotheses")
+@click.argument("hypotheses", type=NAME)
 @options_from(NbestOptions)
 @with_model
 @click.option("--unknown-probs", type=PATH, help="Lines of `word share`, like unk.probs, for such words.")
@@ -200,7 +198,7 @@ def sample(model: Mixture, options: SampleOptions) -> None:
 
 
 @click.command()
-@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@click.argument("texts", type=NAME, metavar="TEXT...", nargs=-1, required=True)
 @click.option("--valid", type=PATH, required=True, help="In-domain text, by which chunks are judged.")
 @click.option("--output", type=PATH, required=True, help="The chosen text, the best last.")
 @click.option("--plot", type=PATH, help="Draw the chunks' perplexities into this .png, .svg or .pdf.")

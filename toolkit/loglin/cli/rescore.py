@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from loglin.cli.common import Command, options_from, unknown_option, writes
+from loglin.cli.common import NAME, Command, backoff_option, options_from, unknown_option, writes
 from loglin.cli.lattice import words_option
 from loglin.errors import InputError, LoglinError
 from loglin.kaldi.symbols import SymbolTable, read_symbols
@@ -45,6 +45,7 @@ def model_options(command: Command) -> Command:
         click.option(
             "--old-lm",
             required=True,
+            type=NAME,
             metavar="FILE",
             help="The model whose costs the lattices hold: G.fst, any --lm, or `none`.",
         ),
@@ -59,10 +60,11 @@ def model_options(command: Command) -> Command:
             "models",
             multiple=True,
             required=True,
+            type=NAME,
             metavar="FILE",
             help="A new model: an RNNME, ARPA, a KenLM binary, G.carpa or G.fst. Repeat it to mix.",
         ),
-        click.option("--backoff", metavar="FILE", help="An n-gram for the words that a network lacks."),
+        backoff_option,
         unknown_option,
     ]
     decorated: Command = collect
@@ -72,8 +74,8 @@ def model_options(command: Command) -> Command:
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("wspec")
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME)
 @model_options
 @options_from(RescoreOptions)
 @writes("wspec")

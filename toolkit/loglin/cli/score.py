@@ -6,7 +6,16 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, Command, json_option, options_from, report, unknown_option, writes
+from loglin.cli.common import (
+    PATH,
+    Command,
+    ignore_option,
+    json_option,
+    options_from,
+    report,
+    unknown_option,
+    writes,
+)
 from loglin.errors import LoglinError
 from loglin.files import atomic_text
 from loglin.kaldi.data import maybe_gzipped
@@ -21,10 +30,7 @@ from loglin.scoring.wer import score as score_transcripts
 
 def filter_options(command: Command) -> Command:
     keep = click.option("--keep-unknown", is_flag=True, help="Score the unknown word instead of dropping it.")
-    ignore = click.option(
-        "--ignore", multiple=True, metavar="WORD", help="Drop this word too; may be repeated."
-    )
-    return unknown_option(keep(ignore(command)))
+    return unknown_option(keep(ignore_option(command)))
 
 
 def _dropped(unknown: Iterable[str], keep_unknown: bool, ignore: Iterable[str]) -> set[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report
+from loglin.cli.common import PATH, ignore_option, json_option, options_from, report
 from loglin.cli.rescore import ModelFiles, model_options
 from loglin.errors import LoglinError
 from loglin.kaldi.data import job_files
@@ -25,9 +25,7 @@ from loglin.scoring.wer import read_transcripts
 @click.option(
     "--output", type=PATH, metavar="DIR", help="Write the rescored lattices to DIR/dev and DIR/test."
 )
-@click.option(
-    "--ignore", multiple=True, metavar="WORD", help="Leave this word out of the WER; may be repeated."
-)
+@ignore_option
 @options_from(RescoreOptions)
 @options_from(SweepOptions, "sweep_options", without=["threads", "decode_mbr", "beam"])
 @json_option

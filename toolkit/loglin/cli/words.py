@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from loglin.cli.common import PATH, options_from, writes
+from loglin.cli.common import NAME, PATH, options_from, writes
 from loglin.cli.lattice import words_option
 from loglin.errors import InputError
 from loglin.kaldi.segments import Segment, read_segments
@@ -50,8 +50,8 @@ def _write(output: str, texts: Iterator[str]) -> None:
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("output", default="-")
+@click.argument("rspec", type=NAME)
+@click.argument("output", type=NAME, default="-")
 @words_option
 @click.option("--network", is_flag=True, help="Write the confusion network: [ word posterior ... ] a slot.")
 @options_from(ArchiveOptions, without=["mbr", "frame_shift"])
@@ -78,8 +78,8 @@ def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOpt
 
 
 @click.command()
-@click.argument("rspec")
-@click.argument("output", default="-")
+@click.argument("rspec", type=NAME)
+@click.argument("output", type=NAME, default="-")
 @words_option
 @click.option("--model", type=PATH, help="The final.mdl, to align the words with.")
 @click.option("--word-boundary", type=PATH, help="By default phones/word_boundary.int beside --words.")
@@ -135,8 +135,8 @@ def ctm(
 @click.command()
 @click.argument("word_boundary", type=PATH)
 @click.argument("model", type=PATH)
-@click.argument("rspec")
-@click.argument("wspec")
+@click.argument("rspec", type=NAME)
+@click.argument("wspec", type=NAME)
 @options_from(ArchiveOptions, without=["penalty", "mbr", "frame_shift"])
 @writes("wspec")
 def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, options: ArchiveOptions) -> None:
@@ -159,7 +159,7 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
 
 
 @click.command()
-@click.argument("rspec")
+@click.argument("rspec", type=NAME)
 @click.argument("output", type=PATH, required=False)
 @words_option
 @click.option("--utterance", "wanted", metavar="KEY", help="The lattice to draw; by default the first.")

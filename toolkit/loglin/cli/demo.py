@@ -1,0 +1,48 @@
+"""`loglin demo` and `loglin steps`: what comes with the package."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from loglin.cli.common import PATH, options_from
+from loglin.options import Options, threads_option
+from loglin.recipe.demo import STEPS, run_demo
+from loglin.recipe.options import RecipeOptions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DemoOptions(Options):
+    threads: int = threads_option()
+
+
+@click.command()
+@click.argument("directory", type=PATH, default="loglin-demo")
+@options_from(DemoOptions)
+def demo(directory: Path, options: DemoOptions) -> None:
+    """Run the whole job on a small synthetic corpus, and print a table of WERs and times.
+
+    DIRECTORY, by default loglin-demo, becomes a Kaldi egs directory. The models are left in it as
+    exp/loglin, 4gram.bin and rnnme.lm, so that the examples of every command can be tried there.
+
+    \b
+    Example:
+      loglin demo
+    """
+    recipe = RecipeOptions(title="Demo (synthetic speech)", threads=options.threads)
+    click.echo(run_demo(directory, recipe), nl=False)
+    log.info("\nThe examples in the manual and in each --help run in %s.", directory)
+
+
+@click.command()
+def steps() -> None:
+    """Print the directory of the scripts that stand in for Kaldi's steps/ in your own run.sh.
+
+    \b
+    Example:
+      ln -s "$(loglin steps)" loglin
+    """
+    click.echo(STEPS)

@@ -1,0 +1,84 @@
+"""How the command behaves as a process: its standard streams, its signals, and how it ends."""
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from loglin.errors import LoglinError
+from loglin.kernels import VariantError
+from loglin.progress import line_eraser
+
+
+class Interrupted(SystemExit):
+    """Ctrl-C, under a name that click does not catch."""
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turns what a user can cause into one line and an exit status."""
+    try:
+        try:
+            yield
+            sys.stdout.flush()  # now, while a failure can still be reported
+        except BaseException:
+            sys.stderr.write(line_eraser())
+            raise
+    except (LoglinError, VariantError) as error:
+        raise click.ClickException(str(error)) from error
+    except BrokenPipeError:
+        sys.exit(128 + signal.SIGPIPE)  # as under `... | head`, and as any filter does
+    except OSError as error:
+        place = error.filename or ("standard output" if error.errno == errno.EBADF else None)
+        cause = error.strerror or str(error)
+        raise click.ClickException(f"{place}: {cause}" if place else cause) from error
+    except MemoryError as error:
+        raise click.ClickException(f"out of memory. {error}") from error
+    except KeyboardInterrupt as error:
+        click.echo("Interrupted.", err=True)
+        raise Interrupted(128 + signal.SIGINT) from error
+
+
+def _fill_closed_streams() -> None:
+    """Or else the next file opened would get the descriptor. Using stdin or stdout still fails."""
+    for name, mode, access in [
+        ("stdin", "r", os.O_WRONLY),
+        ("stdout", "w", os.O_RDONLY),
+        ("stderr", "w", os.O_WRONLY),
+    ]:
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace", closefd=False))
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try again as it exits, and complain."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def as_a_process() -> Iterator[None]:
+    # Set before NumPy loads: our threads call BLAS, whose own would only cost start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # An exit, unlike the default action, unwinds the stack and so removes unfinished outputs.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _fill_closed_streams()
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    try:
+        yield
+    except Interrupted:
+        # A shell goes on with its loop or script unless the command dies of the signal.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+        raise
+    finally:
+        _drop_unwritable_output()
