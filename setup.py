@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 RUNTIME = "loglin.kernels._runtime"  # Cython's memoryview code, compiled once for all kernels
 FLAGS = ["-O3", "-g0", "-std=c++17", "-fno-math-errno", "-fno-trapping-math"]
 FLAGS += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]  # false alarms in the intrinsics of GCC 12
@@ -62,7 +64,10 @@ def kernels() -> list[Extension]:
         include_path=["pyx", "pyx/simd"],
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=RUNTIME,
+        nthreads=CORES,
     )
+    # Longest first, so that no core waits long for the last.
+    translated.sort(key=lambda kernel: -os.path.getsize(kernel.sources[0]))
     return [
         built
         for kernel in translated
@@ -70,4 +75,5 @@ def kernels() -> list[Extension]:
     ]
 
 
-setup(ext_modules=kernels(), options={"build_ext": {"parallel": os.cpu_count()}})
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(ext_modules=kernels(), options={"build_ext": {"parallel": CORES}})
