@@ -1,27 +1,15 @@
-"""The hash tables of KenLM's probing format: linear probing from key mod size, with key 0 for a free slot.
-
-A slot is a row of int32 that starts with the 64-bit key.
-"""
+"""Filling the hash tables of KenLM's probing format: linear probing from key mod size."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
+from probing_keys cimport key_of, longer_key, prefetch
 from word_table cimport hash_word
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 cdef enum:
     AHEAD = 16
-
-
-cdef inline uint64_t key_of(const int32_t* slot) noexcept nogil:
-    cdef uint64_t key
-    memcpy(&key, slot, 8)
-    return key
 
 
 def word_keys(list words):
@@ -39,8 +27,7 @@ def gram_keys(const int32_t[:, :] grams):
         for i in range(grams.shape[0]):
             key = grams[i, 0]
             for j in range(1, grams.shape[1]):
-                key *= 8978948897894561157ULL
-                key ^= <uint64_t>(grams[i, j] + 1) * 17894857484156487943ULL
+                key = longer_key(key, grams[i, j])
             keys[i] = key
     return result
 

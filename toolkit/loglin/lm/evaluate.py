@@ -82,7 +82,5 @@ def _score_blocks(
             size = len(corpus)
         elif model.order is None:
             size = min(max(len(corpus) // (4 * threads), SMALLEST_BLOCK), BLOCK_TOKENS)
-        else:
-            threads = 1  # KenLM's binding holds the GIL
         blocks = ordered_map(score_block, corpus.blocks(size), threads)
         yield from progress(blocks, total=math.ceil(len(corpus) / size), desc="scoring", unit="blocks")

@@ -28,6 +28,7 @@ from loglin.text import decode, encode
 MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 # The magic; values that show the byte order; then order, multiplier, kind, whether words follow, version.
 HEADER = struct.Struct("=56s 3f 3I Q B3x f I ?3x I")
+SANITY = (MAGIC, 0, 1, -0.5, 1, 2**32 - 1, 0, 1)
 PROBING = 0
 MULTIPLIER = 1.5  # slots for each entry
 UNKNOWN_STRING = b"<unk>\0"
@@ -54,9 +55,7 @@ def write_probing(
     words = [encode(word) for word in tables.words[1:]]
     unigrams = parts[0][0]()
     with open(path, "w+b") as file:
-        file.write(
-            HEADER.pack(MAGIC, 0, 1, -0.5, 1, 2**32 - 1, 0, 1, len(counts), MULTIPLIER, PROBING, True, 0)
-        )
+        file.write(HEADER.pack(*SANITY, len(counts), MULTIPLIER, PROBING, True, 0))
         file.write(struct.pack(f"={len(counts)}Q 4x II", *counts, 0, counts[0]))
         ids = np.arange(1, counts[0], dtype=np.int32)
         _write_table(file, counts[0], 3, [lambda: (word_keys(words), [ids])], 1, directory)
