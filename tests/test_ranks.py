@@ -24,6 +24,15 @@ with module.together() as ranks, module.together() as inner:
     ranks.copy_first(array)
     assert array.ravel().tolist() == list(range(0, 30, 3))
     assert ranks.concatenate(np.full((2 * ranks.rank, 3), 7)).tolist() == [[7] * 3] * 2
+    ranks.union(bits := np.array([3 << ranks.rank], np.uint8))
+    assert bits == 7
+    assert ranks.deliver([(ranks.rank, 0), (ranks.rank, 1)]) == [(0, ranks.rank), (1, ranks.rank)]
+
+try:
+    with module.together() as ranks:
+        ranks.sum(np.zeros(1 + ranks.rank))
+except LoglinError as error:
+    print(error)
 
 try:
     with module.together() as ranks:
@@ -50,6 +59,7 @@ print("done")
 def test_exchanges_and_a_failure_reach_both_ranks(mpiexec):
     done = mpiexec("-c", EXCHANGES)
     assert (done.returncode, done.stdout.count("done")) == (0, 2), done.stderr
+    assert done.stdout.count("out of step") == 2
 
 
 def test_a_signal_to_one_rank_ends_all(mpiexec):

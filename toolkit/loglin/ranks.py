@@ -10,14 +10,17 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loglin.errors import LoglinError
+from loglin.extras import extra
 from loglin.parallel import allowed_cores
 
 Value = TypeVar("Value")
@@ -39,7 +42,7 @@ class Ranks:
 
     rank, size = 0, 1
     on_host = 1  # ranks that share this one's memory, itself included
-    sent = 0  # bytes of arrays given to `sum`, `concatenate` and `copy_first` so far
+    sent = 0  # bytes of arrays given to the calls below so far
 
     @property
     def first(self) -> bool:
@@ -60,6 +63,9 @@ class Ranks:
     def sum(self, array: NDArray[Any]) -> None:
         """Replaces a contiguous array by its sum over the ranks."""
 
+    def union(self, bits: NDArray[np.uint8]) -> None:
+        """Replaces a contiguous array by its bitwise OR over the ranks."""
+
     def copy_first(self, array: NDArray[Any]) -> None:
         """Overwrites a contiguous array with the first rank's."""
 
@@ -70,6 +76,10 @@ class Ranks:
     def gather(self, value: Value) -> list[Value]:
         """The small Python value of each rank, on all of them."""
         return [value]
+
+    def deliver(self, parcels: list[Value]) -> list[Value]:
+        """Takes a Python value for each rank, and returns the one that each rank had for this."""
+        return parcels
 
     def broadcast(self, value: Value) -> Value:
         """The first rank's Python value."""
@@ -83,13 +93,8 @@ class _World(Ranks):
     """Each exchange begins with a roll call, which a rank that has failed answers with its message."""
 
     def __init__(self, launched: int) -> None:
-        try:
+        with extra("mpi"):
             from mpi4py import MPI
-        except (ImportError, RuntimeError) as error:  # the second if it finds no MPI library
-            raise LoglinError(
-                f"started as one of {launched} MPI ranks, but MPI cannot be loaded; "
-                f"install mpi4py, and mpich if the system has no MPI ({str(error).splitlines()[0]})"
-            ) from error
         self._mpi, self._all = MPI, MPI.COMM_WORLD
         if self._all.size != launched:
             raise LoglinError(
@@ -107,24 +112,27 @@ class _World(Ranks):
     def threads(self, wanted: int) -> int:
         return min(wanted, self._cores)
 
-    def roll_call(self, failure: str | None = None) -> tuple[int, str] | None:
-        """The lowest rank that has failed, and why."""
+    def roll_call(self, purpose: str, failure: str | None = None) -> str | None:
+        """The failure of the lowest rank that has one."""
         self.exchanging = True
-        lowest = np.array([self.size if failure is None else self.rank])
+        tag = zlib.crc32(purpose.encode())
+        lowest = np.array([self.size if failure is None else self.rank, tag, -tag])
         request = self._all.Iallreduce(self._mpi.IN_PLACE, lowest, self._mpi.MIN)
         began = time.perf_counter()
         while not request.Test():  # MPI's own wait would spin, and be deaf to signals
             if (waited := time.perf_counter() - began) > SPIN_SECONDS:
                 time.sleep(min(waited / 50, LONGEST_NAP))
-        culprit = int(lowest[0])
-        found = None if culprit == self.size else (culprit, self._all.bcast(failure, culprit))
+        if (culprit := int(lowest[0])) < self.size:
+            failure = f"rank {culprit}: {self._all.bcast(failure, culprit)}"
+        elif lowest[1] != -lowest[2]:
+            failure = "the ranks are out of step; all must run one version, on the same data and options"
         self.exchanging = False
-        return found
+        return failure
 
     @contextmanager
-    def _exchange(self) -> Iterator[None]:
-        if found := self.roll_call():
-            raise RankError("rank {}: {}".format(*found))
+    def _exchange(self, purpose: str) -> Iterator[None]:
+        if failure := self.roll_call(purpose):
+            raise RankError(failure)
         self.exchanging = True
         yield
         self.exchanging = False
@@ -132,42 +140,45 @@ class _World(Ranks):
     def abort(self, status: int) -> None:
         self._all.Abort(status)
 
-    def _pieces(self, array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    def _in_place(self, purpose: str, array: NDArray[Any], call: Callable[[NDArray[Any]], None]) -> None:
         assert array.flags.c_contiguous
         self.sent += array.nbytes
-        return (array.reshape(-1)[at : at + PIECE] for at in range(0, array.size, PIECE))
+        with self._exchange(f"{purpose} {array.nbytes}"):
+            for at in range(0, array.size, PIECE):
+                call(array.reshape(-1)[at : at + PIECE])
 
     def wait(self) -> None:
-        with self._exchange():
+        with self._exchange("wait"):
             pass
 
     def sum(self, array: NDArray[Any]) -> None:
-        pieces = self._pieces(array)
-        with self._exchange():
-            for piece in pieces:
-                self._all.Allreduce(self._mpi.IN_PLACE, piece)
+        self._in_place("sum", array, partial(self._all.Allreduce, self._mpi.IN_PLACE))
+
+    def union(self, bits: NDArray[np.uint8]) -> None:
+        self._in_place("union", bits, partial(self._all.Allreduce, self._mpi.IN_PLACE, op=self._mpi.BOR))
 
     def copy_first(self, array: NDArray[Any]) -> None:
-        pieces = self._pieces(array)
-        with self._exchange():
-            for piece in pieces:
-                self._all.Bcast(piece.view(np.uint8))
+        self._in_place("copy", array, lambda piece: self._all.Bcast(piece.view(np.uint8)))
 
     def concatenate(self, array: NDArray[Any]) -> NDArray[Any]:
         array = np.ascontiguousarray(array)
         self.sent += array.nbytes
-        with self._exchange():
+        with self._exchange("concatenate"):
             lengths, sizes = zip(*self._all.allgather((len(array), array.size)), strict=True)
             joined = np.empty((sum(lengths), *array.shape[1:]), array.dtype)
             self._all.Allgatherv(array, (joined, list(sizes)))  # a pair would mean (counts, offsets)
         return joined
 
     def gather(self, value: Value) -> list[Value]:
-        with self._exchange():
+        with self._exchange("gather"):
             return self._all.allgather(value)
 
+    def deliver(self, parcels: list[Value]) -> list[Value]:
+        with self._exchange("deliver"):
+            return self._all.alltoall(parcels)
+
     def broadcast(self, value: Value) -> Value:
-        with self._exchange():
+        with self._exchange("broadcast"):
             return self._all.bcast(value)  # type: ignore[no-any-return]
 
 
@@ -218,7 +229,7 @@ def _tell_the_others(world: _World, error: BaseException) -> None:
     try:
         # A signal cannot wait for the next exchange, and one that broke off leaves the ranks out of step.
         if isinstance(error, Exception) and not world.exchanging:
-            world.roll_call(_message(error))
+            world.roll_call("fail", _message(error))
             return
     except BaseException as interruption:
         error = interruption
