@@ -41,9 +41,13 @@ for set in dev test; do
 done
 
 gzip -nf exp/tri2b/graph/HCLG.fst
-mkdir -p samples
-for key in test00-00 test01-00; do sox audio/$key.wav samples/$key.flac; done
-cp --parents -t "$here/.." conf/mfcc.conf mfcc/* lm/* samples/* \
+mkdir -p samples data/samples
+for key in test00-00 test01-00; do
+  sox audio/$key.wav samples/$key.flac
+  echo "$key samples/$key.flac"
+done >data/samples/wav.scp
+for file in text utt2spk; do grep '^test0[01]-00 ' data/test/$file >data/samples/$file; done
+cp --parents -t "$here/.." conf/mfcc.conf mfcc/* lm/* samples/* data/samples/* \
   data/{train,dev,test}/{feats.scp,cmvn.scp,text,utt2spk,spk2utt} \
   data/lang/{L.fst,words.txt,phones.txt,oov.txt,oov.int,topo,phones/{word_boundary,disambig,silence}.int} \
   data/lang_test/{G.fst,words.txt} \

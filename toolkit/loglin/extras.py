@@ -6,9 +6,10 @@ from typing import Literal
 
 from loglin.errors import LoglinError
 
-Extra = Literal["audio", "mpi", "plot"]
+Extra = Literal["audio", "kenlm", "mpi", "plot"]
 EXTRAS: dict[Extra, tuple[str, str]] = {
     "audio": ("reading audio", "kaldi-native-fbank soundfile"),
+    "kenlm": ("reading this form of KenLM binary", "ufal-kenlm"),  # optional from Python 3.15
     "mpi": ("training on several ranks", "mpi4py mpich"),
     "plot": ("plotting", "matplotlib"),
 }

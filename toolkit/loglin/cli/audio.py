@@ -20,7 +20,7 @@ def features(data: Path, output_dir: Path, options: ExtractOptions, as_json: boo
 
     \b
     Example:
-      loglin features data/train data/train_vtln --mfcc-config conf/mfcc.conf --vtln --voicedness
-      loglin features data/test data/test_vtln --vtln-model data/train_vtln/vtln.model --voicedness
+      loglin features data/samples data/samples_mfcc --mfcc-config conf/mfcc.conf
+      loglin features data/samples data/samples_vtln --vtln --voicedness
     """
     report(extract_features(data, output_dir, options)._asdict(), as_json)

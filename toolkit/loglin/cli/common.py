@@ -115,20 +115,35 @@ def writes(*outputs: str) -> Callable[[Command], Command]:
     return decorate
 
 
+def named_files(name: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
+    """The files that a name or a specifier stands for: both of `ark,scp:`, and all that a script names."""
+    from loglin.kaldi.stream import split_offset
+    from loglin.kaldi.table import named_file, read_script
+
+    bare = os.fspath(named_file(name))
+    flags = os.fspath(name).removesuffix(bare)
+    if "scp" in flags and "ark" in flags:
+        return list(bare.split(",", 1))
+    if "scp" in flags and bare != "-" and os.path.isfile(bare):
+        places = (entry.location for entry in read_script(bare))
+        return [bare, *{(split_offset(place) or [place])[0] for place in places}]
+    return [bare]
+
+
 def _check_outputs(context: click.Context, outputs: Collection[str]) -> None:
     from loglin.files import is_stream, refuse_overwriting
-    from loglin.kaldi.table import named_file
 
     inputs: list[str | os.PathLike[str]] = []
     written: list[str | os.PathLike[str]] = []
     for each in context.command.params:
         if isinstance(each, click.Argument) or isinstance(each.type, click.Path):
-            given = context.params[str(each.name)]
+            given = context.params.get(str(each.name))
             names = given if isinstance(given, tuple) else [given]
-            (written if each.name in outputs else inputs).extend(map(named_file, filter(None, names)))
+            (written if each.name in outputs else inputs).extend(filter(None, names))
+    written = [file for name in written for file in named_files(name)]
     places = [os.path.realpath(output) for output in written]
     for output, place in zip(written, places, strict=True):
-        refuse_overwriting(output, inputs)
+        refuse_overwriting(output, (file for name in inputs for file in named_files(name)))
         if places.count(place) > 1 and not is_stream(output):
             raise InputError(output, "is named for two outputs, which need a file each")
 

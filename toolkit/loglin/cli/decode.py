@@ -64,8 +64,9 @@ def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: Generat
 
     \b
     Example:
-      loglin lattice generate --beam 15 --lattice-beam 8 --acoustic-scale 1.0 \\
-          exp/chain/final.mdl exp/chain/graph/HCLG.fst ark:output.ark ark:lat.1.gz
+      loglin am forward exp/loglin data/dev ark:scores.ark
+      loglin lattice generate exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst.gz ark:scores.ark \\
+          ark:lat.1.gz --beam 10 --lattice-beam 4
     """
     results = decode_utterances(Graph.read(hclg, final_mdl), read_matrices(rspec), options, source=rspec)
     totals = write_lattices(results, wspec)

@@ -18,7 +18,8 @@ def info(as_json: bool) -> None:
 
     \b
     Example:
-      LOGLIN_KERNELS=avx2 loglin info
+      loglin info
+      LOGLIN_KERNELS=portable loglin info
     """
     blas = [library for library in threadpool_info() if library["user_api"] == "blas"]
     result = {

@@ -1,5 +1,6 @@
 """`loglin lattice`: best-path, nbest, oracle, posteriors, prune and copy."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,22 +10,36 @@ import click
 from loglin.cli.common import NAME, PATH, ignore_option, json_option, options_from, report, writes
 from loglin.errors import LoglinError
 from loglin.kaldi.alignment import alignment_writer
+from loglin.kaldi.counting import counter
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.table import named_file, table_writer
 from loglin.lattice import paths
-from loglin.lattice.archive import lattice_writer, read_lattices, tallied, write_lattices
+from loglin.lattice.archive import Keyed, lattice_writer, read_lattices, tallied, write_lattices
 from loglin.lattice.lattice import utterance
 from loglin.lattice.oracle import oracle_totals
 from loglin.lattice.paths import CostOptions
 from loglin.lattice.slf_files import read_slf_files, write_slf_files
 from loglin.lattice.spelling import check_words
+from loglin.progress import Total, progress
 from loglin.text import encode, read_keyed
 
 SLF = "slf:"
 WORDS_HELP = "The lattices' symbol table, words.txt."
 spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without it words are ids.")
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
+
+
+def _with_progress(lattices: Iterator[Keyed], output: str | None, total: Total = None) -> Iterator[Keyed]:
+    if output and named_file(output) == "-" and sys.stdout.isatty():
+        return lattices  # the output shows the progress, and a bar would garble it
+    return iter(progress(lattices, total=total, unit="lattices"))
+
+
+def shown_lattices(rspec: str, output: str | None, keep_empty: bool = False) -> Iterator[Keyed]:
+    """An archive's lattices, with a progress bar and a tally."""
+    lattices = tallied(read_lattices(rspec), rspec, keep_empty)
+    return _with_progress(lattices, output, counter(rspec, read_lattices))
 
 
 @contextmanager
@@ -57,12 +72,12 @@ def best_path(
 
     \b
     Example:
-      loglin lattice best-path ark:lat.1.gz --words lang/words.txt --lm-weight 15 --penalty 0.5
+      loglin lattice best-path ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt --lm-weight 11
     """
     with ExitStack() as outputs:
         write = outputs.enter_context(_transcript_writer(wspec, read_symbols(words) if words else None))
         write_alignment = outputs.enter_context(alignment_writer(alignments)) if alignments else None
-        for key, lattice in tallied(read_lattices(rspec), rspec):
+        for key, lattice in shown_lattices(rspec, wspec):
             with utterance(rspec, key):
                 path = paths.best_path(lattice, options.scale, options.penalty)
                 write(key, path)
@@ -98,13 +113,14 @@ def nbest(
 
     \b
     Example:
-      loglin lattice nbest ark:lat.1.gz -n 100 --words lang/words.txt --costs ark,t:costs.txt
+      loglin lattice nbest ark:exp/tri2b/decode_dev/lat.1.gz -n 3 --words data/lang/words.txt \\
+          --costs ark,t:costs.txt
     """
     with ExitStack() as outputs:
         write = outputs.enter_context(_transcript_writer(wspec, read_symbols(words) if words else None))
         write_costs = outputs.enter_context(table_writer(costs, _encode_line)) if costs else None
         write_lattice = outputs.enter_context(lattice_writer(lattices)) if lattices else None
-        for key, lattice in tallied(read_lattices(rspec), rspec):
+        for key, lattice in shown_lattices(rspec, wspec):
             with utterance(rspec, key):
                 for rank, path in enumerate(paths.nbest(lattice, count, options.scale, options.penalty), 1):
                     write(f"{key}-{rank}", path)
@@ -129,12 +145,13 @@ def oracle(
 
     \b
     Example:
-      loglin lattice oracle "ark:gunzip -c exp/decode/lat.*.gz|" data/dev/text --words lang/words.txt
+      loglin lattice oracle "ark:gunzip -c exp/tri2b/decode_dev/lat.*.gz|" data/dev/text \\
+          --words data/lang/words.txt
     """
     symbols = read_symbols(words)
     with ExitStack() as outputs:
         write = outputs.enter_context(_transcript_writer(transcripts, symbols)) if transcripts else None
-        lattices = tallied(read_lattices(rspec), rspec, keep_empty=True)
+        lattices = shown_lattices(rspec, transcripts, keep_empty=True)
         totals = oracle_totals(lattices, read_keyed(text), symbols, ignore, rspec, write)
     report(totals._asdict(), as_json)
 
@@ -155,11 +172,11 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
 
     \b
     Example:
-      loglin lattice posteriors ark:lat.1.gz --words lang/words.txt --lm-weight 15
+      loglin lattice posteriors ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt --least 0.1
     """
     symbols = read_symbols(words) if words else None
     with open_output(named_file(output)) as file:
-        for key, lattice in tallied(read_lattices(rspec), rspec):
+        for key, lattice in shown_lattices(rspec, output):
             with utterance(rspec, key):
                 probability = paths.posteriors(lattice, options.scale, options.penalty)
                 arcs = ((probability >= least) & ~lattice.is_final).nonzero()[0]
@@ -187,9 +204,9 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
 
     \b
     Example:
-      loglin lattice prune ark:lat.1.gz ark:small.gz --beam 4
+      loglin lattice prune ark:exp/tri2b/decode_dev/lat.1.gz ark:small.gz --beam 4
     """
-    lattices = tallied(read_lattices(rspec), rspec, keep_empty=True)
+    lattices = shown_lattices(rspec, wspec, keep_empty=True)
     write_lattices(
         wspec, ((key, paths.prune(each, beam, options.scale, options.penalty)) for key, each in lattices)
     )
@@ -211,8 +228,8 @@ def copy(rspec: str, wspec: str, compact: bool, words: Path | None, frame_shift:
 
     \b
     Example:
-      loglin lattice copy ark:lat.1.gz ark,t:-
-      loglin lattice copy ark:lat.1.gz slf:htk/ --words lang/words.txt
+      loglin lattice copy ark:exp/tri2b/decode_dev/lat.1.gz ark,t:lattices.txt
+      loglin lattice copy ark:exp/tri2b/decode_dev/lat.1.gz slf:htk/ --words data/lang/words.txt
     """
     symbols = read_symbols(words) if words else None
     if symbols and rspec.startswith(SLF):
@@ -221,7 +238,7 @@ def copy(rspec: str, wspec: str, compact: bool, words: Path | None, frame_shift:
         raise LoglinError("SLF spells its words, so it needs --words")
     else:
         lattices = read_lattices(rspec)
-    lattices = tallied(lattices, rspec, keep_empty=True)
+    lattices = _with_progress(tallied(lattices, rspec, keep_empty=True), wspec)
     if symbols and wspec.startswith(SLF):
         write_slf_files(wspec.removeprefix(SLF), lattices, symbols, frame_shift, rspec)
     else:

@@ -25,7 +25,7 @@ from loglin.cli.common import (
     writes,
 )
 from loglin.errors import LoglinError
-from loglin.files import atomic_text
+from loglin.files import atomic_text, is_stream
 from loglin.lm import evaluate
 from loglin.lm.load import load_model
 from loglin.lm.mixture import Mixture, checked_weights
@@ -114,9 +114,9 @@ def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) 
     `perplexity known` leaves those out, as SRILM and rnnlm do.
 
     \b
-    Examples:
-      loglin lm perplexity test.txt --lm 4gram.bin --unknown '<OOV>'
-      loglin lm perplexity test.txt --lm rnnme.lm --lm 4gram.bin --tune dev.txt
+    Example:
+      loglin lm perplexity lm/dev.txt --lm 4gram.bin
+      loglin lm perplexity lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
     result = asdict(evaluate.perplexity(model, text, options.threads))
     report({**result, "unknown_token": model.unknown, "weights": list(model.weights)}, as_json)
@@ -135,7 +135,7 @@ def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_j
 
     \b
     Example:
-      loglin lm score sentences.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
+      loglin lm score lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
     for block in evaluate.score_file(model, text, options.threads):
         sys.stdout.write("".join(_score_lines(block, per_word, as_json)))
@@ -175,7 +175,8 @@ def nbest(
 
     \b
     Example:
-      loglin lm nbest archives.1/words_text --lm rnnme.lm --output archives.1/lmwt.rnn
+      loglin lattice nbest ark:exp/tri2b/decode_dev/lat.1.gz ark,t:nbest.txt --words data/lang/words.txt
+      loglin lm nbest nbest.txt --lm rnnme.lm --output costs.txt
     """
     shares = read_unknown_shares(unknown_probs) if unknown_probs else None
     with atomic_text(output) if output else nullcontext(sys.stdout) as file:
@@ -191,7 +192,7 @@ def sample(model: Mixture, options: SampleOptions) -> None:
 
     \b
     Example:
-      loglin lm sample --lm rnnme.lm --count 5 --prefix 'IT WAS' --seed 1
+      loglin lm sample --lm rnnme.lm --count 5 --prefix 'AT NOON' --seed 1
     """
     for sentence in draw_sentences(model, options):
         sys.stdout.write(" ".join(sentence) + "\n")
@@ -221,8 +222,7 @@ def select(
 
     \b
     Example:
-      loglin lm select books.txt.gz --valid dev.txt --output chosen.txt.gz --plot chunks.png
-      loglin lm train chosen.txt.gz --valid dev.txt --no-shuffle --output rnnme.lm
+      loglin lm select lm/train.txt.gz --valid lm/dev.txt --output chosen.txt.gz --plot chunks.png
     """
     if plot:
         from loglin.lm.select_plot import check_plot_name, plot_selection
@@ -240,4 +240,5 @@ def select(
     }
     if as_json:
         result |= {"perplexities": selection.perplexities.tolist(), "order": selection.order.tolist()}
-    report(result, as_json)
+    if not is_stream(output):  # the text itself may be on standard output
+        report(result, as_json)

@@ -86,9 +86,10 @@ def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) 
 
     \b
     Example:
-      loglin lattice rescore ark:lat.1.gz ark:new.gz --words words.txt --old-lm G.fst --lm 4gram.bin
-      loglin lattice rescore exp/decode exp/decode_mix --words lang/words.txt --old-lm lang/G.fst \\
-          --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
+      loglin lattice rescore ark:exp/tri2b/decode_dev/lat.1.gz ark:new.gz --words data/lang/words.txt \\
+          --old-lm data/lang_test/G.fst --lm 4gram.bin
+      loglin lattice rescore exp/tri2b/decode_test exp/tri2b/decode_test_mix --words data/lang/words.txt \\
+          --old-lm data/lang_test/G.fst --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
     if os.path.isfile(rspec):
         raise InputError(rspec, f"is a file, not a decode directory; an archive is named ark:{rspec}")

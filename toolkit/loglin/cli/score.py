@@ -176,7 +176,8 @@ def wer(
 
     \b
     Example:
-      loglin wer data/test/text first_pass.txt rescored.txt --utt2spk data/test/utt2spk --html report.html
+      loglin lattice best-path ark:exp/tri2b/decode_dev/lat.1.gz ark,t:hyp.txt --words data/lang/words.txt
+      loglin wer data/dev/text hyp.txt --utt2spk data/dev/utt2spk --html report.html
     """
     dropped = _dropped([unknown], keep_unknown, ignore)
     references = read_transcripts(ref, dropped)

@@ -76,8 +76,9 @@ def transcribe(
 
     \b
     Example:
-      loglin transcribe exp/loglin exp/tri2b/graph talk.flac --mfcc-config conf/mfcc.conf
-      loglin transcribe exp/loglin exp/tri2b/graph *.wav --ctm --old-lm data/lang_test/G.fst --lm 4gram.bin
+      loglin transcribe exp/loglin exp/tri2b/graph samples/test00-00.flac
+      loglin transcribe exp/loglin exp/tri2b/graph samples/*.flac --ctm \\
+          --old-lm data/lang_test/G.fst --lm 4gram.bin
     """
     keys = list(map(str, audio)) if form == "json" else _keys(audio)
     options = replace(options, times=form is not None)

@@ -8,7 +8,7 @@ import click
 from loglin.cli.common import PATH, ignore_option, json_option, options_from, report
 from loglin.cli.rescore import ModelFiles, model_options
 from loglin.errors import LoglinError
-from loglin.kaldi.data import job_files
+from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.lattice.directory import read_directory, rescore_directory
 from loglin.lattice.rescore import RescoreOptions, Rescorer
 from loglin.scoring.sweep import Sweep, SweepOptions, sweep_lattices, unknown_words
@@ -48,8 +48,8 @@ def tune(
 
     \b
     Example:
-      loglin lattice tune data/dev exp/decode_dev data/test exp/decode_test --words lang/words.txt \\
-          --old-lm lang/G.fst --lm rnnme.lm --lm 4gram.bin --output exp/rescored
+      loglin lattice tune data/dev exp/tri2b/decode_dev data/test exp/tri2b/decode_test \\
+          --words data/lang/words.txt --old-lm data/lang_test/G.fst --lm rnnme.lm --lm 4gram.bin
     """
     sets = {"dev": (dev_data, dev_decode)}
     if test_data and test_decode:
@@ -57,7 +57,9 @@ def tune(
     elif test_data:
         raise LoglinError("TEST_DATA needs its TEST_DECODE")
     dropped = {files.unknown, *ignore, *unknown_words(files.words.parent)}
-    references = {name: read_transcripts(data / "text", dropped) for name, (data, _) in sets.items()}
+    references = {
+        name: read_transcripts(maybe_gzipped(data / "text"), dropped) for name, (data, _) in sets.items()
+    }
     for _, decode in sets.values():
         job_files(decode, "lat", ".gz")  # A missing file is better found before the tuning than after.
     sweep_options = replace(sweep_options, threads=options.threads)

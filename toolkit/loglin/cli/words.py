@@ -8,14 +8,14 @@ from typing import TypeVar
 import click
 
 from loglin.cli.common import NAME, PATH, options_from, writes
-from loglin.cli.lattice import words_option
+from loglin.cli.lattice import shown_lattices, words_option
 from loglin.errors import InputError
 from loglin.kaldi.segments import Segment, read_segments
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.table import named_file
 from loglin.kaldi.transitions import read_transition_model
-from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
+from loglin.lattice.archive import Keyed, read_lattices, write_lattices
 from loglin.lattice.ctm import CtmOptions, ctm_lines, frame_shift_of, timed_words
 from loglin.lattice.draw import DrawOptions, to_dot, write_drawing
 from loglin.lattice.lattice import Lattice, utterance
@@ -35,13 +35,17 @@ class ArchiveOptions(CtmOptions):
 
 
 def _each(
-    rspec: str, function: Callable[[str, Lattice], Result], threads: int, keep_empty: bool = False
+    rspec: str,
+    output: str,
+    function: Callable[[str, Lattice], Result],
+    threads: int,
+    keep_empty: bool = False,
 ) -> Iterator[Result]:
     def apply(item: Keyed) -> Result:
         with utterance(rspec, item[0]):
             return function(*item)
 
-    return ordered_map(apply, tallied(read_lattices(rspec), rspec, keep_empty), threads)
+    return ordered_map(apply, shown_lattices(rspec, output, keep_empty), threads)
 
 
 def _write(output: str, texts: Iterator[str]) -> None:
@@ -61,7 +65,7 @@ def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOpt
 
     \b
     Example:
-      loglin lattice mbr ark:decode/lat.1.gz --words graph/words.txt --lm-weight 15 > hyp.txt
+      loglin lattice mbr ark:exp/tri2b/decode_dev/lat.1.gz hyp.txt --words data/lang/words.txt --lm-weight 11
     """
     spelling = read_symbols(words).words
 
@@ -74,7 +78,7 @@ def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOpt
             fields = [f"[ {' '.join(slot)} ]" for slot in slots]
         return " ".join([key, *fields]) + "\n"
 
-    _write(output, _each(rspec, line, options.threads))
+    _write(output, _each(rspec, output, line, options.threads))
 
 
 @click.command()
@@ -109,7 +113,8 @@ def ctm(
 
     \b
     Example:
-      loglin lattice ctm ark:decode/lat.1.gz --words graph/words.txt --model final.mdl --lm-weight 15
+      loglin lattice ctm ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt \\
+          --model exp/tri2b/final.mdl --lm-weight 11
     """
     if aligned == bool(model):
         raise click.UsageError("word times need aligned lattices: give either --model or --aligned")
@@ -129,7 +134,7 @@ def ctm(
         )
         return ctm_lines(place.recording, timed, place.start, 1 + (place.channel or 0))
 
-    _write(output, _each(rspec, lines, options.threads))
+    _write(output, _each(rspec, output, lines, options.threads))
 
 
 @click.command()
@@ -144,13 +149,15 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
 
     \b
     Example:
-      loglin lattice align-words graph/phones/word_boundary.int final.mdl ark:lat.1.gz ark:aligned.gz
+      loglin lattice align-words data/lang/phones/word_boundary.int exp/tri2b/final.mdl \\
+          ark:exp/tri2b/decode_dev/lat.1.gz ark:aligned.gz
     """
     aligner = WordAligner(read_transition_model(model), word_boundary)
     write_lattices(
         wspec,
         _each(
             rspec,
+            wspec,
             lambda key, lattice: (key, aligner.align(lattice, key, options.scale)),
             options.threads,
             True,
@@ -170,7 +177,8 @@ def draw(rspec: str, output: Path | None, words: Path, wanted: str | None, optio
 
     \b
     Example:
-      loglin lattice draw ark:decode/lat.1.gz lattice.svg --words graph/words.txt --utterance spk1-0004
+      loglin lattice draw ark:exp/tri2b/decode_dev/lat.1.gz lattice.dot --words data/lang/words.txt \\
+          --utterance dev00-01
     """
     spelling = read_symbols(words).words
     found = next((item for item in read_lattices(rspec) if wanted in (None, item[0])), None)
