@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNEL_SOURCES := $(shell find pyx -type f)
 
-.PHONY: build demo test lint clean
+.PHONY: build demo test lint docs clean
 
 build: $(VENV)/built
 
@@ -21,6 +21,9 @@ lint: build $(VENV)/with-lint
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNEL_SOURCES))
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: build
+	$(BIN)/python docs/make_commands.py
 
 clean:
 	rm -rf $(VENV) build toolkit/*.egg-info
