@@ -1,5 +1,10 @@
 """Errors that the user can act on. The command prints them as one line, with no traceback."""
 
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_SHOWN = 1000  # characters of a message's part
+
 
 class LoglinError(Exception):
     """A job cannot be done as asked."""
@@ -13,4 +18,11 @@ class InputError(LoglinError):
         self.source, self.cause, self.place = str(source), cause, place
 
     def __str__(self) -> str:
-        return ": ".join(part for part in (self.source, self.place, self.cause) if part)
+        return ": ".join(_printable(part) for part in (self.source, self.place, self.cause) if part)
+
+
+def _printable(text: str) -> str:
+    """What a damaged file puts in a message must not flood or steer the terminal."""
+    if len(text) > _SHOWN:
+        text = f"{text[: _SHOWN // 4]}...{text[-_SHOWN // 4 :]}"
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)

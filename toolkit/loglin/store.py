@@ -6,16 +6,17 @@ Layout: MAGIC, the header's length and CRC-32 (two little-endian uint32), the he
 import json
 import mmap
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from isal.isal_zlib import crc32
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from loglin.errors import InputError
+from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, atomic_path, read_failure
 
 MAGIC = b"\x89loglin\n"
@@ -87,17 +88,58 @@ def _read_contents(path: PathLike) -> tuple[dict[str, Any], memoryview]:
     return contents, data[start:]
 
 
+@contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(path, f"is not a sound model: it lacks or misnames {error}") from error
+    except (LoglinError, AttributeError, OverflowError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(path, f"is not a sound model: {error}") from error
+
+
+def _array(data: memoryview, entry: Mapping[str, Any]) -> NDArray[Any]:
+    dtype, offset = np.dtype(entry["dtype"]), entry["offset"]
+    # NumPy would take pointers to objects, and an offset before the start, from the file.
+    if dtype.kind not in "biuf" or not dtype.isnative or offset < 0 or offset % ALIGNMENT:
+        raise ValueError("an array has an impossible type or offset")
+    return np.ndarray(entry["shape"], dtype, data, offset)
+
+
 def load(path: PathLike, kind: str, version: int) -> Stored:
     """Opens a model of this kind, of any version up to the one given. The arrays are read-only."""
-    contents, data = _read_contents(path)
-    if contents["kind"] != kind:
-        raise InputError(path, f"holds a model of the kind '{contents['kind']}', where '{kind}' is needed")
-    if contents["version"] > version:
-        raise InputError(path, f"has format version {contents['version']}; upgrade loglin to read it")
-    arrays = {}
-    for name, entry in contents["arrays"].items():
-        array = np.ndarray(entry["shape"], entry["dtype"], data, entry["offset"])
-        if array.nbytes <= CHECKED_BYTES and crc32(_bytes_of(array)) != entry["crc32"]:
-            raise InputError(path, "is damaged: the checksum differs", f"array {name}")
-        arrays[name] = array
-    return Stored(contents["header"], arrays, contents["version"])
+    with _blaming(path):
+        contents, data = _read_contents(path)
+        if contents["kind"] != kind:
+            cause = f"holds a model of the kind '{contents['kind']}', where '{kind}' is needed"
+            raise InputError(path, cause)
+        if contents["version"] > version:
+            raise InputError(path, f"has format version {contents['version']}; upgrade loglin to read it")
+        arrays = {}
+        for name, entry in contents["arrays"].items():
+            array = arrays[name] = _array(data, entry)
+            if array.nbytes <= CHECKED_BYTES and crc32(_bytes_of(array)) != entry["crc32"]:
+                raise InputError(path, "is damaged: the checksum differs", f"array {name}")
+        return Stored(dict(contents["header"]), arrays, contents["version"])
+
+
+@contextmanager
+def opened(path: PathLike, kind: str, version: int) -> Iterator[Stored]:
+    """`load`, for building a model: a value that is missing or does not fit is blamed on the file."""
+    with _blaming(path):
+        yield load(path, kind, version)
+
+
+def fitting(
+    arrays: Mapping[str, NDArray[Any]], name: str, dtype: DTypeLike, *shape: int | None
+) -> NDArray[Any]:
+    """That array, which must be finite and of this type and shape. None stands for any length but 0."""
+    array = arrays[name]
+    lengths = (length == (wanted or length) > 0 for length, wanted in zip(array.shape, shape, strict=True))
+    if array.dtype != dtype or array.ndim != len(shape) or not all(lengths):
+        raise LoglinError(f"the array {name} does not fit the model's sizes")
+    if not np.isfinite([array.min(), array.max()]).all():
+        raise LoglinError(f"the array {name} holds NaN or infinity")
+    return array

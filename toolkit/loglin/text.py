@@ -1,6 +1,8 @@
 """The one reader of text. Words are split on ASCII whitespace only, and any bytes survive a round trip."""
 
 import codecs
+import io
+import logging
 import re
 from collections.abc import Iterator
 
@@ -9,7 +11,11 @@ from loglin.files import PathLike, open_binary
 
 WHITESPACE = " \t\n\r\f\v"
 BLOCK_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 28
+NO_LAST_NEWLINE = "may be cut short: its last line has no ending; if the line is whole, add one"
 _WORD = re.compile(f"[^{WHITESPACE}]+")
+_NO_BREAK_SPACE = "\u00a0".encode()
+log = logging.getLogger(__name__)
 
 
 def encode(text: str) -> bytes:
@@ -25,21 +31,37 @@ def split(line: str) -> list[str]:
     return _WORD.findall(line)
 
 
-def clean_block(block: bytes, source: object) -> bytes:
-    """Whole lines as they were saved, to lines that end in LF and have no byte order mark."""
-    if b"\0" in block:
-        raise InputError(source, "holds NUL bytes, so it is binary or UTF-16; text must be UTF-8")
-    block = block.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return block if block.endswith(b"\n") else block + b"\n"
+def clean_blocks(file: io.BufferedIOBase, source: object, must_end: bool = False) -> Iterator[bytes]:
+    """The text in blocks of whole lines, which end in LF and have no byte order mark. Blank lines are kept.
+
+    `must_end` is for files that programs write, where a last line without its ending is a sign of a cut.
+    """
+    offset, warned = 0, False
+    while block := file.read(BLOCK_BYTES):
+        if (nul := block.find(b"\0")) < 0:
+            block += file.readline(MAX_LINE_BYTES)
+            nul = block.find(b"\0", BLOCK_BYTES)
+        if nul >= 0:
+            cause = "holds NUL bytes, so it is binary or UTF-16; text must be UTF-8"
+            raise InputError(source, cause, f"byte {offset + nul}")
+        if len(block) >= BLOCK_BYTES + MAX_LINE_BYTES:
+            cause = f"has a line of more than {MAX_LINE_BYTES:,} bytes"
+            raise InputError(source, cause, f"byte {offset + BLOCK_BYTES}")
+        offset += len(block)
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if not block.isascii():  # Files joined by `cat` have their marks inside.
+            block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+            if not warned and (warned := _NO_BREAK_SPACE in block):
+                log.warning("%s holds no-break spaces (U+00A0); as in Kaldi, they do not part words", source)
+        if must_end and block[block.rfind(b"\n") + 1 :].strip():
+            raise InputError(source, NO_LAST_NEWLINE)
+        yield block if block.endswith(b"\n") else block + b"\n"
 
 
-def read_blocks(path: PathLike) -> Iterator[bytes]:
-    """The text in blocks of whole lines, each line ending in LF. Blank lines are kept."""
+def read_blocks(path: PathLike, must_end: bool = False) -> Iterator[bytes]:
     with open_binary(path) as file:
-        while block := file.read(BLOCK_BYTES):
-            yield clean_block(block + file.readline(), path)
+        yield from clean_blocks(file, path, must_end)
 
 
 def number_lines(blocks: Iterator[bytes]) -> Iterator[tuple[int, str]]:
@@ -50,8 +72,8 @@ def number_lines(blocks: Iterator[bytes]) -> Iterator[tuple[int, str]]:
             yield number, stripped
 
 
-def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    return number_lines(read_blocks(path))
+def read_lines(path: PathLike, must_end: bool = False) -> Iterator[tuple[int, str]]:
+    return number_lines(read_blocks(path, must_end))
 
 
 def read_keyed(path: PathLike) -> dict[str, list[str]]:

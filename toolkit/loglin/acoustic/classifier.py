@@ -14,7 +14,7 @@ from loglin.features.maps import FeatureMap
 from loglin.kernels.simd import posteriors, quantised
 from loglin.optim.objective import Batch
 from loglin.parallel import ordered_map
-from loglin.store import Stored
+from loglin.store import Stored, fitting
 
 BLOCK = 1024  # frames scored at once in float32: enough for BLAS to amortise its packing
 QUANTISED_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
@@ -99,12 +99,11 @@ class Classifier:
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         feature_map = FeatureMap.from_stored(stored.header["terms"], stored.arrays)
-        return cls(
-            feature_map,
-            stored.arrays["parameters"],
-            stored.arrays["counts"],
-            stored.header.get("quantisable", False),
-        )
+        parameters = fitting(stored.arrays, "parameters", np.float32, None, feature_map.width)
+        counts = fitting(stored.arrays, "counts", stored.arrays["counts"].dtype, len(parameters))
+        if counts.min() < 0:
+            raise LoglinError("a class has a negative count")
+        return cls(feature_map, parameters, counts, bool(stored.header.get("quantisable")))
 
 
 def column_balance(parameters: Floats) -> Floats:

@@ -111,10 +111,13 @@ class LogLinearClassifier:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        stored = store.load(path, KIND, VERSION)
-        estimator = cls(**stored.header["settings"])
-        estimator.classifier_, estimator.history_ = Classifier.from_stored(stored), stored.header["history"]
-        estimator.classes_ = np.array(stored.header["classes"])
+        with store.opened(path, KIND, VERSION) as stored:
+            estimator = cls(**stored.header["settings"])
+            estimator.classifier_, estimator.history_ = (
+                Classifier.from_stored(stored),
+                stored.header["history"],
+            )
+            estimator.classes_ = np.array(stored.header["classes"]).reshape(estimator.classifier_.classes)
         estimator.n_features_in_ = estimator.classifier_.feature_map.dim
         return estimator
 

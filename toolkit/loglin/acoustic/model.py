@@ -68,16 +68,17 @@ class AcousticModel:
         directory = existing_directory(model_dir)
         if not (directory / MODEL_FILE).exists():
             raise InputError(directory, f"holds no {MODEL_FILE}; `loglin am train` makes one")
-        stored = store.load(directory / MODEL_FILE, KIND, VERSION)
-        transitions = read_transition_model(directory / "final.mdl")
-        if transitions.fingerprint != stored.header["tree"]:
-            raise InputError(
-                directory / "final.mdl", f"is from another tree than {MODEL_FILE} was trained on"
-            )
-        pipeline = FeaturePipeline.from_stored(stored.header["pipeline"], stored.arrays)
-        return cls(
-            Classifier.from_stored(stored), pipeline, transitions, directory, stored.header["training"]
-        )
+        with store.opened(directory / MODEL_FILE, KIND, VERSION) as stored:
+            transitions = read_transition_model(directory / "final.mdl")
+            if transitions.fingerprint != stored.header["tree"]:
+                raise InputError(
+                    directory / "final.mdl", f"is from another tree than {MODEL_FILE} was trained on"
+                )
+            classifier = Classifier.from_stored(stored)
+            if classifier.classes != transitions.num_pdfs:
+                raise ValueError(f"it has {classifier.classes} states for {transitions.num_pdfs} pdfs")
+            pipeline = FeaturePipeline.from_stored(stored.header["pipeline"], stored.arrays)
+            return cls(classifier, pipeline, transitions, directory, dict(stored.header["training"]))
 
     def save(self, model_dir: PathLike, extra_files: dict[str, bytes] | None = None) -> None:
         """Writes the model, and beside it the files in which Kaldi's scripts look for the system."""

@@ -57,7 +57,7 @@ class Graph:
         """Read an FST; `model` is the `final.mdl` that it was made with."""
         if model is not None and not isinstance(model, TransitionModel):
             model = read_transition_model(model)
-        return cls(read_fst(str(hclg)), model, hclg)
+        return cls(read_fst(hclg), model, hclg)
 
     @classmethod
     def from_directory(cls, directory: PathLike, transitions: TransitionModel) -> Self:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from loglin.arrays import Floats
 from loglin.kernels.simd import expansion, posteriors
+from loglin.store import fitting
 
 BLOCK = 512  # frames expanded at once while measuring
 CONSTANT = 1e-4  # a feature with a smaller deviation, on standardised inputs, is left unscaled
@@ -159,10 +160,14 @@ class FeatureMap:
 
     @classmethod
     def from_stored(cls, header: list[str], arrays: Mapping[str, NDArray[Any]]) -> Self:
-        def under(prefix: str) -> dict[str, NDArray[Any]]:
-            return {
-                key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)
-            }
+        dim = len(fitting(arrays, "map.input_mean", np.float32, None))
 
-        terms = tuple(TERMS[name](**under(f"map.{name}.")) for name in header)
-        return cls(terms, *(arrays[f"map.{name}"] for name in STATISTICS))
+        def term(name: str) -> Any:
+            if name == Clusters.name:
+                return Clusters(fitting(arrays, "map.clusters.centres", np.float32, None, dim))
+            return TERMS[name]()
+
+        terms = tuple(map(term, header))
+        width = sum(term.width(dim) for term in terms) + 1
+        sizes = zip(STATISTICS, (dim, dim, width, width), strict=True)
+        return cls(terms, *(fitting(arrays, f"map.{name}", np.float32, size) for name, size in sizes))

@@ -15,6 +15,7 @@ from loglin.files import PathLike
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import DataDir, existing_directory, job_files
 from loglin.kaldi.matrix import read_matrices, read_matrix
+from loglin.store import fitting
 
 MAX_CONTEXT = 100
 OPTION_FILES = {
@@ -57,7 +58,7 @@ class FeaturePipeline:
             )
         if pipeline.norm_vars and not pipeline.norm_means:
             raise InputError(directory / "cmvn_opts", "variances cannot be normalised without means")
-        if pipeline.delta_window < 1 or not all(0 <= frames <= MAX_CONTEXT for frames in pipeline.context):
+        if not pipeline._has_possible_context():
             raise InputError(
                 directory, f"splice_opts or delta_opts asks for a context outside 0 to {MAX_CONTEXT}"
             )
@@ -71,7 +72,16 @@ class FeaturePipeline:
 
     @classmethod
     def from_stored(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
-        return cls(**header, matrix=arrays.get("pipeline_matrix"))
+        spliced = "pipeline_matrix" in arrays
+        matrix = fitting(arrays, "pipeline_matrix", np.float32, None, None) if spliced else None
+        if not (pipeline := cls(**header, matrix=matrix))._has_possible_context():
+            raise LoglinError(f"its context is outside 0 to {MAX_CONTEXT} frames")
+        return pipeline
+
+    def _has_possible_context(self) -> bool:
+        return 0 < self.delta_window <= MAX_CONTEXT and all(
+            isinstance(frames, int) and 0 <= frames <= MAX_CONTEXT for frames in self.context
+        )
 
     @property
     def context(self) -> tuple[int, int]:
@@ -104,7 +114,7 @@ class FeaturePipeline:
             yield from data.features()
             return
         script = data.file("cmvn.scp")
-        statistics = dict(read_matrices(f"scp:{script.absolute()}"))
+        statistics = dict(read_matrices(script))
         for key, features in data.features():
             if len(features):
                 own = _for_speaker(statistics, data, key, script).astype(np.float64)

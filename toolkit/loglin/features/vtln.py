@@ -12,7 +12,7 @@ import numpy as np
 
 from loglin import store
 from loglin.arrays import Floats
-from loglin.errors import InputError, LoglinError
+from loglin.errors import LoglinError
 from loglin.features.mfcc import Mfcc
 from loglin.files import PathLike
 
@@ -114,7 +114,5 @@ class VtlnModel:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        weights = store.load(path, KIND, VERSION).arrays.get("weights")
-        if weights is None or weights.ndim != 2 or not weights.size:
-            raise InputError(path, "is damaged: it has no mixture")
-        return cls(np.array(weights, np.float32))
+        with store.opened(path, KIND, VERSION) as stored:
+            return cls(np.array(store.fitting(stored.arrays, "weights", np.float32, None, None)))

@@ -8,6 +8,7 @@ from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.text import read_lines
 
+MAX_LINE = 1 << 16
 _BOOLEANS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": False, "0": False}
 
 
@@ -15,6 +16,8 @@ def read_config(path: PathLike, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults with the file's values in place, each of its default's type. Names use `_`."""
     values = dict(defaults)
     for number, line in read_lines(path):
+        if len(line) > MAX_LINE:  # shlex takes quadratic time
+            raise InputError(path, f"has a line of more than {MAX_LINE:,} characters", f"line {number}")
         try:
             settings = shlex.split(line, comments=True)  # Kaldi's scripts paste these files into commands
         except ValueError as error:

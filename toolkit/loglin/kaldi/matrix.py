@@ -17,7 +17,7 @@ from loglin.kernels import unpack
 
 Matrix = NDArray[Any]  # float32, or float64 where it was stored so
 ROW_RANGE_SLACK = 3  # Kaldi lets a range overshoot, since segment times are rounded
-_SPAN = re.compile(r":|([0-9]+):([0-9]+)")
+_SPAN = re.compile(r":|([0-9]{1,18}):([0-9]{1,18})")
 
 
 def _checked_size(source: Source, rows: int, columns: int) -> int:

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from loglin.errors import InputError
-from loglin.text import decode
+from loglin.text import NO_LAST_NEWLINE, decode
 
 BINARY_MARKER = b"\0B"
 MAX_TOKEN_BYTES = 1 << 16
 _SMALLEST_READ = 1 << 16
 _PIECE = 1 << 20
 _LARGEST_READ = 1 << 24  # so that a false length costs no more memory than the bytes that exist
-_TOKEN = re.compile(rb"\s*(\S*)")
+_TOKEN = re.compile(rb"\s*+(?:%s\s*+)*+(\S*)" % codecs.BOM_UTF8)
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SIZED_INT = struct.Struct("<bi")
 
 
@@ -28,7 +29,7 @@ class Source:
         self.name = str(name)
         self.binary = True
         self.key: str | None = None
-        self._file = file
+        self.file = file
         self._data = data
         self._position = 0
         self._data_offset = 0
@@ -43,20 +44,23 @@ class Source:
 
     def seek(self, offset: int) -> None:
         if not 0 <= offset - self._data_offset <= len(self._data):
-            assert self._file is not None
-            self._file.seek(offset)
+            assert self.file is not None
+            try:
+                self.file.seek(offset)
+            except OSError as error:
+                raise InputError(self.name, f"cannot be read from byte {offset}: {error}") from error
             self._data, self._data_offset = b"", offset
         self._position = offset - self._data_offset
 
     def _fill(self, wanted: int) -> int:
         """Buffers `wanted` bytes unless the stream ends first, and returns how many are buffered."""
         available = len(self._data) - self._position
-        if available >= wanted or self._file is None:
+        if available >= wanted or self.file is None:
             return available
         joined = io.BytesIO()
         joined.write(memoryview(self._data)[self._position :])
         while (missing := wanted - joined.tell()) > 0:
-            if not joined.write(self._file.read1(min(max(missing, _SMALLEST_READ), _LARGEST_READ))):
+            if not joined.write(self.file.read1(min(max(missing, _SMALLEST_READ), _LARGEST_READ))):
                 break
         self._data_offset, self._position, self._data = self.offset, 0, joined.getvalue()
         return len(self._data)
@@ -97,22 +101,22 @@ class Source:
             data += self.array(np.uint8, min(missing, _PIECE)).data
         return np.frombuffer(data, dtype)
 
-    def until(self, delimiter: bytes) -> bytes:
-        """Up to and including the delimiter, or all that is left if it never comes."""
-        while (found := self._data.find(delimiter, self._position)) < 0:
+    def until(self, delimiter: bytes, missing: str) -> bytes:
+        """The text before a pattern, which is consumed too. `missing` is the error if it never comes."""
+        while not (found := re.compile(delimiter).search(self._data, self._position)):
             buffered = self._fill(0)
             if self._fill(2 * buffered + 1) == buffered:
-                return self.take(buffered)
-        return self.take(found + len(delimiter) - self._position)
+                raise self.error(missing)
+        text, self._position = self._data[self._position : found.start()], found.end()
+        return text
 
     def line(self) -> bytes:
-        """The rest of the line with its ending; empty only at the end of the stream."""
-        return self.until(b"\n")
+        return self.until(rb"[\r\n]", NO_LAST_NEWLINE)
 
     def token(self) -> str:
         """The next word, with the one blank after it consumed; empty only at the end of the stream."""
-        if self.offset == 0 and self.peek(3) == codecs.BOM_UTF8:
-            self.skip(3)
+        if self.offset == 0 and self.peek(2) in _UTF16_MARKS:
+            raise self.error("is UTF-16; text must be UTF-8")
         while True:
             match = _TOKEN.match(self._data, self._position)
             assert match is not None
@@ -151,6 +155,11 @@ class Source:
             raise self.error("is damaged or of another type: a 32-bit integer should be here")
         return int(value)
 
+    def count(self) -> int:
+        if (count := self.integer()) < 0:
+            raise self.error("is damaged: a length is negative")
+        return count
+
     def real(self) -> float:
         if not self.binary:
             return float(self.numbers(self.token(), np.float64, 1)[0])
@@ -167,16 +176,15 @@ class Source:
 
     def bracketed(self) -> bytes:
         """The text from here to the closing bracket, which is consumed."""
-        text = self.until(b"]")
-        if not text.endswith(b"]"):
-            raise self.error("is cut short: there is no closing ]")
-        return text[:-1]
+        return self.until(rb"\]", "is cut short: there is no closing ]")
 
     def numbers(self, text: bytes | str, dtype: DTypeLike, count: int | None = None) -> NDArray[Any]:
         fields = text.split()
         if count is not None and len(fields) != count:
             raise self.unexpected("", "a number")
         try:
+            if "_" in text if isinstance(text, str) else b"_" in text:  # Python would read 1_2 as 12
+                raise ValueError("it holds _")
             with np.errstate(over="ignore"):
                 return np.array(fields, dtype)
         except (ValueError, OverflowError) as error:

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import IO, cast
 
 from loglin.errors import InputError
-from loglin.files import PathLike, atomic_file, open_binary, read_failure
+from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, open_binary, read_failure
 from loglin.kaldi.source import Source
+from loglin.text import BLOCK_BYTES
 
 SHELL = ["bash", "-o", "pipefail", "-c"]
 _CLOSED_EARLY = (-signal.SIGPIPE, 128 + signal.SIGPIPE)  # as under `... | head`, which is no failure
@@ -70,6 +71,8 @@ def open_input(name: PathLike) -> Iterator[Source]:
         standard = name in ("", "-")
         with open_binary("-" if standard else name) as file:
             yield Source("standard input" if standard else name, file)
+            while os.fspath(name).endswith(COMPRESSED_SUFFIXES) and file.read(BLOCK_BYTES):
+                pass  # the checksum is at the end, past what a reader may need
 
 
 @contextmanager

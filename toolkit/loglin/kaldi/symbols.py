@@ -8,7 +8,7 @@ from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.text import decode, read_blocks
 
-MAX_ID = 50_000_000
+MAX_UNUSED_IDS = 5_000_000  # each costs memory, and one false id could make billions
 _GOOD_LINES = re.compile(rb"(?:[^\S\n]*+(?:\S++[^\S\n]++[0-9]{1,18}+[^\S\n]*+)?+\n)*+")
 
 
@@ -34,8 +34,8 @@ def read_symbols(path: PathLike) -> SymbolTable:
     if not fields:
         raise InputError(path, "holds no symbols")
     symbols, numbers = decode(b" ".join(fields[::2])).split(" "), list(map(int, fields[1::2]))
-    if max(numbers) > MAX_ID:
-        raise InputError(path, f"the id {max(numbers):,} is past the limit of {MAX_ID:,}")
+    if max(numbers) >= len(numbers) + MAX_UNUSED_IDS:
+        raise InputError(path, f"the id {max(numbers):,} is past the limit of {MAX_UNUSED_IDS:,} unused ids")
     ids, words = dict(zip(symbols, numbers, strict=True)), [""] * (max(numbers) + 1)
     for symbol, number in ids.items():
         words[number] = symbol

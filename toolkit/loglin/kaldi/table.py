@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from loglin.errors import InputError
 from loglin.files import COMPRESSED_SUFFIXES, PathLike
-from loglin.kaldi.source import Source
+from loglin.kaldi.source import MAX_TOKEN_BYTES, Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
-from loglin.text import WHITESPACE, clean_block, encode, number_lines, split
+from loglin.text import WHITESPACE, clean_blocks, encode, number_lines, split
 
 Value = TypeVar("Value")
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
@@ -37,9 +37,9 @@ class Entry:
 
 
 def _parse(specifier: PathLike, allowed: set[str]) -> tuple[set[str], PathLike]:
-    """A `Path` stands for that file: a script if it ends in `.scp`, or else an archive."""
+    """A `Path` stands for that file: a script if it ends in `.scp` or `.scp.gz`, or else an archive."""
     if not isinstance(specifier, str):
-        return {"scp" if os.fspath(specifier).endswith(".scp") else "ark"}, specifier
+        return {"scp" if os.fspath(specifier).endswith((".scp", ".scp.gz")) else "ark"}, specifier
     prefix, colon, name = specifier.partition(":")
     flags = set(re.split("[, ]+", prefix))
     if not colon or not flags & {"ark", "scp"}:
@@ -57,7 +57,8 @@ def named_file(name: PathLike) -> PathLike:
 def read_script(name: PathLike) -> list[Entry]:
     entries = []
     with open_input(name) as source:
-        for number, line in number_lines(clean_block(raw, source.name) for raw in iter(source.line, b"")):
+        assert source.file is not None
+        for number, line in number_lines(clean_blocks(source.file, source.name)):
             key = split(line)[0]
             location = line[len(key) :].strip(WHITESPACE)
             ranged = _RANGE.fullmatch(location)
@@ -140,36 +141,39 @@ def read_table(
     return read_entries(read_script(name), read_value, select, permissive="p" in flags)
 
 
+def _outputs(wspec: PathLike) -> tuple[set[str], PathLike, str | None]:
+    """The flags, the archive, and the script if there is to be one."""
+    flags, name = _parse(wspec, WRITE_FLAGS)
+    if "ark" not in flags:
+        raise InputError(wspec, "a table is written to ark:FILE or to ark,scp:FILE,SCRIPT")
+    if "scp" not in flags:
+        return flags, name, None
+    name, _, script = os.fspath(name).partition(",")
+    if not script or name in ("", "-") or name.startswith("|") or name.endswith(COMPRESSED_SUFFIXES):
+        raise InputError(wspec, "ark,scp: needs FILE,SCRIPT, where FILE is a plain uncompressed file")
+    if re.search("[\r\n]", name):
+        raise InputError(name, "has a line break in its name, which would start another line of the script")
+    if os.path.realpath(name) == os.path.realpath(script):
+        raise InputError(wspec, "the archive and its script need a file each")
+    return flags, name, script
+
+
 @contextmanager
 def table_writer(
     wspec: PathLike, encode_value: Callable[[Value, bool], bytes]
 ) -> Iterator[Callable[[str, Value], None]]:
     """Yields `write(key, value)`. `encode_value(value, text)` gives what follows the key and its blank."""
-    flags, name = _parse(wspec, WRITE_FLAGS)
-    if "ark" not in flags:
-        raise InputError(wspec, "a table is written to ark:FILE or to ark,scp:FILE,SCRIPT")
+    flags, name, script_name = _outputs(wspec)
     with ExitStack() as outputs:
-        script = None
-        if "scp" in flags:
-            name, _, script_name = os.fspath(name).partition(",")
-            if (
-                not script_name
-                or name in ("", "-")
-                or name.startswith("|")
-                or name.endswith(COMPRESSED_SUFFIXES)
-            ):
-                raise InputError(wspec, "ark,scp: needs FILE,SCRIPT, where FILE is a plain uncompressed file")
-            if os.path.realpath(name) == os.path.realpath(script_name):
-                raise InputError(wspec, "the archive and its script need a file each")
-            script = outputs.enter_context(open_output(script_name))
+        script = None if script_name is None else outputs.enter_context(open_output(script_name))
         archive = outputs.enter_context(open_output(name))
         offset = 0
 
         def write(key: str, value: Value) -> None:
             nonlocal offset
-            if split(key) != [key]:
-                raise InputError(wspec, f"the key {key!r} is empty or holds whitespace")
             head, body = encode(key) + b" ", encode_value(value, "t" in flags)
+            if split(key) != [key] or "\0" in key or len(head) > MAX_TOKEN_BYTES + 1:
+                raise InputError(wspec, f"the key {key!r} is empty, too long, or holds whitespace or NUL")
             archive.write(head)
             archive.write(body)
             if script is not None:

@@ -29,10 +29,10 @@ def _parse_binary(source: Source) -> Topology:
         forward = source.integer()
         self_loop = source.integer() if separate_self_loops else forward
         return HmmState(
-            forward, self_loop, [(source.integer(), source.real()) for _ in range(source.integer())]
+            forward, self_loop, [(source.integer(), source.real()) for _ in range(source.count())]
         )
 
-    entries = [[state() for _ in range(source.integer())] for _ in range(count)]
+    entries = [[state() for _ in range(source.count())] for _ in range(count)]
     source.expect("</Topology>")
     return {phone: entries[entry] for phone, entry in enumerate(entry_of_phone) if 0 <= entry < count}
 
@@ -56,7 +56,7 @@ def _parse_text(source: Source) -> Topology:
     topology: Topology = {}
     while source.expect("<TopologyEntry>", "</Topology>") == "<TopologyEntry>":
         source.expect("<ForPhones>")
-        phones = source.numbers(source.until(b"</ForPhones>").removesuffix(b"</ForPhones>"), np.int32)
+        phones = source.numbers(source.until(b"</ForPhones>", "is cut short in a list of phones"), np.int32)
         states = []
         while source.expect("<State>", "</TopologyEntry>") == "<State>":
             states.append(_parse_text_state(source))
@@ -67,7 +67,8 @@ def _parse_text(source: Source) -> Topology:
 def parse_topology(source: Source) -> Topology:
     source.expect("<Topology>")
     topology = _parse_binary(source) if source.binary else _parse_text(source)
-    for phone, states in topology.items():
+    shared = {id(states): (phone, states) for phone, states in topology.items()}  # phones share their entries
+    for phone, states in shared.values():
         if not all(0 <= target < len(states) for state in states for target, _ in state.transitions):
             raise source.error(f"is damaged: phone {phone} has a transition to a state that it lacks")
     return topology

@@ -14,6 +14,7 @@ from loglin.kaldi.stream import open_input
 from loglin.kaldi.topology import Topology, parse_topology
 
 MAX_PDFS = 1 << 20
+MAX_LOG_PROB = 10.0  # Kaldi only warns of a topology whose probabilities do not sum to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,7 @@ class TransitionModel:
 def _parse_tuples(source: Source) -> Ints:
     tag = source.expect("<Triples>", "<Tuples>")
     width = 3 if tag == "<Triples>" else 4
-    tuples = np.array([source.integer() for _ in range(width * source.integer())], np.int32).reshape(
-        -1, width
-    )
+    tuples = np.array([source.integer() for _ in range(width * source.count())], np.int32).reshape(-1, width)
     source.expect(tag.replace("<", "</"))
     if not len(tuples) or tuples.min() < 0 or tuples[:, 2:].max() >= MAX_PDFS:
         raise source.error(f"is damaged: it needs transition-states with pdfs from 0 to {MAX_PDFS - 1:,}")
@@ -67,6 +66,8 @@ def _parse(source: Source) -> TransitionModel:
     tuples = _parse_tuples(source)
     source.expect("<LogProbs>")
     log_prob = parse_vector(source).astype(np.float32)
+    if not (log_prob <= MAX_LOG_PROB).all():
+        raise source.error("is damaged: a transition's probability is NaN or far above 1")
     source.expect("</LogProbs>")
     source.expect("</TransitionModel>")
 
@@ -75,11 +76,15 @@ def _parse(source: Source) -> TransitionModel:
         states = topology.get(phone, [])
         if hmm_state >= len(states):
             raise source.error(f"is damaged: the topology has no state {hmm_state} of phone {phone}")
+        if len(rows) > len(log_prob):
+            break
         for target, _ in states[hmm_state].transitions:
             pdf = self_loop_pdf if target == hmm_state else forward_pdf
             rows.append((number, phone, hmm_state, target, pdf, target == len(states) - 1))
     if len(rows) != len(log_prob):
-        raise source.error(f"is damaged: {len(rows) - 1} transitions have {len(log_prob) - 1} probabilities")
+        raise source.error(
+            f"is damaged: its {len(log_prob) - 1} probabilities are not one for each transition"
+        )
     state, phones, hmm_states, targets, pdfs, final = np.array(rows, np.int32).T.copy()
     return TransitionModel(
         topology,

@@ -54,7 +54,7 @@ def _parse_map(source: Source, width: int) -> Question | int | None:
                 raise source.error(f"is damaged: it asks about place {key} of a context of {width} phones")
             question = Question(key, frozenset(source.integers()) if kind == "SE" else None, [])
             children.append(question)
-            count, opening, closing = (2, "{", "}") if kind == "SE" else (source.integer(), "(", ")")
+            count, opening, closing = (2, "{", "}") if kind == "SE" else (source.count(), "(", ")")
             source.expect(opening)
             unfinished.append((question.children, count, closing))
     return top[0]

@@ -95,7 +95,9 @@ def _read_binary(source: Source) -> Lattice:
 def _read_text(source: Source) -> Lattice:
     window = source.window(64)
     if not _TEXT_START.match(window):
-        raise source.error("holds something other than a lattice (in text, a blank line ends one)")
+        raise source.error(
+            "holds something other than a lattice (in text: LF or CRLF lines, up to a blank one)"
+        )
     while not (blank := _BLANK_LINE.search(window)):
         longer = source.window(2 * len(window))
         if len(longer) == len(window):

@@ -28,12 +28,13 @@ SHORT_NAMES = {
     "acoustic": "a",
     "language": "l",
 }
+_BLANK_OR_CONTROL = re.compile(r"[\0- ]")
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 
 
 def _escaped(text: str) -> str:
-    text = text.replace("\\", "\\\\")
-    return "\\" + text if text[0] in "'\"" else text
+    text = _BLANK_OR_CONTROL.sub(lambda match: f"\\{ord(match[0]):03o}", text.replace("\\", "\\\\"))
+    return "\\" + text if text.startswith(("'", '"')) else text
 
 
 def _unescaped(text: str) -> str:
@@ -151,10 +152,11 @@ def read_slf(path: PathLike, ids: Mapping[str, int]) -> Iterator[tuple[str, Latt
     builder, number = _Builder(ids), 0
 
     def finished() -> tuple[str, Lattice]:
-        return _unescaped(builder.header.get("U") or file_key), builder.lattice()
+        key = _unescaped(builder.header["U"]) if builder.header.get("U") else file_key
+        return key, builder.lattice()
 
     try:
-        for number, line in read_lines(path):  # noqa: B007
+        for number, line in read_lines(path, must_end=True):  # noqa: B007
             if line.startswith("#"):
                 continue
             fields = _fields(line)

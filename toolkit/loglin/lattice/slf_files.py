@@ -13,6 +13,7 @@ from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
 from loglin.text import encode
 
+MAX_KEY_BYTES = 255 - len(".slf")
 SUFFIXES = (".slf", ".lat", ".slf.gz", ".lat.gz")
 
 
@@ -44,6 +45,8 @@ def write_slf_files(
     with atomic_files(path) as scratch:
         for key, text in encoded():
             with utterance(source, key):
-                if "/" in key or (scratch / f"{key}.slf").exists():
-                    raise LatticeError("its key has a slash or comes twice, so it cannot name a file")
+                if "/" in key or "\0" in key or len(encode(key)) > MAX_KEY_BYTES:
+                    raise LatticeError("its key has a slash or NUL or is too long, so it cannot name a file")
+                if (scratch / f"{key}.slf").exists():
+                    raise LatticeError("its key comes twice, so it cannot name a file")
             (scratch / f"{key}.slf").write_bytes(text)

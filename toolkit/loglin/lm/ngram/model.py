@@ -9,7 +9,7 @@ import numpy as np
 
 from loglin.arrays import Floats, Ints
 from loglin.files import PathLike
-from loglin.lm.ngram.probing import BinaryWords, is_binary, write_probing
+from loglin.lm.ngram.probing import BinaryWords, check_for_kenlm, is_binary, write_probing
 from loglin.lm.ngram.probing_queries import ProbingQueries
 from loglin.lm.protocol import END, LanguageModel, Scorer, checked
 from loglin.lm.vocabulary import (
@@ -76,6 +76,7 @@ class NgramModel(LanguageModel):
 
 
 def _through_kenlm(path: PathLike) -> "KenlmQueries":
+    check_for_kenlm(path)
     from loglin.lm.ngram.kenlm_queries import KenlmQueries
 
     return KenlmQueries(path)

@@ -5,8 +5,10 @@ higher order; and the words, each ended by NUL.
 """
 
 import mmap
+import os
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -128,8 +130,29 @@ def is_binary(path: PathLike) -> bool:
         return file.read(len(MAGIC)).startswith(MAGIC[: MAGIC.index(b"format")])
 
 
+def check_for_kenlm(path: PathLike) -> None:
+    """KenLM computes addresses from a header without testing it. A whole probing file never goes there."""
+    with open(path, "rb") as file:
+        head = file.read(HEADER.size + 8 * 255)
+    if not head.startswith(MAGIC):
+        raise InputError(path, "is cut short, or not of version 5; build it again from its ARPA file")
+    with suppress(struct.error):
+        magic, *sanity, order, multiplier, kind, _, _ = HEADER.unpack_from(head)
+        counts = struct.unpack_from(f"={order}Q", head, HEADER.size)
+        if (
+            (magic.rstrip(b"\0"), *sanity) == SANITY
+            and kind != PROBING
+            and order >= 2
+            and counts[0] > 0
+            and 1 <= multiplier < 2**20
+            and sum(counts) <= 8 * os.path.getsize(path)
+        ):
+            return
+    raise InputError(path, "is damaged or cut short, or was built on a machine of another byte order")
+
+
 class BinaryWords:
-    """The vocabulary of a binary that KenLM has accepted. The file stays mapped, so it may be deleted."""
+    """The vocabulary of a binary whose header is sound. The file stays mapped, so it may be deleted."""
 
     def __init__(self, path: PathLike) -> None:
         self._path = path
@@ -139,11 +162,11 @@ class BinaryWords:
         (self._count,) = struct.unpack_from("=Q", self._data, HEADER.size)
 
     def all(self) -> list[str]:
-        start = len(self._data)
-        while self._has_words and (start := self._data.rfind(UNKNOWN_STRING, 0, start)) >= 0:
-            strings = self._data[start:]
-            if strings.count(b"\0") >= self._count:  # otherwise a word merely ends in <unk>
-                return decode(strings[:-1]).split("\0")
+        end, words = len(self._data), 0
+        while self._has_words and (start := self._data.rfind(UNKNOWN_STRING, 0, end)) >= 0:
+            end, words = start, words + self._data[start:end].count(b"\0")
+            if words >= self._count:  # otherwise a word merely ends in <unk>
+                return decode(self._data[start:-1]).split("\0")
         raise InputError(self._path, "its list of words is cut short, or was left out by build_binary -v")
 
     def marked_unknown(self) -> str | None:

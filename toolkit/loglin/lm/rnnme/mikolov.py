@@ -15,7 +15,7 @@ from loglin.lm.rnnme.architecture import Architecture, Arrays
 from loglin.lm.rnnme.classes import frequency_starts
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
-from loglin.text import decode, encode
+from loglin.text import clean_blocks, decode, encode
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
             arrays = sizes.zeros(lazy=True)  # the header may promise more than the file holds
             _fill(
                 _in_file_order(sizes, arrays),
-                _binary_numbers(file) if header["binary"] else _text_numbers(file),
+                _binary_numbers(file) if header["binary"] else _text_numbers(file, path),
             )
             arrays |= {"counts": counts, "class_start": class_start, "contexts": np.zeros(0, np.uint8)}
             model = Rnnme(sizes, arrays, words, unknown, {"imported_from": "rnnlm"})
@@ -110,7 +110,7 @@ def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
 
 
 def _parse_header(lines: list[bytes]) -> dict[str, int]:
-    if len(lines) <= len(HEADER) or not lines[0].startswith(b"version:") or lines[-1] != b"Vocabulary:":
+    if len(lines) <= len(HEADER) or b"version:" not in lines[0] or lines[-1] != b"Vocabulary:":
         raise LoglinError(
             "is not a model of rnnlm 0.3 or 0.4, or is cut short (faster-rnnlm's are different)"
         )
@@ -147,14 +147,16 @@ def _binary_numbers(file: io.BufferedReader) -> Iterator[Floats]:
         yield np.frombuffer(data, np.float32, len(data) // 4)
 
 
-def _text_numbers(file: io.BufferedReader) -> Iterator[Floats]:
-    while data := file.read(CHUNK) + file.readline(LONGEST_LINE):
+def _text_numbers(file: io.BufferedReader, path: PathLike) -> Iterator[Floats]:
+    for data in clean_blocks(file, path, must_end=True):
         if b":" in data:
             data = re.sub(rb"(?m)^.*:\s*$", b"", data)  # the headings
         try:
-            yield np.array(data.split(), np.float32)
+            with np.errstate(over="ignore"):
+                numbers = np.array(data.split(), np.float32)
         except ValueError as error:
             raise LoglinError(f"a weight is not a number ({error})") from error
+        yield numbers
 
 
 def _fill(views: Iterator[Floats], numbers: Iterator[Floats]) -> None:

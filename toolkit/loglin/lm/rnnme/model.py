@@ -11,7 +11,7 @@ import numpy as np
 
 from loglin import store
 from loglin.arrays import Floats, Ints
-from loglin.errors import InputError, LoglinError
+from loglin.errors import LoglinError
 from loglin.files import PathLike
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.protocol import END, LanguageModel, checked
@@ -49,15 +49,11 @@ class Rnnme(LanguageModel):
     @classmethod
     def load(cls, path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Self:
         """`unknown` applies if the model was trained on it; otherwise the model's own token does."""
-        stored = store.load(path, KIND, VERSION)
-        try:
+        with store.opened(path, KIND, VERSION) as stored:
             header, arrays = stored.header, stored.arrays
             spellings = decode(arrays.pop("words").tobytes()).split("\n")
-            model = cls(
-                Architecture(**header["architecture"]), arrays, spellings, header["unknown"], header["notes"]
-            )
-        except (LoglinError, KeyError, TypeError) as error:
-            raise InputError(path, f"is not a sound model: {error}") from error
+            sizes = Architecture(**header["architecture"])
+            model = cls(sizes, arrays, spellings, str(header["unknown"]), header["notes"])
         if model._was_trained(unknown) or model.unknown not in model:
             model.unknown = choose_unknown(unknown, model._was_trained)
         if model.unknown not in model:
