@@ -1,97 +1,91 @@
-"""Acoustic training beside a tuned PyTorch loop: on libri, then on synthetic frames of other shapes.
+"""Acoustic model
 
-The loop makes one sweep from zero, without frequency warps. loglin runs with its defaults but for the length,
-so the time to the loop's cross-entropy counts the Gaussian start and the warps as well as the kernels.
+The peer is a tuned PyTorch loop for the same model, which makes one sweep from the log priors. loglin
+has its defaults but for the length, so its time includes the Gaussian start and the frequency warps.
 """
 
-import argparse
 import json
-import sys
 from importlib.util import find_spec
-from pathlib import Path
 
-from benchmarks.harness import LOGLIN, benchmark, row, run
+from benchmarks.harness import LOGLIN, PYTHON, Missing, Rows, Timing, race, row, run
+from benchmarks.inputs import GMM, Bench, gmm_features, subset
 from loglin import kernels
-from loglin.parallel import available_threads
+from loglin.kaldi.matrix import read_matrices
 
-PYTHON = f"PYTHONPATH={Path(__file__).parents[1]}${{PYTHONPATH:+:$PYTHONPATH}} {sys.executable} -m"
+SHORT_RUN = 0.3  # sweeps
+FRAMES_AN_HOUR = 360_000
 AVX2 = (
     "LOGLIN_KERNELS=avx2 OPENBLAS_CORETYPE=Haswell "
     "ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2"
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=int, default=1, help="for both sides")
-    parser.add_argument(
-        "--short-run", type=float, default=0.3, help="sweeps that are to match the peer's one"
+def need_torch() -> None:
+    if not find_spec("torch"):
+        raise Missing("the peer needs torch")
+
+
+def train(sweeps: float, threads: int = 1) -> Timing:
+    # No --dev-data: training would choose its scale on the set that judges both sides.
+    options = f"--sweeps {sweeps} --threads {threads} --json"
+    return run(f"rm -rf model && {LOGLIN} am train subset {GMM}_ali model {options}")
+
+
+def cross_entropy() -> float:
+    return json.loads(run(f"{LOGLIN} am evaluate model data/dev {GMM}_ali_dev --json").stdout)[
+        "cross_entropy"
+    ]
+
+
+def training(bench: Bench) -> Rows:
+    need_torch()
+    subset("train", bench.every(4))
+    theirs = run(f"{PYTHON} -m benchmarks.acoustic_torch libri")
+    peer = json.loads(theirs.stdout)
+    name, hours = f"PyTorch, {peer['precision']}", peer["frames"] / FRAMES_AN_HOUR
+    for sweeps, job in (1, f"one sweep of {hours:.1f} hours"), (SHORT_RUN, f"{SHORT_RUN} sweeps against one"):
+        ours = train(sweeps)
+        quality = f"dev cross-entropy {cross_entropy():.3f}; {peer['cross_entropy']:.3f}"
+        peaks = f"{ours.peak_mb:,.0f}; {theirs.peak_mb:,.0f}"
+        yield row(f"`am train`, {job}", ours.cpu_seconds, name, peer["seconds"], "s", quality, peaks)
+
+
+def forward(bench: Bench) -> Rows:
+    count, model = subset("dev", bench.every(8)), bench.trained("am")
+    run(f"{LOGLIN} am export {model} --output nnet3.mdl")
+
+    def difference(*_: Timing) -> str:
+        pairs = zip(read_matrices("ark:ours.ark"), read_matrices("ark:theirs.ark"), strict=True)
+        return f"scores within {max(abs(first - second).max() for (_, first), (_, second) in pairs):.1g}"
+
+    features = gmm_features(transform=model / "final.mat")
+    yield race(
+        f"`am forward`, {count} utterances",
+        f"am forward {model} subset ark:ours.ark --threads 1",
+        ["nnet3-compute"],
+        f"nnet3-compute --use-gpu=no --use-priors nnet3.mdl {features} ark:theirs.ark",
+        difference,
     )
-    parser.add_argument("--only", choices=["libri", "synthetic"])
 
 
-def on_libri(arguments: argparse.Namespace) -> None:
-    corpus, model = arguments.data / "corpora/libri", arguments.scratch / "model"
-
-    def train(sweeps: float, threads: int) -> tuple[float, float, dict[str, float]]:
-        # No --dev-data: training would choose its scale on the set that judges both sides.
-        options = f"--sweeps {sweeps} --threads {threads}"
-        timing = run(f"{LOGLIN} am train data/train exp/tri2b_ali {model} {options} --json", corpus)
-        return timing.seconds, timing.peak_mb, json.loads(timing.stdout)
-
-    def cross_entropy() -> float:
-        found = run(f"{LOGLIN} am evaluate {model} data/dev exp/tri2b_ali_dev --json", corpus)
-        return float(json.loads(found.stdout)["cross_entropy"])
-
-    peer_run = run(f"{PYTHON} benchmarks.acoustic_torch libri --threads {arguments.threads}", corpus)
-    peer = json.loads(peer_run.stdout)
-    seconds, peak_mb, result = train(1, arguments.threads)
-    note = f"dev cross-entropy {cross_entropy():.3f} against {peer['cross_entropy']:.3f}"
-    note += f"; {peak_mb:.0f} MB against {peer_run.peak_mb:.0f}"
-    job = "am train, one sweep of libri (our whole process, its steps alone)"
-    row(job, result["frames"] / seconds, "PyTorch", peer["rate"], note, "frames/s")
-    short, _, _ = train(arguments.short_run, arguments.threads)
-    ours = cross_entropy()
-    note = f"{ours:.3f} against {peer['cross_entropy']:.3f}" + (
-        "" if ours <= peer["cross_entropy"] else ": NOT reached"
-    )
-    row(
-        f"from the files to the dev cross-entropy of its one sweep (ours: {arguments.short_run} sweeps)",
-        short,
-        "PyTorch",
-        peer["seconds"],
-        note,
-    )
-    if available_threads() >= 2 * arguments.threads:
-        doubled, _, _ = train(1, 2 * arguments.threads)
-        row(f"am train, one sweep, {2 * arguments.threads} threads", doubled, "half as many", seconds)
+def two_threads(bench: Bench) -> Rows:
+    subset("train", bench.every(4))
+    yield row("`am train`, two threads", train(1, 2).seconds, "one thread", train(1).seconds, "s elapsed")
 
 
-def on_synthetic_frames(threads: int) -> None:
-    def compare(job: str, line: str, environment: str = "", peer: str = "PyTorch") -> None:
-        ours, theirs = (
-            json.loads(run(f"{environment} {PYTHON} benchmarks.{side} {line} --threads {threads}").stdout)[
-                "rate"
-            ]
-            for side in ("acoustic_steps", "acoustic_torch")
-        )
-        row(job, ours, peer, theirs, "synthetic frames", "frames/s")
-
-    compare("one exact batch gradient", "gradient --frames 32768", peer="PyTorch float32")
-    for dim in (39, 60):
-        compare(f"SGD, 4,500 states, {dim} dimensions", f"sweep --states 4500 --dim {dim} --frames 32768")
-    if "avx2" in kernels.available():
-        compare("SGD, held to AVX2", "sweep --frames 32768", AVX2, "PyTorch float32")
+def other_shapes(bench: Bench) -> Rows:
+    need_torch()
+    cases = [("an exact gradient", "gradient", "")]
+    cases += [(f"SGD, 4,500 states, {n} dimensions", f"sweep --states 4500 --dim {n}", "") for n in (39, 60)]
+    if kernels.chosen() == "avx512":
+        cases.append(("SGD, held to AVX2", "sweep", AVX2))
+    for job, arguments, environment in cases:
+        lines = (f"{environment} {PYTHON} -m benchmarks.acoustic_{side}" for side in ("steps", "torch"))
+        frames = 4096 if bench.quick else 32768
+        ours, theirs = (json.loads(run(f"{line} {arguments} --frames {frames}").stdout) for line in lines)
+        peer = f"PyTorch, {theirs['precision']}"
+        yield row(f"{job}, synthetic frames", ours["rate"], peer, theirs["rate"], "frames/s")
 
 
-def main() -> None:
-    if find_spec("torch") is None:
-        raise SystemExit("skipped: the peer needs torch")
-    with benchmark(__doc__, add_arguments) as arguments:
-        if arguments.only != "synthetic":
-            on_libri(arguments)
-        if arguments.only != "libri":
-            on_synthetic_frames(arguments.threads)
-
-
-if __name__ == "__main__":
-    main()
+JOBS = [training, forward]
+FULL_JOBS = [two_threads, other_shapes]

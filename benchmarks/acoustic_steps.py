@@ -14,7 +14,7 @@ from loglin.acoustic.options import FitOptions
 
 def add_step_arguments(parser: argparse.ArgumentParser, jobs: list[str]) -> None:
     parser.add_argument("job", choices=jobs)
-    for name, default in {"frames": 65536, "states": 1904, "dim": 45, "threads": 1}.items():
+    for name, default in {"frames": 65536, "states": 1904, "dim": 45}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
 
 
@@ -27,9 +27,9 @@ def synthetic(arguments: argparse.Namespace) -> Frames:
 
 
 def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     work()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main() -> None:
@@ -38,7 +38,7 @@ def main() -> None:
     arguments = parser.parse_args()
     frames = synthetic(arguments)
     # The start at zero is our slowest case: flat posteriors give the least sparse errors.
-    run = Run.prepare(frames, None, FitOptions(sweeps=1, rate=1, start="zero", threads=arguments.threads))
+    run = Run.prepare(frames, None, FitOptions(sweeps=1, rate=1, start="zero", threads=1))
     if arguments.job == "sweep":
         seconds = timed(lambda: list(run.method(run.objective, run.start.parameters, run.plan).advance(0, 1)))
     else:

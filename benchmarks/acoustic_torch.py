@@ -80,19 +80,19 @@ def tensors(frames: Frames) -> tuple[torch.Tensor, torch.Tensor]:
 
 def on_libri(dtype: torch.dtype, began: float) -> dict[str, float]:
     system = FeaturePipeline.from_directory("exp/tri2b_ali"), read_transition_model("exp/tri2b_ali/final.mdl")
-    model = Model(Corpus.read("data/train", "exp/tri2b_ali", *system).frames, dtype)
-    rate = len(model.labels) / timed(model.sweep)
-    seconds = time.perf_counter() - began
+    model = Model(Corpus.read("subset", "exp/tri2b_ali", *system).frames, dtype)
+    model.sweep()
+    seconds = time.process_time() - began
     dev = Corpus.read("data/dev", "exp/tri2b_ali_dev", *system).frames
-    return {"rate": rate, "seconds": seconds, "cross_entropy": model.cross_entropy(dev)}
+    return {"frames": len(model.labels), "seconds": seconds, "cross_entropy": model.cross_entropy(dev)}
 
 
 def main() -> None:
-    began = time.perf_counter()  # importing torch is not held against it
+    began = time.process_time()  # importing torch is not held against it
     parser = argparse.ArgumentParser(description=__doc__)
     add_step_arguments(parser, jobs=["sweep", "gradient", "libri"])
     arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
+    torch.set_num_threads(1)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     native_bfloat = (
@@ -100,16 +100,14 @@ def main() -> None:
     )
     dtype = torch.bfloat16 if native_bfloat and arguments.job != "gradient" else torch.float32
     if arguments.job == "libri":
-        print(json.dumps(on_libri(dtype, began)))
-        return
-    frames = synthetic(arguments)
-    model, warm_up = Model(frames, dtype), Model(frames.subset(np.arange(BATCH)), dtype)
-    warm_up.sweep()
-    print(
-        json.dumps(
-            {"rate": len(frames) / timed(model.sweep if arguments.job == "sweep" else model.batch_gradient)}
-        )
-    )
+        result = on_libri(dtype, began)
+    else:
+        frames = synthetic(arguments)
+        model, warm_up = Model(frames, dtype), Model(frames.subset(np.arange(BATCH)), dtype)
+        warm_up.sweep()
+        work = model.sweep if arguments.job == "sweep" else model.batch_gradient
+        result = {"rate": len(frames) / timed(work)}
+    print(json.dumps({**result, "precision": str(dtype).removeprefix("torch.")}))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,26 @@
-"""Times loglin and a peer in one run, and prints rows of a Markdown table."""
+"""Times commands as whole processes, and turns the timings into the rows of a Markdown table."""
 
-import argparse
-import os
+import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 LOGLIN = f"{sys.executable} -m loglin -q"
-HEADING = "| job | loglin | peer | the peer's | ratio | quality, memory |\n|---|---|---|---|---|---|"
+PYTHON = f"PYTHONPATH={Path(__file__).parents[1]}${{PYTHONPATH:+:$PYTHONPATH}} {sys.executable}"
+COLUMNS = ("job", "loglin", "peer", "its figure", "times as fast", "quality", "peak MB")
+SHORT_SECONDS, MOST_REPEATS = 2, 5
+
+Row = Sequence[str]
+Rows = Iterator[Row]
+
+
+class Missing(Exception):
+    """A peer or a model is not there, so its rows are left out."""
 
 
 @dataclass(frozen=True)
@@ -30,47 +37,74 @@ def run(line: str, cwd: Path | None = None, repeats: int = 1) -> Timing:
     return min((_run_once(line, cwd) for _ in range(repeats)), key=lambda timing: timing.seconds)
 
 
+def timed(line: str) -> Timing:
+    """Like `run`, and a line that takes little time is repeated."""
+    runs = [run(line)]
+    while len(runs) < MOST_REPEATS and sum(each.cpu_seconds for each in runs) < SHORT_SECONDS:
+        runs.append(run(line))
+    return min(runs, key=lambda timing: timing.cpu_seconds)
+
+
 def _run_once(line: str, cwd: Path | None) -> Timing:
     # GNU time starts the command from a small process; a child of ours would inherit our peak memory.
-    with tempfile.NamedTemporaryFile("r") as usage:
-        command = ["time", "-f", "%U %S %M", "-o", usage.name, "bash", "-o", "pipefail", "-c", line]
-        start = time.perf_counter()
+    with tempfile.NamedTemporaryFile("r") as peak_kb:
+        command = ["time", "-f", "%M", "-o", peak_kb.name, "bash", "-o", "pipefail", "-c", line]
+        start, cpu_start = time.perf_counter(), _cpu_seconds_of_children()
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
-        seconds = time.perf_counter() - start
+        seconds, cpu_seconds = time.perf_counter() - start, _cpu_seconds_of_children() - cpu_start
         if done.returncode:
             raise SystemExit(f"failed: {line}\n{done.stderr[-2000:]}")
-        user, system, peak_kb = map(float, usage.read().split())
-    return Timing(seconds, user + system, peak_kb / 1024, done.stdout, done.stderr)
+        return Timing(seconds, cpu_seconds, float(peak_kb.read()) / 1024, done.stdout, done.stderr)
+
+
+def _cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def found(*programs: str) -> bool:
-    """Whether all these peers are on PATH. Says which are not."""
-    missing = [program for program in programs if not shutil.which(program)]
-    if missing:
-        print(f"skipped: {', '.join(missing)} not on PATH", file=sys.stderr)
-    return not missing
+    return all(map(shutil.which, programs))
 
 
-def row(job: str, ours: float, peer: str, theirs: float, note: str = "", unit: str = "s") -> None:
-    """One comparison. A unit that ends in `/s` is a rate, where more is better; any other is a cost."""
+def need(*programs: str) -> None:
+    if missing := [program for program in programs if not found(program)]:
+        raise Missing(f"{', '.join(missing)} not on PATH")
+
+
+def figure(value: float, unit: str = "") -> str:
+    return f"{value:,.0f} {unit}".strip() if value >= 99.5 else f"{value:#.3g} {unit}".strip()
+
+
+def row(job: str, ours: float, peer: str, theirs: float, unit: str, quality: str = "", peak: str = "") -> Row:
+    """A unit that ends in `/s` is a rate, where more is better; any other is a cost."""
     ratio = ours / theirs if unit.endswith("/s") else theirs / ours
-    figures = [f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}" for value in (ours, theirs)]
-    print(f"| {job} | {figures[0]} | {peer} | {figures[1]} | **{ratio:.1f}** | {note} |", flush=True)
+    shown = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}" if ratio >= 0.1 else f"{ratio:.2f}"
+    return job, figure(ours, unit), peer, figure(theirs, unit), f"**{shown}**", quality, peak
 
 
-@contextmanager
-def benchmark(
-    description: str, add_arguments: Callable[[argparse.ArgumentParser], object] = lambda parser: None
-) -> Iterator[argparse.Namespace]:
-    """Parses the command line and starts the table. The result has `data`, `work` and `scratch`."""
-    parser = argparse.ArgumentParser(description=description)
-    path = lambda text: Path(text).resolve()  # noqa: E731
-    parser.add_argument("--data", type=path, required=True, help="the folder that holds corpora/libri")
-    parser.add_argument("--work", type=path, help="a finished run of the librispeech recipe, for its models")
-    add_arguments(parser)
-    arguments = parser.parse_args()
-    os.environ.pop("OPENBLAS_CORETYPE", None)  # it would hold the peers to older kernels
-    with tempfile.TemporaryDirectory() as scratch:
-        arguments.scratch = Path(scratch)
-        print(HEADING, flush=True)
-        yield arguments
+def alone(job: str, ours: str, quality: str = "", peak: str = "") -> Row:
+    """A job that has no peer."""
+    return job, ours, "", "", "", quality, peak
+
+
+def compare(job: str, ours: Timing, peer: str, theirs: Timing, quality: str = "") -> Row:
+    """By CPU time, since the stages of a peer's pipeline run on several cores at once."""
+    peaks = f"{ours.peak_mb:,.0f}; {theirs.peak_mb:,.0f}"
+    return row(job, ours.cpu_seconds, peer, theirs.cpu_seconds, "s", quality, peaks)
+
+
+def race(
+    job: str,
+    arguments: str,
+    peers: Sequence[str],
+    line: str,
+    quality: Callable[[Timing, Timing], str] = lambda ours, theirs: "",
+) -> Row:
+    """`loglin ARGUMENTS` beside a shell line that uses the programs `peers`."""
+    need(*peers)
+    ours, theirs = timed(f"{LOGLIN} {arguments}"), timed(line)
+    return compare(job, ours, ", ".join(f"`{peer}`" for peer in peers), theirs, quality(ours, theirs))
+
+
+def same(what: str, equal: bool) -> str:
+    return f"the same {what}" if equal else f"DIFFERENT {what.upper()}"

@@ -1,91 +1,123 @@
-"""N-gram estimation, conversion and scoring, beside KenLM's lmplz, build_binary and query."""
+"""N-grams
+
+On libri's LM text, of 12 million words.
+"""
 
 import filecmp
 import json
-import os
 import re
-from itertools import islice
+import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import LOGLIN, Timing, benchmark, found, row, run
-from loglin.lm.vocabulary import read_word_list
-from loglin.text import read_lines, split
+from benchmarks.harness import Row, Rows, Timing, need, race, row, run, same
+from benchmarks.inputs import UNKNOWN, Bench, lines_of
+from loglin.lm.load import load_model
 
-TRAIN = f"{LOGLIN} ngram train"
 MILLION = 1_000_000
-
-
-def usage(ours: Timing, theirs: Timing) -> str:
-    return (
-        f"{ours.cpu_seconds:.1f} against {theirs.cpu_seconds:.1f} CPU-s; "
-        f"{ours.peak_mb:.0f} against {theirs.peak_mb:.0f} MB"
-    )
-
-
-def write_texts(libri: Path) -> None:
-    """Both tools get text that is already mapped to the vocabulary, since lmplz cannot map it."""
-    known = set(read_word_list(libri / "lm/vocab.txt"))
-
-    def mapped(line: str) -> str:
-        return " ".join([word if word in known else "<OOV>" for word in split(line)]) + "\n"
-
-    lines = [mapped(line) for _, line in read_lines(libri / "lm/train.txt.gz")]
-    Path("libri.txt").write_text("".join(lines))
-    Path("small.txt").write_text("".join(islice(lines, 250)))
-    dev = (mapped(line.partition(" ")[2]) for _, line in read_lines(libri / "data/dev/text"))
-    Path("dev.txt").write_text("".join(dev))
-    random = np.random.default_rng(0)
-    ids = random.permutation(np.append(np.arange(MILLION), random.zipf(1.1, 2 * MILLION) % MILLION))
-    sentences = (" ".join(f"word{word}" for word in sentence) for sentence in ids.reshape(-1, 20).tolist())
-    Path("million.txt").write_text("\n".join(sentences) + "\n")
 
 
 def query_perplexity(timing: Timing) -> float:
     return float(re.findall(r"including OOVs:\s+(\S+)", timing.stdout)[0])
 
 
-def to_binary(job: str, text: str, test: str, memory: str, repeats: int = 1) -> None:
-    """Leaves ours.bin and theirs.bin; stock KenLM scores both."""
-    ours = run(f"{TRAIN} {text} --memory {memory} --output ours.bin", repeats=repeats)
-    lmplz = f"lmplz -o 4 -S {memory} -T . --discount_fallback < {text} > theirs.arpa"
-    theirs = run(f"{lmplz} && build_binary theirs.arpa theirs.bin", repeats=repeats)
-    scores = [query_perplexity(run(f"query -v summary {name}.bin < {test}")) for name in ("ours", "theirs")]
-    note = f"perplexity {scores[0]:.2f} against {scores[1]:.2f}; {usage(ours, theirs)}"
-    row(job, ours.seconds, "lmplz, build_binary", theirs.seconds, note)
+def judged_by_kenlm(*_: Timing) -> str:
+    lines = (f"query -v summary {name}.bin < lm/dev.txt" for name in ("ours", "theirs"))
+    return "perplexity {:.2f}; {:.2f}".format(*(query_perplexity(run(line)) for line in lines))
 
 
-def to_arpa(job: str, our_options: str, their_options: str) -> None:
-    ours = run(f"{TRAIN} libri.txt {our_options} --output ours.arpa")
-    theirs = run(f"lmplz {their_options} -T . < libri.txt > theirs.arpa")
-    same = "the same bytes" if filecmp.cmp("ours.arpa", "theirs.arpa", shallow=False) else "THE FILES DIFFER"
-    row(job, ours.seconds, "lmplz", theirs.seconds, f"{same}; {usage(ours, theirs)}")
+def to_binary(job: str, text: Path | str, memory: str) -> Row:
+    """Leaves ours.bin, theirs.bin and theirs.arpa."""
+    need("query")
+    return race(
+        job,
+        f"ngram train {text} --memory {memory} --output ours.bin --threads 1",
+        ["lmplz", "build_binary"],
+        f"lmplz -o 4 -S {memory} -T . --discount_fallback < {text} > theirs.arpa && "
+        "build_binary theirs.arpa theirs.bin",
+        judged_by_kenlm,
+    )
 
 
-def compile_and_score() -> None:
-    ours = run(f"{LOGLIN} ngram compile theirs.arpa --output ours.bin")
-    theirs = run("build_binary theirs.arpa theirs.bin")
-    row("ARPA to binary, libri 4-gram", ours.seconds, "build_binary", theirs.seconds, usage(ours, theirs))
-    ours = run(f"{LOGLIN} lm perplexity libri.txt --lm ours.bin --unknown '<OOV>' --json")
-    theirs = run("query -v summary theirs.bin < libri.txt")
-    note = f"perplexity {json.loads(ours.stdout)['perplexity']:.2f} against {query_perplexity(theirs):.2f}"
-    row("4-gram perplexity of 12M words", ours.seconds, "query", theirs.seconds, note)
+def perplexity(job: str, text: Path | str, model: Path | str) -> Row:
+    def both(ours: Timing, theirs: Timing) -> str:
+        return f"perplexity {json.loads(ours.stdout)['perplexity']:.2f}; {query_perplexity(theirs):.2f}"
+
+    arguments = f"lm perplexity {text} --lm {model} {UNKNOWN} --threads 1 --json"
+    return race(job, arguments, ["query"], f"query -v summary {model} < {text}", both)
 
 
-def main() -> None:
-    with benchmark(__doc__) as arguments:
-        if not found("lmplz", "build_binary", "query"):
-            return
-        os.chdir(arguments.scratch)
-        write_texts(arguments.data / "corpora/libri")
-        to_binary("libri text to a 4-gram binary", "libri.txt", "dev.txt", "2G")
-        to_arpa("libri text to a pruned 3-gram", "--order 3 --prune 0,10,18", "-o 3 -S 2G --prune 0 10 18")
-        to_arpa("libri text to a 4-gram ARPA in 200 MB", "--memory 200M", "-o 4 -S 200M")
-        compile_and_score()
-        to_binary("4-gram binary, a million word types (synthetic)", "million.txt", "million.txt", "1G")
-        to_binary("4-gram binary, 250 sentences", "small.txt", "dev.txt", "100M", repeats=3)
+def estimate(bench: Bench) -> Rows:
+    yield to_binary("`ngram train`, a 4-gram binary", bench.text(bench.every()), "2G")
+    yield race(
+        "`ngram compile`, from its ARPA file",
+        "ngram compile theirs.arpa --output ours.bin --threads 1",
+        ["build_binary"],
+        "build_binary theirs.arpa theirs.bin",
+        judged_by_kenlm,
+    )
 
 
-if __name__ == "__main__":
-    main()
+def score(bench: Bench) -> Rows:
+    def same_scores(ours: Timing, theirs: Timing) -> str:
+        first = [line.partition("\t")[0] for line in ours.stdout.splitlines()]
+        gaps = np.array(first, float) - np.array(re.findall(r"Total: (\S+)", theirs.stdout), float)
+        return f"scores within {abs(gaps).max():.1g}"
+
+    text, model = bench.text(bench.every()), bench.trained("lm/ngram.bin")
+    yield perplexity("`lm perplexity` of that text", text, model)
+    arguments = f"lm score {text} --lm {model} {UNKNOWN} --threads 1"
+    yield race(
+        "`lm score` of its sentences",
+        arguments,
+        ["query"],
+        f"query -v sentence {model} < {text}",
+        same_scores,
+    )
+
+
+def in_python(bench: Bench) -> Rows:
+    import kenlm
+
+    path, sentences = bench.trained("lm/ngram.bin"), lines_of(bench.text(20))
+    seconds, totals = [], []
+    for model in load_model(path, "<OOV>"), kenlm.Model(str(path)):
+        totals.append(sum(map(model.score, sentences)))  # and the pages are mapped
+        began = time.process_time()
+        sum(map(model.score, sentences))
+        seconds.append(1e6 * (time.process_time() - began) / len(sentences))
+    quality = same("scores", np.isclose(*totals, rtol=1e-6))
+    yield row("`model.score(sentence)` in Python", seconds[0], "`kenlm.Model`", seconds[1], "µs", quality)
+
+
+def arpa_files(bench: Bench) -> Rows:
+    text = bench.text(bench.every())
+    for job, ours, theirs in [
+        ("a pruned 3-gram as ARPA", "--order 3 --prune 0,10,18", "-o 3 -S 2G --prune 0 10 18"),
+        ("a 4-gram as ARPA, in 200 MB", "--memory 200M", "-o 4 -S 200M"),
+    ]:
+        yield race(
+            f"`ngram train`, {job}",
+            f"ngram train {text} {ours} --output ours.arpa --threads 1",
+            ["lmplz"],
+            f"lmplz {theirs} -T . < {text} > theirs.arpa",
+            lambda *_: same("bytes", filecmp.cmp("ours.arpa", "theirs.arpa", shallow=False)),
+        )
+
+
+def write_many_words(name: str, types: int, repeats: int) -> None:
+    """Each of `types` words once, and `repeats` more by Zipf's law."""
+    random = np.random.default_rng(0)
+    ids = random.permutation(np.append(np.arange(types), random.zipf(1.1, repeats) % types))
+    np.savetxt(name, ids.reshape(-1, 20), "w%d")
+
+
+def many_words(bench: Bench) -> Rows:
+    types = MILLION // bench.every()
+    write_many_words("text", types, 2 * types)
+    yield to_binary(f"`ngram train`, {types:,} distinct words, synthetic", "text", "1G")
+
+
+JOBS = [estimate, score, in_python]
+FULL_JOBS = [arpa_files, many_words]

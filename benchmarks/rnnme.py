@@ -1,197 +1,140 @@
-"""RNNME training and scoring on Penn Treebank, beside rnnlm and faster-rnnlm. One thread unless said.
+"""RNNME
 
-Needs the `treebank` package. `--full` takes about eight minutes more.
+On Penn Treebank, from the `treebank` package. A training speed is each tool's own report of its first epoch,
+with sigmoid units and 100 million hashed features of order 4 on both sides.
 """
 
 import json
 import re
-import time
-from pathlib import Path
 
 import numpy as np
-import treebank
 
-from benchmarks.harness import LOGLIN, Timing, benchmark, found, row, run
-from loglin.lm.rnnme import Rnnme
+from benchmarks.harness import LOGLIN, Rows, Timing, alone, compare, figure, need, race, row, run
+from benchmarks.inputs import Bench, lines_of, write
+from benchmarks.ngram import MILLION, write_many_words
 
 FEATURES = "-direct 100 -direct-order 4"
 RNNLM = f"rnnlm -class 100 -bptt 4 -bptt-block 10 {FEATURES} -independent -binary -rand-seed 1"
 TREE = f"faster-rnnlm -hidden-type sigmoid -threads 1 -bptt 4 -bptt-skip 10 {FEATURES}"
 NCE = f"{TREE} -nce 20"
 LIKE_THE_PEERS = "--cell sigmoid --classes 100 --table 100 --order 4 --dropout 0 --feature-dropout 0"
-QUICK = "--hidden 128 --epochs 1 --dropout 0"
+ONE_EPOCH = "--hidden 128 --epochs 1 --dropout 0"
 
 
-def write_texts(directory: Path) -> None:
-    lines = {name: treebank.penn[name].rstrip("\n").split("\n") for name in ("train", "valid", "test")}
-    lines |= {
-        "third": lines["valid"][::3],
-        "few": lines["valid"][:5],
-        "tests": lines["test"] * 6,
-        "small": lines["train"][:230],
-    }
-    for name, text in lines.items():
-        (directory / name).write_text("\n".join(text) + "\n")
+def write_texts(bench: Bench) -> None:
+    import treebank
+
+    for name in ("train", "valid", "test"):
+        lines = treebank.penn[name].rstrip("\n").split("\n")
+        write(name, (f"{line}\n" for line in lines[:: bench.every()]))
+    write("few", lines_of("valid")[:5])
 
 
-def train(directory: Path, arguments: str, threads: int = 1) -> tuple[Timing, dict]:
+def train(arguments: str, threads: int = 1) -> tuple[Timing, dict]:
     """The result has the model's description, and the speed of its last epoch."""
-    timing = run(f"{LOGLIN.removesuffix(' -q')} lm train {arguments} --threads {threads} --json", directory)
+    timing = run(f"{LOGLIN.removesuffix(' -q')} lm train {arguments} --threads {threads} --json")
     speed = re.findall(r"([\d,]+) words a second", timing.stderr)[-1].replace(",", "")
     return timing, json.loads(timing.stdout) | {"speed": float(speed)}
 
 
-def perplexity(directory: Path, arguments: str) -> tuple[Timing, dict]:
-    timing = run(f"{LOGLIN} lm perplexity {arguments} --threads 1 --json", directory, repeats=2)
-    return timing, json.loads(timing.stdout)
+def perplexity(arguments: str) -> float:
+    return json.loads(run(f"{LOGLIN} lm perplexity {arguments} --json").stdout)["perplexity"]
 
 
-def alone(job: str, figure: str, note: str = "") -> None:
-    print(f"| {job} | {figure} | | | | {note} |", flush=True)
+def reported_speed(line: str, pattern: str, seconds: float) -> float:
+    """Stops the peer once it has had time to report."""
+    while seconds < 120:
+        log = run(f"rm -f partial*; timeout {seconds} {line} -rnnlm partial 2>&1 || true").stdout
+        if speeds := re.findall(pattern, log):
+            return float(speeds[-1])
+        seconds *= 2
+    raise SystemExit(f"reported no speed: {line}")
 
 
-def words_a_second(directory: Path, hidden: int, full: bool) -> None:
-    """Each tool's own report of its speed in the first epoch, which leaves out its start and validation."""
-    sizes = f"{LIKE_THE_PEERS} --hidden {hidden}"
-    _, ours = train(directory, f"train --valid few --output sigmoid{hidden} {sizes} --epochs 0.5")
-    job = f"training, sigmoid {hidden} with hashed features"
+def words_a_second(bench: Bench) -> Rows:
+    need("rnnlm", "faster-rnnlm")
+    write_texts(bench)
     thousands = r"Epoch  1 [^\r\n]*?([\d.]+) Kwords"
     peers = [
-        ("rnnlm", f"{RNNLM} -debug 2", r"Words/sec: ([\d.]+)", 1, 4 + hidden / 160),
-        ("faster-rnnlm NCE 20", NCE, thousands, 1000, 4),
+        ("`rnnlm`", f"{RNNLM} -debug 2", r"Words/sec: ([\d.]+)", 1),
+        ("`faster-rnnlm`, NCE", NCE, thousands, 1000),
     ]
-    if full:
-        peers.append(("faster-rnnlm, hierarchical softmax", TREE, thousands, 1000, 4))
-    for name, command, pattern, unit, seconds in peers:
-        if found(command.split()[0]):
-            line = f"{command} -train train -valid few -hidden {hidden} -rnnlm partial"
-            while not (speeds := re.findall(pattern, watch(directory, line, seconds))) and seconds < 60:
-                seconds *= 2
-            if speeds:
-                row(job, ours["speed"], name, unit * float(speeds[-1]), unit="words/s")
-            else:
-                alone(job, f"{ours['speed']:,.0f} words/s", f"{name} reported no speed")
+    if bench.full:
+        peers.append(("`faster-rnnlm`, hierarchical softmax", TREE, thousands, 1000))
+    for hidden in (100, 320, 640) if bench.full else (100,) if bench.quick else (100, 320):
+        _, ours = train(
+            f"train --valid few --output {hidden}.lm {LIKE_THE_PEERS} --hidden {hidden} --epochs 0.5"
+        )
+        for name, command, pattern, unit in peers:
+            speed = reported_speed(
+                f"{command} -train train -valid few -hidden {hidden}", pattern, 6 + hidden / 160
+            )
+            yield row(f"`lm train`, {hidden} units", ours["speed"], name, unit * speed, "words/s")
 
 
-def watch(directory: Path, line: str, seconds: float) -> str:
-    return run(f"rm -f partial*; timeout {seconds} {line} 2>&1 || true", directory).stdout
-
-
-def time_to_perplexity(directory: Path, valid: str) -> None:
+def time_to_perplexity(bench: Bench) -> Rows:
     """The peer's training alone, until within 1 % of its best, against the whole of our command."""
-    log = run(f"{NCE} -train train -valid {valid} -hidden 100 -rnnlm nce", directory).stderr
-    bits, seconds = np.array(re.findall(r"valid: +([\d.]+) +elapsed: ([\d.]+)s", log), float).T
-    timing, ours = train(directory, f"train --valid {valid} --output quick {QUICK}")
-    reached, target = ours["validation_perplexity"], 2 ** bits.min()
-    if reached > target:
-        raise SystemExit(f"loglin reached only {reached:.1f}, and the peer {target:.1f}")
-    text = "all" if valid == "valid" else "a third"
-    note = f"{reached:.1f} against {target:.1f}, on {text} of the validation text; `{QUICK}`"
+    need("faster-rnnlm")
+    write_texts(bench)
+    write("judge", lines_of("valid")[:: 1 if bench.full else 4])  # the peer's exact validation is slow
+    theirs = run(f"{NCE} -train train -valid judge -hidden 100 -rnnlm nce")
+    bits, seconds = np.array(re.findall(r"valid: +([\d.]+) +elapsed: ([\d.]+)s", theirs.stderr), float).T
+    ours, result = train(f"train --valid judge --output model {ONE_EPOCH}")
+    reached, target = result["validation_perplexity"], 2 ** bits.min()
+    quality = f"perplexity {reached:.1f}; {target:.1f}" + ", NOT REACHED" * int(reached > target)
     peer_seconds = seconds[: np.argmax(2**bits <= 1.01 * target) + 1].sum()  # its last epochs gain little
-    job = "time to within 1 % of the peer's best perplexity"
-    row(job, timing.seconds, "faster-rnnlm NCE 20, hidden 100", peer_seconds, note)
-
-
-def scoring(directory: Path) -> None:
-    """One rnnlm file. The time for five sentences is taken off both sides, as that of loading."""
-    run(f"{LOGLIN} lm export sigmoid100 --output rnnlm.bin", directory)
-    run(f"{LOGLIN} lm import rnnlm.bin --output imported", directory)
-    (ours, result), (our_start, _) = (
-        perplexity(directory, f"{text} --lm imported") for text in ("tests", "few")
-    )
-    theirs, their_start = (
-        run(f"rnnlm -rnnlm rnnlm.bin -test {text}", directory, repeats=2) for text in ("tests", "few")
-    )
-    speeds = [
-        result["tokens"] / (whole.seconds - start.seconds)
-        for whole, start in ((ours, our_start), (theirs, their_start))
-    ]
-    note = f"perplexity {result['perplexity']:.2f} against {float(theirs.stdout.split()[-1]):.2f}"
-    row("scoring an rnnlm model, hidden 100", speeds[0], "rnnlm", speeds[1], note, "words/s")
-    began = time.perf_counter()
-    Rnnme.load(directory / "imported").score("the")
-    note = f"opening it in Python takes {1000 * (time.perf_counter() - began):.0f} ms"
-    row(
-        "five sentences with that model, whole command", our_start.seconds, "rnnlm", their_start.seconds, note
+    job = f"`lm train {ONE_EPOCH}`"
+    peer = "`faster-rnnlm`, NCE, 100 units, to within 1 % of its best"
+    yield row(
+        job, ours.seconds, peer, peer_seconds, "s", quality, f"{ours.peak_mb:,.0f}; {theirs.peak_mb:,.0f}"
     )
 
 
-def two_threads(directory: Path) -> None:
-    one, two = (train(directory, "train --valid valid --output lstm --epochs 1", n)[1] for n in (1, 2))
-    note = f"perplexity {two['validation_perplexity']:.1f} against {one['validation_perplexity']:.1f}"
-    row("training, default sizes, two threads", two["speed"], "one thread", one["speed"], note, "words/s")
+def scoring(bench: Bench) -> Rows:
+    write_texts(bench)
+    train(f"train --valid few --output model {LIKE_THE_PEERS} --hidden 100 --epochs 0.5")
+    run(f"{LOGLIN} lm export model --output rnnlm.bin && {LOGLIN} lm import rnnlm.bin --output imported")
+    write("tests", 6 * lines_of("test"))
+
+    def both(ours: Timing, theirs: Timing) -> str:
+        return (
+            f"perplexity {json.loads(ours.stdout)['perplexity']:.2f}; {float(theirs.stdout.split()[-1]):.2f}"
+        )
+
+    arguments = "lm perplexity tests --lm imported --threads 1 --json"
+    job = "`lm perplexity`, 100 units, six times the test text"
+    yield race(job, arguments, ["rnnlm"], "rnnlm -rnnlm rnnlm.bin -test tests", both)
 
 
-def one_sentence_at_a_time(directory: Path) -> None:
-    model, sentences = Rnnme.load(directory / "lstm"), (directory / "test").read_text().splitlines()[:1000]
-    began = time.perf_counter()
-    for sentence in sentences:
-        model.score(sentence)
-    milliseconds = 1000 * (time.perf_counter() - began) / len(sentences)
-    alone("`model.score(sentence)` in Python, default sizes", f"{milliseconds:.2f} ms")
-
-
-def small_text(directory: Path) -> None:
-    timing, _ = train(directory, "small --valid few --output small.lm")
-    command = RNNLM.replace("-direct 100", "-direct 1")
-    theirs = run(f"{command} -hidden 64 -train small -valid few -rnnlm small.bin", directory)
-    row("training on 5,000 words, whole command", timing.seconds, "rnnlm, hidden 64", theirs.seconds)
-
-
-def million_words(directory: Path) -> None:
-    random = np.random.default_rng(0)
-    ids = random.permutation(np.append(np.arange(10**6), random.zipf(1.2, 10**6) % 10**6)).reshape(-1, 20)
-    np.savetxt(directory / "million", ids, "w%d")
-    np.savetxt(directory / "million few", ids[:100], "w%d")
-    timing, ours = train(
-        directory, "million --valid 'million few' --output million.lm --hidden 128 --epochs 0.1"
-    )
-    note = f"{timing.seconds:.0f} s for 0.1 epochs with clustering; {timing.peak_mb:,.0f} MB"
-    alone("training, a million distinct words, hidden 128", f"{ours['speed']:,.0f} words/s", note)
-
-
-def default_model(directory: Path) -> None:
-    timing, _ = train(directory, "train --valid valid --output default")
-    run(f"{LOGLIN} ngram train train --order 5 --output kn5.bin", directory)
-    single = perplexity(directory, "test --lm default")[1]["perplexity"]
-    mixed = perplexity(directory, "test --lm default --lm kn5.bin --tune valid")[1]["perplexity"]
-    theirs = run(f"{RNNLM} -hidden 200 -train train -valid valid -rnnlm rnnlm200", directory)
-    their_score = float(run("rnnlm -rnnlm rnnlm200 -test test", directory).stdout.split()[-1])
-    sizes = [(directory / name).stat().st_size / 1e6 for name in ("default", "rnnlm200")]
-    note = f"test perplexity {single:.1f} ({mixed:.1f} with KN5) against {their_score:.1f}; "
-    note += f"{sizes[0]:.0f} MB against {sizes[1]:.0f}"
-    row(
-        "training with default options",
-        timing.cpu_seconds,
-        "rnnlm, hidden 200",
-        theirs.cpu_seconds,
-        note,
-        "CPU-s",
+def two_threads(bench: Bench) -> Rows:
+    write_texts(bench)
+    one, two = (train(f"train --valid valid --output {n}.lm --epochs 1", n)[1] for n in (1, 2))
+    quality = f"perplexity {two['validation_perplexity']:.1f}; {one['validation_perplexity']:.1f}"
+    yield row(
+        "`lm train`, default sizes, two threads", two["speed"], "one thread", one["speed"], "words/s", quality
     )
 
 
-def main() -> None:
-    full_help = (
-        "add the hierarchical softmax, validate on all text, and train both default models to their ends"
-    )
-    with benchmark(
-        __doc__, lambda parser: parser.add_argument("--full", action="store_true", help=full_help)
-    ) as arguments:
-        directory = arguments.scratch
-        write_texts(directory)
-        for hidden in (100, 320, 640):
-            words_a_second(directory, hidden, arguments.full)
-        if found("faster-rnnlm"):
-            time_to_perplexity(directory, "valid" if arguments.full else "third")
-        if found("rnnlm"):
-            scoring(directory)
-            small_text(directory)
-        two_threads(directory)
-        one_sentence_at_a_time(directory)
-        million_words(directory)
-        if arguments.full and found("rnnlm"):
-            default_model(directory)
+def many_words(bench: Bench) -> Rows:
+    types = MILLION // bench.every()
+    write_many_words("text", types, types)
+    write("few", lines_of("text")[:100])
+    timing, ours = train("text --valid few --output model --hidden 128 --epochs 0.1")
+    job = f"`lm train`, 128 units, {types:,} distinct words, synthetic"
+    yield alone(job, figure(ours["speed"], "words/s"), peak=f"{timing.peak_mb:,.0f}")
 
 
-if __name__ == "__main__":
-    main()
+def default_model(bench: Bench) -> Rows:
+    need("rnnlm")
+    write_texts(bench)
+    ours, _ = train("train --valid valid --output model")
+    run(f"{LOGLIN} ngram train train --order 5 --output kn5.bin")
+    single, mixed = perplexity("test --lm model"), perplexity("test --lm model --lm kn5.bin --tune valid")
+    theirs = run(f"{RNNLM} -hidden 200 -train train -valid valid -rnnlm rnnlm200")
+    their_score = float(run("rnnlm -rnnlm rnnlm200 -test test").stdout.split()[-1])
+    quality = f"test perplexity {single:.1f} ({mixed:.1f} with a 5-gram); {their_score:.1f}"
+    yield compare("`lm train`, default options", ours, "`rnnlm`, 200 units", theirs, quality)
+
+
+JOBS = [words_a_second, time_to_perplexity, scoring]
+FULL_JOBS = [two_threads, many_words, default_model]

@@ -50,6 +50,7 @@ class Experiment:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds corpora/libri")
+    parser.add_argument("--work", help=argparse.SUPPRESS)  # `python -m benchmarks` gives it to all
     parser.add_argument("--every", type=int, default=4, help="train on every Nth sentence")
     parser.add_argument("--epochs", type=float, default=2)
     arguments = parser.parse_args()
