@@ -2,6 +2,7 @@ import gzip
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from loglin import store, text
 from loglin.errors import InputError, LoglinError
 from loglin.files import atomic_files, atomic_text
 from loglin.options import Options, option
-from loglin.parallel import ordered_map
+from loglin.parallel import ordered_map, run_workers
 
 ARRAYS = {"w": np.arange(6, dtype=np.float32).reshape(2, 3).T, "none": np.empty((0, 4), np.int64)}
 
@@ -39,6 +40,13 @@ def test_a_failure_leaves_nothing(tmp_path, writer):
     with pytest.raises(KeyboardInterrupt), writer(tmp_path / "out"):
         raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())
+
+
+def test_an_output_that_is_a_link_stays_one(tmp_path):
+    (tmp_path / "link").symlink_to("elsewhere")
+    with atomic_text(tmp_path / "link") as file:
+        file.write("new")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "elsewhere").read_text() == "new"
 
 
 def test_other_files_in_a_directory_stay(tmp_path):
@@ -73,11 +81,26 @@ def test_store_refuses(tmp_path, change, kind, version, message):
         store.load(tmp_path / "m", kind, version)
 
 
+def test_workers_all_run_at_once():
+    everyone = threading.Barrier(3, timeout=10)
+    assert run_workers(lambda worker: everyone.wait() * 0 + worker, 3) == [0, 1, 2]
+
+
 def test_ordered_map_streams_in_order():
     items = iter(range(1000))
     results = ordered_map(lambda item: item * item, items, threads=3)
     assert [next(results) for _ in range(20)] == [item * item for item in range(20)]
     assert next(items) < 40
+
+
+@pytest.mark.parametrize("limit", ["minimum", "above", "maximum"])
+def test_nan_breaks_each_limit_alone(limit):
+    @dataclass(frozen=True)
+    class Search(Options):
+        beam: float = option(1.0, "", **{limit: 1})
+
+    with pytest.raises(LoglinError, match="not nan"):
+        Search(float("nan"))
 
 
 @pytest.mark.parametrize("value", [0.0, float("nan"), 3.0])

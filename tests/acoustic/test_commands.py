@@ -215,6 +215,12 @@ def test_warps_are_never_applied_blindly(system, caplog, archive, config, cmvn, 
     assert len(material.held_out.projections.matrices) == 1
 
 
+def test_the_model_keeps_the_configuration_of_its_front_end(system, train):
+    (system.root / "named.conf").write_text("--dither=0\n")
+    train("--no-warps", "--mfcc-config", system.root / "named.conf")
+    assert (system.model / "mfcc.conf").read_text() == "--dither=0\n"
+
+
 def test_a_named_configuration_must_fit(system, train):
     (system.root / "mfcc.conf").write_text("--num-ceps=20\n")
     assert "gives 20 cepstra" in train("--mfcc-config", system.root / "mfcc.conf", fails=True)

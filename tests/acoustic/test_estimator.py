@@ -7,6 +7,9 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 
 from loglin.acoustic.estimator import LogLinearClassifier
+from loglin.acoustic.fitting import Run
+from loglin.acoustic.frames import Frames
+from loglin.acoustic.options import FitOptions
 from tests.acoustic.helpers import blobs
 
 NAMES = np.array(["ah", "b", "sil", "z"])
@@ -65,6 +68,26 @@ def test_warm_start_continues_on_data_that_lacks_a_class():
     model.fit(moved[kept], labels[kept], warm_start=True)
     assert model.score(moved[kept], labels[kept]) > before + 0.05
     assert list(model.classes_) == [0, 1, 2, 3]
+
+
+def test_warm_start_keeps_the_likelihoods_under_the_new_priors():
+    rows, labels = blobs(2000)
+    model = LogLinearClassifier(sweeps=0, threads=1)
+
+    def likelihoods():
+        scores = model.predict_log_proba(rows) - np.log(model.classifier_.counts)
+        return scores - scores[:, :1]
+
+    model.fit(rows, labels)
+    before, skewed = likelihoods(), (labels < 2) | (np.arange(2000) < 400)
+    model.fit(rows[skewed], labels[skewed], warm_start=True)
+    np.testing.assert_allclose(likelihoods(), before, atol=0.01)
+
+
+@pytest.mark.parametrize(("schedule", "last_rate"), [("linear", 0), ("inverse", 1)])
+def test_the_schedule_decides_the_last_rate(schedule, last_rate):
+    options = FitOptions(schedule=schedule, rate=3, sweeps=2, threads=1)
+    assert Run.prepare(Frames.of(*blobs(), 4), None, options).plan.rate_at(2) == pytest.approx(last_rate)
 
 
 def test_awkward_but_valid_input():

@@ -102,6 +102,21 @@ def test_too_few_frames(demo, system, frames):
         aligner.align(next(iter(transcripts(demo, 1).values())), noise(model, frames))
 
 
+def test_a_second_try_has_the_wider_beam(demo, system):
+    folder, model, _ = system
+    words = next(iter(transcripts(demo, 1).values()))
+    scores = np.full((300, model.num_pdfs), -100, np.float32)
+    scores[:, model.pdf[model.phone == 1]] = 0  # all sounds like silence, so paths with words fall behind
+
+    def cost(beam, retry_beam):
+        options = AlignOptions(beam=beam, retry_beam=retry_beam)
+        return Aligner(model, folder / "tree", demo / "data/lang", options).align(words, scores).cost
+
+    with pytest.raises(AlignmentError, match="with beam 5"):
+        cost(5, 0)
+    assert cost(5, 1e4) == cost(1e4, 0)
+
+
 def test_words_that_the_lexicon_lacks(demo, system, tmp_path):
     folder, model, aligner = system
     scores = noise(model, 50)

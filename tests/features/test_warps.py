@@ -3,6 +3,7 @@ import pytest
 from scipy.fft import dct
 
 from loglin.errors import InputError
+from loglin.features.vtln import WARPS, VtlnModel
 from loglin.features.warps import MfccConfig, frequency_warp
 
 
@@ -33,6 +34,14 @@ def test_a_warp_moves_the_formants(config, factor):
     error = frequency_warp(config, factor) @ plain - moved
     assert np.linalg.norm(error) < 0.15 * np.linalg.norm(plain - moved)
     np.testing.assert_allclose(frequency_warp(config, 1.0), np.eye(13), atol=1e-9)
+
+
+def test_no_warp_wins_by_shrinking_the_features():
+    """But for the Jacobian, features that shrink would be the likelier."""
+    standard_normal = VtlnModel(np.float32([[0, 0, 0, -0.5, -0.5]]))
+    speech = np.random.default_rng(0).normal(size=(500, 2)) * np.full((len(WARPS), 1, 2), [1, 0.3])
+    speech[5, :, 1] /= 0.3
+    assert standard_normal.warp(speech.astype("f4")) == WARPS[5]
 
 
 def test_reading_a_configuration(tmp_path):

@@ -28,6 +28,15 @@ def test_times_and_confidences(loglin, arguments, tmp_path):
     )
 
 
+def test_words_whose_mean_times_overlap_share_their_span_by_length():
+    """`a` ends at frame 10 or 30, on average at 18; `b` lasts from 10 to 40."""
+    arcs = [(0, 1, 1, -np.log(0.6), 0, [1] * 10), (1, 3, 2, 0, 0, [1] * 30), (3, FINAL, 0, 0, 0, ())]
+    arcs += [(0, 2, 1, -np.log(0.4), 0, [1] * 30), (2, 3, 3, 0, 0, [1] * 10)]
+    times = [(word.start, word.end) for word in timed_words(lattice_of(arcs), "-abc")]
+    middle = 0.4 * 18 / (18 + 30)
+    np.testing.assert_allclose(times, [(0, middle), (middle, 0.4)], atol=1e-6)
+
+
 def test_alignment_cannot_be_forgotten(loglin, arguments):
     assert "--model or --aligned" in loglin(*arguments, fails=True)
 

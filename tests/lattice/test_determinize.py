@@ -43,6 +43,12 @@ def test_equal_futures_share_their_states():
     assert determinize(slots(30, 3)).num_states == 31
 
 
+def test_futures_that_differ_only_in_acoustic_cost_stay_apart():
+    arcs = [(0, 1, 1, 0, 0, ()), (0, 2, 1, 0, 5, ()), (0, 1, 2, 0, 0, ()), (0, 2, 2, 0, 9, ())]
+    lattice = lattice_of([*arcs, (1, 3, 3, 0, 0, ()), (2, 3, 4, 0, 0, ()), (3, FINAL, 0, 0, 0, ())])
+    assert_same_paths(all_paths(determinize(lattice)), all_paths(lattice))
+
+
 def hard_lattice(length):
     """Two tracks with other costs for the same words, so that no two word sequences lead to one subset."""
     random = np.random.default_rng(0)

@@ -193,6 +193,16 @@ def test_words_that_do_not_fit_are_named(tmp_path, word, cause):
     assert failing.rescore(sentence(1)).num_arcs == 2
 
 
+def test_words_that_are_less_likely_than_guesses_are_refused():
+    model, lattices = HashedModel(memory=1, order=2), [(key, sentence(*[1] * 60)) for key in "uv"]
+    model.log_prob = lambda history, word: -math.log(len(WORDS))
+    assert len(list(rescorer(None, model).rescore_all(lattices))) == 2
+    model.log_prob = lambda history, word: -math.log(1000)
+    with pytest.raises(InputError, match=r"utterance v: .* random words .* perplexity of 1,000"):
+        list(rescorer(None, model).rescore_all(lattices))
+    assert len(list(rescorer(None, model, check_words=False).rescore_all(lattices))) == 2
+
+
 def test_a_model_in_another_case_is_refused():
     with pytest.raises(LoglinError, match="differ in case"):
         rescorer(HashedModel(), HashedModel(words="ABCDEFGHIJKLMNOPQRSTUVWXYZ"))

@@ -2,6 +2,8 @@ import json
 import math
 from collections import Counter
 
+import kenlm
+import numpy as np
 import pytest
 
 from loglin.lm.load import load_model
@@ -35,6 +37,19 @@ def test_libri_with_and_without_the_unknown_option(shared, loglin, option):
         30214,
         "<OOV>",
     )
+
+
+def test_perplexity_with_and_without_the_unknown_words(lm, loglin, tmp_path):
+    sentences, reference = random_text(3, sentences=30, words=90), kenlm.Model(str(lm))
+    scores, _, unknown = np.array(
+        [row for words in sentences for row in reference.full_scores(" ".join(words))]
+    ).T
+    result = json.loads(
+        loglin("lm", "perplexity", write_text(tmp_path / "text", sentences), "--lm", lm, "--json")
+    )
+    assert result["unknown"] == unknown.sum() > 0
+    assert result["perplexity"] == pytest.approx(10 ** -scores.mean())
+    assert result["perplexity_known"] == pytest.approx(10 ** -scores[unknown == 0].mean())
 
 
 def test_tuning_and_weights(lm, loglin, tmp_path):
@@ -94,6 +109,13 @@ def test_samples_from_a_model_that_does_not_sum_to_one(tmp_path):
         words[0] for words in sample(load_model(tmp_path / "lm"), SampleOptions(2000, max_words=1))
     )
     assert drawn["a"] == pytest.approx(500, abs=80)
+
+
+def test_samples_go_on_from_the_prefix(lm):
+    model = load_model(lm)
+    drawn = list(sample(model, SampleOptions(count=1000, prefix="w2", max_words=1))).count(["w2", "w7"])
+    expected = 1000 * 10 ** (model.score("w2 w7", eos=False) - model.score("w2", eos=False))
+    assert abs(drawn - expected) < 4 * math.sqrt(expected)
 
 
 def test_a_seed_and_a_prefix(lm, loglin):

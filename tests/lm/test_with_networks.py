@@ -35,6 +35,14 @@ def test_joined_with_an_ngram_it_sums_to_one_and_scores_hypotheses(folder, join)
     assert costs == pytest.approx([-model.score(words) * math.log(10) for words in sentences], abs=1e-3)
 
 
+def test_a_network_in_a_mixture_learns_across_blocks(folder, loglin, tmp_path, monkeypatch):
+    text = write_text(tmp_path / "text", [["w9", "w7", "w5", "w3"]] * 30)
+    command = ["lm", "score", text, "--dynamic", "--lm", folder / "network.lm"]
+    alone = loglin(*command)
+    monkeypatch.setattr("loglin.lm.evaluate.SMALLEST_BLOCK", 10)
+    assert loglin(*command, "--lm", folder / "ngram.bin", "--weights", "1,0") == alone
+
+
 def test_the_backoff_option(folder, loglin):
     command = ["lm", "perplexity", folder / "valid", "--lm", folder / "network.lm", "--json"]
     alone, joined = (

@@ -29,6 +29,11 @@ def test_pairing_finds_a_difference_that_the_intervals_hide():
     assert comparison.p_value == pytest.approx(2 * tie, abs=0.02)
 
 
+def test_each_draw_is_divided_by_its_own_words():
+    counts = {str(size): Counts(words=4 * size, deletions=size) for size in range(1, 30)}
+    assert wer_interval(counts) == (25, 25)
+
+
 def test_a_system_is_no_better_than_itself():
     counts = one_word_each([1, 0, 1])
     assert paired_bootstrap(counts, counts) == (0, (0, 0), 0, 1)

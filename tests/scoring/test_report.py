@@ -39,6 +39,17 @@ def test_two_systems_share_the_reference_columns():
     assert ("article", {"class": "second"}) in page.tags
 
 
+def test_the_verdict_names_the_better_system_only_beyond_chance():
+    references = {str(key): ["a"] for key in range(20)}
+    right, close, wrong = (
+        system("", references, {key: ["b" if int(key) < errors else "a"] for key in references})
+        for errors in (0, 1, 20)
+    )
+    for first, second, verdict in (right, wrong, "A is"), (wrong, right, "B is"), (right, close, "be chance"):
+        comparison = paired_bootstrap(first.scores.utterances, second.scores.utterances)
+        assert verdict in Page(html_report([first, second], comparison)).text
+
+
 def test_users_text_stays_text_and_nothing_is_loaded():
     odd = '"><script/src=x>&amp;'
     only = system(odd, {odd: [odd, "b"]}, {odd: [odd + "2"]})

@@ -30,6 +30,22 @@ def test_every_setting_gives_the_cheapest_path(monkeypatch, cells):
             assert scores.hypotheses[key] == [WORDS[word] for word in best[0]]
 
 
+def swept_words(arcs, **options):
+    lattices = [("u", lattice_of(arcs))]
+    swept = sweep_lattices(lattices, {"u": "a"}, SymbolTable(WORDS, {}), SweepOptions(9, 9, (0,), **options))
+    return swept[9, 0].hypotheses["u"]
+
+
+def test_of_equal_arcs_the_first_wins_as_in_kaldi():
+    assert swept_words([(0, 1, 2, 1, 1, ()), (0, 1, 1, 1, 1, ()), (1, FINAL, 0, 0, 0, ())]) == ["b"]
+
+
+def test_mbr_adds_up_the_paths_inside_its_beam():
+    arcs = [(0, 1, 1, 0, 0, ()), (0, 1, 2, 0.5, 0, ()), (0, 1, 2, 0.6, 0, ()), (1, FINAL, 0, 0, 0, ())]
+    assert swept_words(arcs, decode_mbr=True) == ["b"]
+    assert swept_words(arcs) == swept_words(arcs, decode_mbr=True, beam=0.55) == ["a"]
+
+
 def choice(crossing):
     """Says `a <OOV>` above this LM weight, and `b <OOV>` below it."""
     return lattice_of(

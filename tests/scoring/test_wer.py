@@ -78,6 +78,15 @@ def test_the_figures_of_speakers_and_utterances(loglin, files):
     assert [figures["errors"] for figures in result["utterances"].values()] == [2, 1, 0]
 
 
+def test_the_columns_of_the_speakers_table(loglin, files):
+    rows = [line.split() for line in loglin("wer", "ref", "hyp", "--utt2spk", "utt2spk").splitlines()]
+    assert rows[:3] == [
+        ["SPEAKER", "id", "#SENT", "#WORD", "Corr", "Sub", "Ins", "Del", "Err", "S.Err"],
+        ["ann", "raw", "2", "4", "2", "1", "0", "1", "2", "1"],
+        ["ann", "sys", "2", "4", "50.00", "25.00", "0.00", "25.00", "50.00", "50.00"],
+    ]
+
+
 def test_which_words_are_dropped(loglin, files):
     assert "[ 4 / 6," in loglin("wer", "ref", "hyp", "--keep-unknown")
     assert "[ 2 / 5," in loglin("wer", "ref", "hyp", "--ignore", "x", "--ignore", "f")

@@ -77,6 +77,20 @@ def test_arrays(recognizer, speech, clean):
     assert errors(recognizer.transcribe_samples(resample(speech, 16000, 44100), 44100).text, clean.text) <= 1
 
 
+def test_the_penalty_counts_with_and_without_times(system, sample, clean):
+    timed, plain = (
+        Recognizer(*system, RecognizerOptions(penalty=-50, times=times)).transcribe(sample).text
+        for times in (True, False)
+    )
+    assert timed == plain and len(timed.split()) > len(clean.words)
+
+
+def test_files_of_the_same_speaker_share_their_statistics(recognizer, sample, speech, clean, tmp_path):
+    """Alone, a file's loudness is normalised away. Beside a louder one it is not."""
+    soundfile.write(loud := tmp_path / "loud.wav", 8 * speech, 16000, "FLOAT")
+    assert next(recognizer.transcribe_all([sample, loud], same_speaker=True)).words != clean.words
+
+
 def test_one_channel_of_two(system, speech, clean):
     stereo = np.c_[speech[::-1], speech]
     assert Recognizer(*system, RecognizerOptions(channel=1)).transcribe_samples(stereo, 16000) == clean
