@@ -27,6 +27,12 @@ run_jobs "$dir" align "$nj" "$model/final.loglin" "$lang"/{L.fst,words.txt,oov.t
   loglin am align "$model" "$lang" "$part" @OUT@ ${transform_dir:+--transform-dir "$transform_dir"} \
   ${beam:+--beam "$beam"} ${retry_beam:+--retry-beam "$retry_beam"}
 
-rm -f "$dir"/{final.mat,splice_opts,cmvn_opts,delta_opts}  # another system's would change the features
-find "$jobs/1" -type f ! -name 'ali.*' ! -name 'trans.*' ! -name num_jobs -exec cp -t "$dir" {} +
-gather_jobs "$dir" "$nj" ali.1.gz trans.1
+rm -f "$dir/ali.1.gz"
+for name in final.mdl tree phones.txt final.mat splice_opts cmvn_opts delta_opts; do
+  if [ ! -f "$model/$name" ]; then
+    rm -f "$dir/$name"  # another system's would change the features
+  elif ! cmp -s "$model/$name" "$dir/$name"; then  # the two directories may be one
+    cp "$model/$name" "$dir"
+  fi
+done
+gather_jobs "$dir" ali.1.gz trans.1

@@ -31,8 +31,7 @@ if [ "$stage" -le 0 ]; then
     loglin decode "$model" "$graph" "$part" @OUT@ ${transform_dir:+--transform-dir "$transform_dir"} \
     ${acwt:+--acoustic-scale "$acwt"} ${beam:+--beam "$beam"} \
     ${lattice_beam:+--lattice-beam "$lattice_beam"} ${max_active:+--max-active "$max_active"}
-  gather_jobs "$dir" "$nj" lat.1.gz
-  forget_scores "$dir"
+  gather_lattices "$dir"
 fi
 
 score "$data" "$graph" "$dir"

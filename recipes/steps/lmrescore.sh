@@ -29,12 +29,13 @@ for model in "${models[@]}"; do options+=(--lm "$model"); done
 [ ! -f "$old_lang/oov.txt" ] || options=(--unknown "$(tr -d '\r\n' <"$old_lang/oov.txt")" "${options[@]}")
 
 if [ "$stage" -le 1 ]; then
+  [ -f "$input/lat.1.gz" ] || fail "$input/lat.1.gz is missing"
   nj=$(tr -d '\r\n' <"$input/num_jobs")
-  run_jobs "$dir" rescorelm "$nj" "$input"/lat.*.gz "$old_lang"/{G.fst,words.txt} "${models[@]}" -- \
+  run_jobs "$dir" rescorelm "$nj" "$input/lat.@JOB@.gz" "$old_lang"/{G.fst,words.txt} "${models[@]}" -- \
     loglin lattice rescore "ark:$input/lat.@JOB@.gz" ark:@OUT@/lat.1.gz --words "$old_lang/words.txt" \
     --old-lm "$old_lang/G.fst" ${weights:+--weights "$weights"} "${options[@]}"
-  gather_jobs "$dir" "$nj" lat.1.gz
-  forget_scores "$dir"
+  [ ! -f "$input/frame_subsampling_factor" ] || cp "$input/frame_subsampling_factor" "$dir"
+  gather_lattices "$dir"
 fi
 
 score "$data" "$new_lang" "$dir"

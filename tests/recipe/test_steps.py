@@ -19,7 +19,8 @@ STAND_INS = {
     "parse_options.sh": 'while [[ $1 == --* ]]; do n=${1#--}; printf -v "${n//-/_}" %s "$2"; shift 2; done',
     "run.pl": 'last=${3#*:} log=$4; shift 4; for j in $(seq "$last"); do '
     'bash -c "${*//JOB/$j}" >"${log/JOB/$j}" 2>&1 || failed=1; done; exit "${failed:-0}"',
-    "split_data.sh": 'for j in $(seq "$2"); do d=$1/split$2/$j; mkdir -p "$d"; '
+    "split_data.sh": '[ ! -d "$1/split$2" ] || exit 0; '
+    'for j in $(seq "$2"); do d=$1/split$2/$j; mkdir -p "$d"; '
     'cp "$1"/{text,utt2spk,cmvn.scp} "$d"; split -n "l/$j/$2" "$1/feats.scp" >"$d/feats.scp"; done',
     "lang/check_phones_compatible.sh": 'cmp "$1" "$2"',
 }
@@ -86,9 +87,14 @@ def test_a_rerun_does_only_the_failed_jobs(step, loglin):
 
     step("lmrescore", *arguments, "first", "second", fails=True)
     assert not list(Path("second").glob("lat.*"))
+    first_log = Path("second/log/rescorelm.1.log").read_text()
+    executable(Path("bin/ln"), "exit 1")  # a filesystem without hard links
+    executable(Path("bin/flock"), "exit 71")  # or locks
     Path("mended").touch()
     step("lmrescore", *arguments, "first", "second")
     assert sorted(Path("calls").read_text().split()) == [f"ark:first/lat.{job}.gz" for job in (1, 2, 2)]
+    assert Path("second/log/rescorelm.1.log").read_text() == first_log
+    assert "lattices" in Path("second/log/rescorelm.2.log").read_text()
 
     models = ["--words", "data/lang/words.txt", "--old-lm", "data/lang_test/G.fst", "--lm", "lm.bin"]
     loglin("lattice", "rescore", "first", "whole", *models)
@@ -106,6 +112,14 @@ def test_a_directory_of_transforms_is_not_written_to(step):
 def test_another_systems_model_and_lattices_are_kept(step):
     assert "Kaldi model" in step("decode", "exp/tri2b/graph", "data/dev", "exp/tri2b/decode_dev", fails=True)
     assert "another system" in step("align", "data/dev", "data/lang", "exp/new", "exp/tri2b", fails=True)
+
+
+def test_a_split_that_was_cut_short_is_refused(step):
+    executable(Path("bin/loglin"), "exit 1")
+    decode = ["decode", "--nj", "2", "exp/tri2b/graph", "data/dev", "exp/new/decode"]
+    step(*decode, fails=True)
+    Path("data/dev/split2/2/feats.scp").write_text("")
+    assert "does not have the utterances" in step(*decode, fails=True)
 
 
 def test_a_failure_gives_its_cause(step):

@@ -1,26 +1,25 @@
 """Opening files that may be compressed, and writing files that appear whole or not at all."""
 
 import io
-import lzma
 import os
 import re
 import shutil
 import stat
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TYPE_CHECKING, BinaryIO, TextIO
 
-from isal.igzip_lib import IsalError
 from xopen import xopen
 
 from loglin import staging
 from loglin.errors import InputError
 
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
 PathLike = str | os.PathLike[str]
-READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, lzma.LZMAError, IsalError)  # type: ignore[assignment]
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 WRITE_BUFFER = 1 << 16
 _STANDARD_OUTPUTS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
@@ -28,7 +27,7 @@ _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 
 
 def read_failure(source: object, error: Exception, place: str | None = None) -> InputError:
-    """One of READ_ERRORS, as an error that names its file."""
+    """What a read raised, as an error that names its file."""
     return InputError(source, getattr(error, "strerror", None) or f"damaged or cut short ({error})", place)
 
 
@@ -44,7 +43,7 @@ class _NamedReader(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             return self._file.readinto(buffer)  # type: ignore[attr-defined, no-any-return]
-        except READ_ERRORS as error:
+        except Exception as error:  # each decompressor has errors of its own
             raise read_failure(self._path, error) from error
 
     def close(self) -> None:
@@ -55,7 +54,7 @@ class _NamedReader(io.RawIOBase):
 class _NamedWriter(io.FileIO):
     """Likewise for a full disk, while several outputs are open."""
 
-    def write(self, data: memoryview) -> int:  # type: ignore[override]
+    def write(self, data: "ReadableBuffer", /) -> int:
         with staging.naming(self.name):
             return super().write(data)
 
@@ -64,7 +63,7 @@ def open_binary(path: PathLike) -> io.BufferedReader:
     """Opens a file for reading, decompressing it if need be. `-` is standard input."""
     try:
         return io.BufferedReader(_NamedReader(xopen(os.fspath(path), "rb", threads=0), path))
-    except READ_ERRORS as error:
+    except Exception as error:
         raise read_failure(path, error) from error
 
 

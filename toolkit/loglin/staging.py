@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,12 +27,21 @@ def is_scratch(path: Path) -> bool:
 
 @contextmanager
 def naming(output: object) -> Iterator[None]:
-    """The error of a write to a full disk comes without a name."""
+    """The error of a write to a full disk comes without a name, or from a copy with that of its source."""
     try:
         yield
     except OSError as error:
-        if error.errno in FULL and error.filename is None:
-            error.filename = str(output)
+        if error.errno in FULL:
+            error.filename = error.filename2 or error.filename or str(output)
+        raise
+
+
+def _to_the_end(repeatable: Callable[[], None]) -> None:
+    """Ctrl-C and SIGTERM take effect only after it."""
+    try:
+        repeatable()
+    except (KeyboardInterrupt, SystemExit):
+        repeatable()
         raise
 
 
@@ -57,7 +66,7 @@ def scratch_for(output: Path, directory: Path, name: str) -> Iterator[Path]:
             try:
                 yield scratch
             finally:
-                _remove(scratch)
+                _to_the_end(lambda: _remove(scratch))
     except OSError as error:
         for ours in (lock, scratch):
             if error.filename and Path(str(error.filename)).is_relative_to(ours):
@@ -94,7 +103,7 @@ def _rename(scratch: Path, path: Path) -> None:
     scratch.replace(path)
 
 
-def move_file(scratch: Path, path: Path, outdated: Iterable[Path]) -> None:
+def move_file(scratch: Path, path: Path, outdated: Iterable[Path] = ()) -> None:
     _sync(scratch)
     for other in outdated:
         other.unlink(missing_ok=True)
@@ -121,7 +130,6 @@ def move_files(scratch: Path, directory: Path, last: str | None, outdated: Itera
                 _rename(scratch / name, directory / name)
 
     def exchange() -> None:
-        """Can be repeated from any point."""
         (directory / UNFINISHED).touch()
         if last and (scratch / last).exists() and (directory / last).exists():
             shutil.copymode(directory / last, scratch / last)
@@ -136,9 +144,5 @@ def move_files(scratch: Path, directory: Path, last: str | None, outdated: Itera
         move(name for name in names if str(name) == last)
         (directory / UNFINISHED).unlink()
 
-    try:
-        exchange()
-    except (KeyboardInterrupt, SystemExit):  # too late to keep the old output
-        exchange()
-        raise
+    _to_the_end(exchange)
     _sync_names((directory / last).parent if last else directory)

@@ -13,7 +13,7 @@ from loglin.acoustic.classifier import Classifier
 from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike, atomic_files, is_unfinished
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
@@ -92,16 +92,18 @@ class AcousticModel:
         sources = [self.system_dir / name for name in SYSTEM_FILES + (FRONT_END_FILES if own else ())]
         files = {source.name: source.read_bytes() for source in sources if source.exists()}
         files |= _pipeline_files(self.pipeline) | (extra_files or {})
-        replacing = Path(model_dir, MODEL_FILE).exists()
-        with atomic_files(model_dir) as scratch:
+        outdated = [Path(model_dir, name) for name in OWN_FILES] if _is_ours(Path(model_dir)) else []
+        with atomic_files(model_dir, MODEL_FILE, outdated) as scratch:
             store.save(
                 scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays()
             )
             for name, contents in files.items():
                 (scratch / name).write_bytes(contents)
-        if replacing:
-            for stale in set(OWN_FILES) - {MODEL_FILE, *files}:
-                Path(model_dir, stale).unlink(missing_ok=True)
+
+
+def _is_ours(directory: Path) -> bool:
+    """A run that was killed while it saved has left all but the model itself."""
+    return (directory / MODEL_FILE).exists() or is_unfinished(directory)
 
 
 def check_destination(model_dir: PathLike) -> None:
@@ -110,7 +112,7 @@ def check_destination(model_dir: PathLike) -> None:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(nearest, "is not a writable directory, so the model cannot be saved there")
     taken = [name for name in KALDI_FILES if (directory / name).exists()]
-    if taken and not (directory / MODEL_FILE).exists():
+    if taken and not _is_ours(directory):
         cause = f"holds a Kaldi model's {taken[0]}, which would be overwritten; choose another directory"
         raise InputError(directory, cause)
 

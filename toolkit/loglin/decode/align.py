@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from loglin.arrays import Floats
 from loglin.decode.corpus import Score, Totals, feed, quick_option
 from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, Hypothesis, SearchOptions
-from loglin.decode.directories import check_ali_dir, remove_other_jobs
+from loglin.decode.directories import check_ali_dir
 from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
@@ -24,6 +24,7 @@ from loglin.kaldi.matrix import matrix_writer, read_matrices
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import read_tree
+from loglin.lattice.directory import numbered_files
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
@@ -155,7 +156,9 @@ def align_directory(
 
     totals = Totals()
     results = ordered_map(align, model.pipeline.read(data, transform_dir), aligner.options.threads)
-    with atomic_files(ali_dir) as scratch:
+    outdated = [ali_dir / name for name in SYSTEM_FILES]  # another system's would change the features
+    outdated += numbered_files(ali_dir, "ali", ".gz") + numbered_files(ali_dir, "trans")
+    with atomic_files(ali_dir, "ali.1.gz", outdated) as scratch:
         with alignment_writer(scratch / "ali.1.gz") as write:
             for key, best in progress(
                 results, total=len(data.utterances), desc="aligning", unit="utterances"
@@ -167,11 +170,6 @@ def align_directory(
             cause = f"{totals.skipped} of its {len(data.utterances)} utterances could not be aligned"
             raise InputError(data.path, cause)
         _describe_system(model_dir, data, transform_dir, scratch)
-        stale = {*SYSTEM_FILES, "trans.1"} - {path.name for path in scratch.iterdir()}
-    for name in stale:  # another system's, which would change how the features are made
-        (ali_dir / name).unlink(missing_ok=True)
-    remove_other_jobs(ali_dir, "ali", ".gz")
-    remove_other_jobs(ali_dir, "trans")
     return totals
 
 

@@ -3,19 +3,21 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loglin.arrays import Floats
 from loglin.decode.decoder import CHUNK_FRAMES, DeadEndError, Decoder, Hypothesis, Result, SearchOptions
-from loglin.decode.directories import check_decode_dir, remove_other_jobs, remove_scores
+from loglin.decode.directories import check_decode_dir
 from loglin.decode.graph import Graph
+from loglin.decode.resume import Pieces, identity_of
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike
 from loglin.kaldi.data import DataDir
-from loglin.lattice.archive import lattice_writer
+from loglin.lattice import archive
+from loglin.lattice.directory import FIRST_ARCHIVE, new_lattices
 from loglin.options import option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
@@ -113,19 +115,24 @@ def decode_utterances(
     return ordered_map(decode, utterances, options.threads)
 
 
+def _lattices(
+    results: Iterable[tuple[str, Result | None]], totals: Totals, expected: int | None
+) -> Iterator[archive.Keyed]:
+    for key, result in progress(results, total=expected, desc="decoding", unit="utterances"):
+        totals.count(None if result is None else result.best)
+        if result is not None:
+            yield key, result.lattice
+    if not totals.utterances + totals.skipped:
+        raise LoglinError("there are no utterances to decode")
+    if not totals.utterances:
+        raise LoglinError(f"none of the {totals.skipped} utterances could be decoded")
+
+
 def write_lattices(
     results: Iterable[tuple[str, Result | None]], wspec: PathLike, expected: int | None = None
 ) -> Totals:
     totals = Totals()
-    with lattice_writer(wspec) as write:
-        for key, result in progress(results, total=expected, desc="decoding", unit="utterances"):
-            totals.count(None if result is None else result.best)
-            if result is not None:
-                write(key, result.lattice)
-        if not totals.utterances + totals.skipped:
-            raise LoglinError("there are no utterances to decode")
-        if not totals.utterances:
-            raise LoglinError(f"none of the {totals.skipped} utterances could be decoded")
+    archive.write_lattices(wspec, _lattices(results, totals, expected))
     return totals
 
 
@@ -137,14 +144,20 @@ def decode_directory(
     options: DecodeOptions | None = None,
     transform_dir: PathLike | None = None,
 ) -> Totals:
-    """Write `lat.1.gz` and `num_jobs`. `DataDir(path, only=keys)` decodes a subset."""
+    """Write `lat.1.gz` and `num_jobs`, going on from a run that was stopped.
+
+    `DataDir(path, only=keys)` decodes a subset.
+    """
     options, decode_dir = options or DecodeOptions(), Path(decode_dir)
     check_decode_dir(decode_dir)
     score = partial(model.log_likelihoods, quick=options.quick)
-    results = decode_utterances(graph, model.pipeline.read(data, transform_dir), options, score, data.path)
-    with atomic_files(decode_dir) as scratch:
-        totals = write_lattices(results, scratch / "lat.1.gz", len(data.utterances))
+    pieces = Pieces(decode_dir, identity_of(model, graph, options))
+    with new_lattices(decode_dir) as scratch:
+        utterances, earlier = pieces.resume(partial(model.pipeline.read, data, transform_dir))
+        totals = Totals(**earlier)
+        results = decode_utterances(graph, utterances, options, score, data.path)
+        lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)
+        pieces.write(lattices, scratch / FIRST_ARCHIVE, partial(asdict, totals))
         (scratch / "num_jobs").write_text("1\n")
-    remove_other_jobs(decode_dir, "lat", ".gz")
-    remove_scores(decode_dir)
+    pieces.remove()
     return totals

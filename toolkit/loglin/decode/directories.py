@@ -1,7 +1,6 @@
-"""What decoding and alignment may replace in the directory that they write to, and what they clear away."""
+"""What decoding and alignment may replace in the directory that they write to."""
 
 import filecmp
-import re
 from pathlib import Path
 
 from loglin.errors import InputError
@@ -32,17 +31,3 @@ def check_ali_dir(directory: Path, model_dir: Path, transform_dir: PathLike | No
     is_system = any(directory.glob("graph*")) or (directory / "final.loglin").exists()
     if is_system and model.exists() and not filecmp.cmp(model, model_dir / "final.mdl", shallow=False):
         raise InputError(model, "is another system's model; align into another directory")
-
-
-def remove_other_jobs(directory: Path, stem: str, suffix: str = "") -> None:
-    """Kaldi's scripts read `STEM.*`, so the files of an earlier run with more jobs must go."""
-    pattern = re.compile(rf"{re.escape(stem)}\.(?!1\b)[0-9]+{re.escape(suffix)}")
-    for path in directory.iterdir():
-        if pattern.fullmatch(path.name):
-            path.unlink()
-
-
-def remove_scores(directory: Path) -> None:
-    """They are those of the lattices just replaced."""
-    for path in [*directory.glob("wer_[0-9]*"), *directory.glob("scoring_kaldi/best_wer")]:
-        path.unlink()

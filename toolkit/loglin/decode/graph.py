@@ -38,7 +38,7 @@ class Graph:
             raise InputError(name, "the start or an arc's target is a state that the graph lacks")
         if (highest := self.kernel.highest_label) > MAX_COLUMNS:
             raise InputError(name, f"input labels must lie between 0 and {MAX_COLUMNS:,}")
-        self.has_model = transitions is not None
+        self.name, self.has_model = name, transitions is not None
         if transitions is None:
             self.num_pdfs, self.pdfs = highest, np.arange(-1, highest, dtype=np.int32)
         else:

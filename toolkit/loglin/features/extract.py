@@ -110,12 +110,13 @@ def _copy_tables(data: DataDir, scratch: Path, skipped: set[str]) -> None:
             (scratch / name).write_bytes(encode("".join(f"{line}\n" for line in kept)))
 
 
-def _record_config(options: MfccOptions, path: Path) -> None:
+def _record_config(options: MfccOptions, output: Path, scratch: Path) -> None:
     """A file that already says this may be the user's own, with comments."""
     with suppress(LoglinError):
-        if MfccOptions.read(path) == options:
+        if MfccOptions.read(output / "conf/mfcc.conf") == options:
             return
-    with atomic_text(path) as config:
+    (scratch / "conf").mkdir()
+    with atomic_text(scratch / "conf/mfcc.conf") as config:
         config.write(options.config())
 
 
@@ -149,7 +150,8 @@ def extract_features(
             results.append((key, len(samples), features, cmvn_statistics(features)))
         return results
 
-    with atomic_files(output) as scratch:
+    outdated = [output / "spk2warp", output / "vtln.model"]  # they would describe features that are gone
+    with atomic_files(output, "feats.scp", outdated) as scratch:
         if options.vtln or front_end.vtln:
             model, warps = _estimate_warps(
                 recordings, speakers, front_end.mfcc, front_end.vtln, options.threads
@@ -190,8 +192,5 @@ def extract_features(
         (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")
         if warps:
             _write_table(scratch / "spk2warp", ((name, warps[name]) for name in statistics))
-    _record_config(front_end.mfcc.options, output / "conf" / "mfcc.conf")
-    if not warps:  # they would describe features that are gone
-        (output / "spk2warp").unlink(missing_ok=True)
-        (output / "vtln.model").unlink(missing_ok=True)
+        _record_config(front_end.mfcc.options, output, scratch)
     return Extracted(len(frames), len(statistics), sum(frames.values()), len(speakers) - len(frames))

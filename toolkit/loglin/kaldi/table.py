@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from loglin.errors import InputError
-from loglin.files import COMPRESSED_SUFFIXES, PathLike
+from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, is_stream
 from loglin.kaldi.source import MAX_TOKEN_BYTES, Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
 from loglin.text import WHITESPACE, clean_blocks, encode, number_lines, split
@@ -166,7 +167,10 @@ def table_writer(
     flags, name, script_name = _outputs(wspec)
     with ExitStack() as outputs:
         script = None if script_name is None else outputs.enter_context(open_output(script_name))
-        archive = outputs.enter_context(open_output(name))
+        # The earlier script goes before the archive is replaced, since its offsets would then be wrong.
+        stale = script_name is not None and os.path.isfile(script_name) and not is_stream(script_name)
+        opened = atomic_file(name, [Path(str(script_name)).resolve()]) if stale else open_output(name)
+        archive = outputs.enter_context(opened)
         offset = 0
 
         def write(key: str, value: Value) -> None:
@@ -183,3 +187,5 @@ def table_writer(
             offset += len(head) + len(body)
 
         yield write
+        if script is not None:
+            script.flush()  # a full disk must show before the archive takes its place

@@ -1,15 +1,35 @@
-"""Rescoring archives and Kaldi decode directories."""
+"""Kaldi's decode directories: reading them, replacing their lattices, and rescoring."""
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from loglin.errors import InputError
 from loglin.files import PathLike, atomic_files
 from loglin.kaldi.data import job_files
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
-from loglin.lattice.rescore import Rescorer
 from loglin.progress import progress
+
+if TYPE_CHECKING:
+    from loglin.lattice.rescore import Rescorer
+
+FIRST_ARCHIVE = "lat.1.gz"  # Kaldi's scripts, and ours, stop if it is missing
+SCORES = ("wer_[0-9]*", "scoring_kaldi/best_wer", "scoring_kaldi/held_out.txt")
+
+
+def numbered_files(directory: Path, stem: str, suffix: str = "") -> list[Path]:
+    """Kaldi's scripts read `STEM.*`, so those of an earlier run with more jobs must not stay."""
+    pattern = re.compile(rf"{re.escape(stem)}\.[0-9]+{re.escape(suffix)}")
+    return [path for path in directory.glob(f"{stem}.*") if pattern.fullmatch(path.name)]
+
+
+def new_lattices(decode_dir: Path) -> AbstractContextManager[Path]:
+    """`atomic_files`, where the earlier lattices go and their scores with them."""
+    scores = [path for pattern in SCORES for path in decode_dir.glob(pattern)]
+    return atomic_files(decode_dir, FIRST_ARCHIVE, [*scores, *numbered_files(decode_dir, "lat", ".gz")])
 
 
 def read_directory(decode_dir: PathLike) -> Iterator[Keyed]:
@@ -18,24 +38,20 @@ def read_directory(decode_dir: PathLike) -> Iterator[Keyed]:
         yield from read_lattices(path)
 
 
-def rescore_archive(rescorer: Rescorer, rspec: PathLike, wspec: PathLike) -> int:
+def rescore_archive(rescorer: "Rescorer", rspec: PathLike, wspec: PathLike) -> int:
     """Returns the number of lattices. An empty one stays empty."""
     rescored = rescorer.rescore_all(tallied(read_lattices(rspec), rspec, keep_empty=True), rspec)
     return write_lattices(wspec, progress(rescored, desc="rescoring", unit="lattices"))
 
 
-def rescore_directory(rescorer: Rescorer, source_dir: PathLike, output_dir: PathLike) -> int:
+def rescore_directory(rescorer: "Rescorer", source_dir: PathLike, output_dir: PathLike) -> int:
     """Writes `lat.N.gz` and `num_jobs`, all or nothing, and returns the number of lattices."""
     archives = job_files(source_dir, "lat", ".gz")
     if os.path.exists(output_dir) and os.path.samefile(source_dir, output_dir):
         raise InputError(output_dir, "is the input too; rescored lattices need a directory of their own")
-    with atomic_files(output_dir) as scratch:
+    with new_lattices(Path(output_dir)) as scratch:
         count = sum(rescore_archive(rescorer, archive, scratch / archive.name) for archive in archives)
         (scratch / "num_jobs").write_text(f"{len(archives)}\n")
         if (frame_rate := Path(source_dir, "frame_subsampling_factor")).exists():
             (scratch / frame_rate.name).write_bytes(frame_rate.read_bytes())
-    job = len(archives) + 1
-    while (stale := Path(output_dir, f"lat.{job}.gz")).exists():  # Kaldi's scripts would read it by lat.*.gz.
-        stale.unlink()
-        job += 1
     return count

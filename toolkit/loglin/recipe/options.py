@@ -33,6 +33,7 @@ class RecipeOptions(Options):
     lm_options: str = option("", "More options for `loglin lm train`.")
     rescore_options: str = option("", "More options for `loglin lattice rescore`.")
     score_options: str = option("", "More options for `loglin score`.")
+    launcher: str = option("", "Starts the two trainers on MPI ranks, such as 'mpiexec -n 4'.")
     threads: int = threads_option()
 
     def __post_init__(self) -> None:
@@ -43,7 +44,7 @@ class RecipeOptions(Options):
             raise LoglinError("--dev and --test are both empty, which leaves nothing to decode")
         for name, value in vars(self).items():
             try:
-                if name.endswith("_options"):
+                if name.endswith("_options") or name == "launcher":
                     shlex.split(value)
             except ValueError as error:
                 raise LoglinError(f"{flag(name)}: {str(error).lower()}") from error

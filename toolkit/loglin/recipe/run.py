@@ -1,6 +1,7 @@
 """Runs the stages on an egs directory, and makes the table that they end with."""
 
 import logging
+import shlex
 from contextlib import chdir
 from pathlib import Path
 
@@ -63,7 +64,8 @@ def _table(layout: Layout, runner: Runner) -> str:
 def run_recipe(egs: PathLike, work: PathLike, options: RecipeOptions) -> str | None:
     """Returns the table, also in WORK/results.md, if the last stage ran. Changes to EGS while it runs."""
     layout = Layout(options, Path(work).resolve())
-    runner, results = Runner(layout.work, options.threads), layout.work / "results.md"
+    runner = Runner(layout.work, options.threads, shlex.split(options.launcher))
+    results = layout.work / "results.md"
     with chdir(existing_directory(egs)):
         layout.check()
         with runner.locked():

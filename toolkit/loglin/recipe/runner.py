@@ -1,6 +1,5 @@
 """Runs steps, each with its log, and repeats one only if its command or the contents of its files changed."""
 
-import fcntl
 import hashlib
 import json
 import logging
@@ -9,16 +8,20 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from loglin import __version__
-from loglin.errors import InputError, LoglinError
+from loglin.errors import LoglinError
 from loglin.files import atomic_text
+from loglin.locks import locked
+from loglin.progress import progress
+from loglin.staging import naming
 
+TAIL_BYTES = 1 << 14
 log = logging.getLogger(__name__)
 
 
@@ -30,6 +33,7 @@ class Step:
     arguments: Sequence[str | Path]
     inputs: Sequence[Path]
     outputs: Sequence[Path] = ()
+    trains: bool = False  # and so can run on MPI ranks
 
 
 def _matches(path: Path) -> list[Path]:
@@ -50,19 +54,12 @@ def _first_difference(before: dict[str, str], now: dict[str, str]) -> str | None
 class Runner:
     """Keeps `log/NAME.log` for each step, and `log/NAME.done` once it has succeeded."""
 
-    def __init__(self, work: Path, threads: int) -> None:
-        self._logs, self._threads = work / "log", threads
+    def __init__(self, work: Path, threads: int, launcher: Sequence[str] = ()) -> None:
+        self._logs, self._threads, self._launcher = work / "log", threads, launcher
         self._digests: dict[tuple[Path, int, int], str] = {}
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self._logs.mkdir(parents=True, exist_ok=True)
-        with open(self._logs / ".lock", "w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise InputError(self._logs.parent, "another run is using this directory") from error
-            yield
+    def locked(self) -> AbstractContextManager[bool]:
+        return locked(self._logs / ".lock", self._logs.parent)
 
     def _digest(self, path: Path) -> str:
         if not path.exists():
@@ -134,31 +131,51 @@ class Runner:
         done.unlink(missing_ok=True)
         outdates.unlink(missing_ok=True)
         start = time.perf_counter()
-        printed = self._execute(step.name, [*command, "--threads", str(self._threads)])
+        printed = self._execute(step, [*command, "--threads", str(self._threads)])
         outcome = {"seconds": time.perf_counter() - start, "printed": printed}
         outputs = self._contents([*step.outputs, *_named_in_options(step)])  # an option may name either kind
         with atomic_text(done) as file:
             json.dump(facts | outcome | {"outputs": outputs}, file, indent=1)
 
-    def _execute(self, name: str, arguments: list[str]) -> str:
-        path = self._logs / f"{name}.log"
-        with open(path, "w", errors="surrogateescape") as file:
-            print(
-                f"# cd {shlex.quote(str(Path.cwd()))}\n# loglin {shlex.join(arguments)}",
-                file=file,
-                flush=True,
-            )
-            command = [sys.executable, "-P", "-m", "loglin", *arguments]
-            with subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=file, errors="surrogateescape"
-            ) as process:
-                try:
-                    printed: str = process.communicate()[0]
-                finally:
-                    process.terminate()  # not a kill: it then removes what it had half written
+    def _execute(self, step: Step, arguments: list[str]) -> str:
+        path, launcher = self._logs / f"{step.name}.log", self._launcher if step.trains else ()
+        with naming(path), open(path, "w", errors="surrogateescape") as file:
+            shown = shlex.join([*launcher, "loglin", *arguments])
+            print(f"# cd {shlex.quote(str(Path.cwd()))}\n# {shown}", file=file, flush=True)
+            status, printed = _run([*launcher, sys.executable, "-P", "-m", "loglin", *arguments], file)
             file.write(printed)
-        if process.returncode:
-            last_line = path.read_text(errors="replace").splitlines()[-1].removeprefix("Error: ")
-            cause = last_line if process.returncode > 0 else f"killed by signal {-process.returncode}"
-            raise LoglinError(f"{name} failed: {cause} (see {path})")
+        if status:
+            cause = _cause(path) if status > 0 else f"killed by signal {-status}"
+            raise LoglinError(f"{step.name} failed: {cause} (see {path})")
         return printed
+
+
+def _run(command: list[str], errors: TextIO) -> tuple[int, str]:
+    """On a terminal, the last line of the log shows meanwhile."""
+    log_file = Path(errors.name)
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, errors="surrogateescape") as process,
+        progress(desc=f"  {log_file.stem}") as bar,
+    ):
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    printed = process.communicate(timeout=1)[0]
+                    return process.returncode, printed
+                bar.show(_last_lines(log_file)[-1])
+        finally:
+            process.terminate()  # not a kill: it then removes what it had half written
+            process.wait()
+
+
+def _last_lines(log_file: Path) -> list[str]:
+    with open(log_file, "rb") as file:
+        file.seek(max(log_file.stat().st_size - TAIL_BYTES, 0))
+        return file.read().decode(errors="replace").splitlines() or [""]
+
+
+def _cause(log_file: Path) -> str:
+    """A launcher adds lines of its own after the command's error."""
+    lines = _last_lines(log_file)
+    errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
+    return (errors or lines)[-1]

@@ -8,6 +8,7 @@ from pathlib import Path
 from loglin.errors import InputError
 from loglin.files import atomic_files, atomic_text
 from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
+from loglin.lattice.directory import FIRST_ARCHIVE, numbered_files
 from loglin.recipe.egs import FIRST_PASS, MIXTURE, Layout, System
 from loglin.recipe.runner import Runner, Step
 
@@ -36,7 +37,9 @@ def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
             *shlex.split(options.am_options),
             "--json",
         ]
-        yield Step(name, train, [*features, *configurations, alignments / "*"], [model / "final.*"])
+        yield Step(
+            name, train, [*features, *configurations, alignments / "*"], [model / "final.*"], trains=True
+        )
         if remaining:
             alignments = layout.work / f"{name}_ali"
             align: Arguments = ["am", "align", model, options.lang, data, alignments]
@@ -90,7 +93,7 @@ def rnnme_model(layout: Layout, runner: Runner) -> Iterator[Step]:
     valid = layout.lm_text("dev")
     arguments += ["--valid", valid, "--output", layout.rnnme, "--restart-if-changed"]
     arguments += shlex.split(layout.options.lm_options)
-    yield Step("rnnme", ["lm", "train", *arguments], [*inputs, valid], [layout.rnnme])
+    yield Step("rnnme", ["lm", "train", *arguments], [*inputs, valid], [layout.rnnme], trains=True)
 
 
 def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
@@ -125,12 +128,10 @@ def scored_directory(layout: Layout, system: System, data_set: str) -> Path:
 def _copy_lattices(source: Path, target: Path) -> None:
     """Scoring writes beside the lattices, and the egs directory is not ours to write in."""
     files = job_files(source, "lat", ".gz")
-    with atomic_files(target) as scratch:
+    with atomic_files(target, FIRST_ARCHIVE, numbered_files(target, "lat", ".gz")) as scratch:
         (scratch / "num_jobs").write_text(f"{len(files)}\n")
         for file in files:
             shutil.copyfile(file, scratch / file.name)
-    for stale in set(target.glob("lat.*.gz")) - {target / file.name for file in files}:
-        stale.unlink()
 
 
 def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:

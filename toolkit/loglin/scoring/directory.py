@@ -1,5 +1,6 @@
 """The files that Kaldi's score_kaldi.sh leaves in a decode directory."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from loglin.scoring import tables
 from loglin.scoring.bootstrap import Interval
 from loglin.scoring.sweep import Setting, Sweep
 from loglin.scoring.wer import Scores, Transcripts
-from loglin.text import encode, read_lines
+from loglin.text import read_lines
 
 SCORING = Path("scoring_kaldi")
+BEST = SCORING / "best_wer"
 DETAILS = SCORING / "wer_details"
 
 
@@ -38,7 +40,7 @@ def write_scores(
     scores = sweep[chosen]
     alignments = scores.alignments()
     files: dict[Path, Iterable[str]] = {
-        SCORING / "best_wer": [best_line(decode_dir, sweep, chosen)],
+        BEST: [best_line(decode_dir, sweep, chosen)],
         SCORING / "test_filt.txt": _transcript_lines(scores.references),
         DETAILS / "lmwt": [str(chosen.lm_weight)],
         DETAILS / "wip": [str(chosen.penalty)],
@@ -52,19 +54,21 @@ def write_scores(
     for setting, swept in sweep.items():
         files[Path(_wer_name(setting))] = tables.summary(swept.total)
         files[hypotheses_name(setting)] = _transcript_lines(swept.hypotheses)
-    with atomic_files(decode_dir) as scratch:
+    with atomic_files(decode_dir, str(BEST), _outdated(Path(decode_dir))) as scratch:
         for name, lines in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).write_bytes(encode("\n".join(lines) + "\n"))
-    _remove_outdated(Path(decode_dir))
+            with atomic_text(scratch / name) as file:
+                file.write("\n".join(lines) + "\n")
 
 
-def _remove_outdated(decode_dir: Path) -> None:
+def _outdated(decode_dir: Path) -> list[Path]:
     """A wider sweep over earlier lattices could still win Kaldi's `grep WER wer_* | best_wer.sh`."""
     decoded = max((path.stat().st_mtime for path in decode_dir.glob("lat.*.gz")), default=0)
-    for path in decode_dir.glob("wer_[0-9]*_[-0-9]*"):
-        if path.stat().st_mtime < decoded <= (decode_dir / SCORING / "best_wer").stat().st_mtime:
-            path.unlink()
+    return [
+        path
+        for path in decode_dir.glob("wer_[0-9]*_[-0-9]*")
+        if path.stat().st_mtime < decoded <= time.time()
+    ]
 
 
 def write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
@@ -78,7 +82,7 @@ def write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
 def read_setting(decode_dir: PathLike) -> Setting:
     """The setting that an earlier sweep chose, ours or Kaldi's."""
     details = Path(decode_dir, DETAILS)
-    if not (details / "lmwt").exists():
+    if not (Path(decode_dir, BEST).exists() and (details / "lmwt").exists()):
         raise InputError(decode_dir, "has not been scored yet: run `loglin score` on it first")
     weight, penalty = (" ".join(line for _, line in read_lines(details / name)) for name in ("lmwt", "wip"))
     try:
