@@ -20,7 +20,7 @@ def test_a_refusal_names_each_difference(tmp_path):
 
 def test_a_claim_clears_what_a_killed_run_half_wrote_and_nothing_else(tmp_path):
     (tmp_path / "m[1].training").mkdir()
-    for name in ("m[1].training/.part-0123abcd-x", ".part-0123abcd-m[1]", ".part-0123abcd-m1"):
+    for name in ("m[1].training/.part-0123abcd-x", ".part-0123abcd-m1"):
         (tmp_path / name).touch()
     output = tmp_path / "m[1]"
     with checkpoint.claimed(output), pytest.raises(LoglinError, match="another run"):

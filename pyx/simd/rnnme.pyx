@@ -5,8 +5,8 @@ Every row of floats is padded with zeros to a multiple of PADDING, so loops run 
 
 cimport cython
 from libc.math cimport INFINITY, logf, pow, sqrtf
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memmove, memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport sort
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
@@ -26,3 +26,4 @@ include "rnnme/scorer.pxi"
 include "rnnme/updates.pxi"
 include "rnnme/output_learner.pxi"
 include "rnnme/learner.pxi"
+include "rnnme/merging.pxi"

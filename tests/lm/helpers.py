@@ -61,7 +61,7 @@ def sentence_score(model, words):
     return sum(backoff_score(model, tokens[: end + 1]) for end in range(1, len(tokens)))
 
 
-def kneser_ney(sentences, order, discounts, thresholds):
+def kneser_ney(sentences, order, discounts, thresholds, vocabulary_size=None):
     """The log10 probabilities of the kept n-grams, from the textbook formulas in float64."""
     counts = Counter()
     for words in sentences:
@@ -76,7 +76,7 @@ def kneser_ney(sentences, order, discounts, thresholds):
         discounted[gram] = count - discounts[len(gram) - 1][min(count, 3) - 1] if gram in kept else 0
         total[gram[:-1]] += count
         taken[gram[:-1]] += count - discounted[gram]
-    probability = {(): 1 / (1 + sum(len(gram) == 1 for gram in kept))}
+    probability = {(): 1 / (vocabulary_size or 1 + sum(len(gram) == 1 for gram in kept))}
     for gram in sorted([*kept, ("<unk>",)], key=len):
         lower = taken[gram[:-1]] * probability[gram[1:]]
         probability[gram] = (discounted.get(gram, 0) + lower) / total[gram[:-1]]

@@ -1,18 +1,16 @@
 """What resumable runs share: one run to an output, telling whose checkpoint it is, and when to write one."""
 
-import fcntl
-import glob
 import json
 import logging
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from loglin.errors import InputError
+from loglin.locks import locked
 from loglin.options import Options, flag, option
 
 logger = logging.getLogger(__name__)
@@ -32,31 +30,14 @@ def claimed(output: Path) -> Iterator[Path]:
     The lock ends with the process, however that ends. Of several ranks, one takes it.
     """
     directory = checkpoint_directory(output)
-    with _locked(directory / "lock", output) as lock:
-        try:
-            beside = output.parent.glob(f".part-????????-{glob.escape(output.name)}")
-            for half_written in (*directory.glob(".part-*"), *beside):  # by a run that was killed
+    try:
+        with locked(directory / "lock", output):
+            for half_written in directory.glob(".part-*"):  # by a run that was killed
                 half_written.unlink()
             yield directory
-        finally:
-            (directory / "lock").unlink(missing_ok=True)
-            lock.close()  # NFS keeps an open file in its directory
-            with suppress(OSError):  # it holds a checkpoint
-                directory.rmdir()
-
-
-def _locked(path: Path, output: Path) -> TextIO:
-    while True:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = open(path, "w")  # noqa: SIM115
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            lock.close()
-            raise InputError(output, "another run is training this model") from error
-        if path.exists() and os.path.samestat(path.stat(), os.fstat(lock.fileno())):
-            return lock
-        lock.close()  # a run that ended just now has removed this file
+    finally:
+        with suppress(OSError):  # it holds a checkpoint, or another run's lock
+            directory.rmdir()
 
 
 def identity(options: Iterable[Options], data: Mapping[str, object], without: Iterable[str] = ()) -> Identity:

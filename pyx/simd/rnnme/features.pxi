@@ -4,6 +4,7 @@
 cdef enum:
     MAX_ORDER = 20
     PRIME_COUNT = 36
+    BLOCK_FLOATS = 64  # the unit in which ranks exchange weights
 
 cdef uint32_t[PRIME_COUNT] PRIMES = [
     108641969, 116049371, 125925907, 133333309, 145678979, 175308587, 197530793, 234567803, 251851741,
@@ -112,6 +113,16 @@ cdef inline void learn_features(
         else:
             for i in range(reach):
                 table.weights[rows.starts[k] + i] -= rate * errors[i]
+
+
+cdef inline void mark_features(
+    const Table *table, const Rows *rows, Py_ssize_t size, uint8_t *touched
+) noexcept nogil:
+    cdef uint64_t first, last
+    cdef int k
+    for k in range(rows.count):
+        first, last = rows.starts[k], min(rows.starts[k] + size, table.slots) - 1
+        memset(touched + first // BLOCK_FLOATS, 1, last // BLOCK_FLOATS - first // BLOCK_FLOATS + 1)
 
 
 def count_contexts(const int32_t[::1] tokens, int order, uint8_t[::1] counts):

@@ -12,7 +12,7 @@ cdef class Learner:
 
     cdef Network net
     cdef Scratch scratch
-    cdef object statistics
+    cdef object statistics, touched
     cdef DenseLayer cell, projection
     cdef OutputLearner output
     cdef Batch batch
@@ -38,7 +38,7 @@ cdef class Learner:
 
     def __cinit__(
         self, Network net, statistics, Py_ssize_t streams, Py_ssize_t steps, float dropout,
-        float feature_dropout,
+        float feature_dropout, touched=None,
     ):
         cdef Py_ssize_t tokens = streams * steps
         cdef Scratch scratch = Scratch()
@@ -47,6 +47,9 @@ cdef class Learner:
         self.cell = DenseLayer(net.arrays["cell"], statistics["cell"], streams)
         self.projection = DenseLayer(net.arrays["projection"], statistics["projection"], streams)
         self.output = OutputLearner(net, statistics, tokens)
+        self.touched = touched
+        if touched is not None:
+            self.output.touched = <uint8_t *>address(touched)
         self.bias_moments = <float *>address(statistics["cell_bias"])
         self.input_squares = <float *>address(statistics["word_inputs"])
         kept = np.random.default_rng(0).random(MASK_CHOICES + net.inputs + net.width) >= dropout

@@ -23,6 +23,7 @@ cdef class OutputLearner:
     cdef vector[uint64_t] queue  # group and token
     cdef vector[Py_ssize_t] places
     cdef Rows features[LOOKAHEAD + 1]
+    cdef uint8_t *touched  # a mark for each block of the table that has changed, or NULL
     cdef float *row_squares
     cdef float *bias_squares
     cdef float *outputs
@@ -161,5 +162,7 @@ cdef class OutputLearner:
         cdef float loss = softmax(logits, logits, size) - wanted
         logits[target] -= 1
         learn_features(&self.net.table, features, logits, size, rates.table)
+        if self.touched != NULL:
+            mark_features(&self.net.table, features, size, self.touched)
         add_scaled(self.bias_gradient, logits, 1, size)
         return loss

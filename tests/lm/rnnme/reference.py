@@ -84,10 +84,17 @@ def _softmax(sizes, weights, history, output, first, size, group):
     biased = sizes.cell != "sigmoid"
     if biased:
         logits += weights["output_bias"][first : first + size]
-    half, reach, step = sizes.slots // 2, size, P[0] * P[1] % 2**32
-    for k in range(biased, sizes.order):
-        total = sum(P[(k * P[j] + j) % 2**32 % 36] * (history[j - 1] + 1) for j in range(1, k + 1))
-        start = (step + total) % half if group is None else half + (step * (group + 1) + total) % half
+    reach = size
+    for start in table_starts(sizes, history, group):
         reach = min(reach, sizes.slots - start) if start else 0
         logits[:reach] += weights["table"][start : start + reach]
     return log_softmax(logits)
+
+
+def table_starts(sizes, history, group):
+    """In Python's integers, which cannot overflow. `group` is None for the softmax over classes."""
+    half, step, starts = sizes.slots // 2, P[0] * P[1] % 2**32, []
+    for k in range(sizes.cell != "sigmoid", sizes.order):
+        total = sum(P[(k * P[j] + j) % 2**32 % 36] * (history[j - 1] + 1) for j in range(1, k + 1))
+        starts.append((step + total) % half if group is None else half + (step * (group + 1) + total) % half)
+    return starts

@@ -7,7 +7,7 @@ import pytest
 
 from loglin.errors import LoglinError
 from loglin.lm.corpus import Corpus
-from loglin.lm.rnnme import Rnnme, training
+from loglin.lm.rnnme import Rnnme, trainer, training
 from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 
@@ -19,7 +19,7 @@ SMALL = ModelOptions(hidden=32, table=0.01)
 def train(texts, output, model=SMALL, text="train", valid="valid", start=None, restart=False, **options):
     options = TrainingOptions(**{"epochs": 4, "threads": 1} | options)
     arguments = [texts / text], texts / valid, output, model, options
-    return training.train(*arguments, start=start, restart_if_changed=restart)
+    return training.train(*arguments, initial=start, restart_if_changed=restart)
 
 
 def perplexity(model, path):
@@ -53,21 +53,21 @@ def test_each_model_learns_what_it_can_see(flags, possible, texts, loglin, tmp_p
 def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "loglin")
     train(texts, tmp_path / "whole")
-    learn_round = training.Trainer._learn_round
+    learn_round = trainer.Trainer._learn_round
 
-    def interrupted(trainer):
-        result = learn_round(trainer)
-        if trainer.position.rounds == 3:
+    def interrupted(self):
+        result = learn_round(self)
+        if self.position.rounds == 3:
             raise KeyboardInterrupt
         return result
 
     for name, seed in (("resumed", 0), ("restarted", 5)):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(training.Trainer, "_learn_round", interrupted)
+            patch.setattr(trainer.Trainer, "_learn_round", interrupted)
             train(texts, tmp_path / name, seed=seed)
         assert not (tmp_path / name).exists()
         kept = {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
-        with pytest.raises(LoglinError, match="unfinished run with other text or options"):
+        with pytest.raises(LoglinError, match="differs: --epochs was 4 and is 5"):
             train(texts, tmp_path / name, epochs=5)
         assert kept == {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
         (tmp_path / f"{name}.training/.part-0-optimiser").touch()
@@ -78,16 +78,16 @@ def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, capl
 
 
 def test_a_second_run_on_one_output_is_refused(texts, tmp_path, monkeypatch):
-    learn_round = training.Trainer._learn_round
+    learn_round = trainer.Trainer._learn_round
 
-    def with_a_rival(trainer):
+    def with_a_rival(self):
         monkeypatch.undo()
         for _ in range(2):  # a refused run leaves the lock in place
             with pytest.raises(LoglinError, match="another run"):
                 train(texts, tmp_path / "model")
-        return learn_round(trainer)
+        return learn_round(self)
 
-    monkeypatch.setattr(training.Trainer, "_learn_round", with_a_rival)
+    monkeypatch.setattr(trainer.Trainer, "_learn_round", with_a_rival)
     train(texts, tmp_path / "model", epochs=1)
     assert list(tmp_path.iterdir()) == [tmp_path / "model"]
 
@@ -105,7 +105,7 @@ def test_divergence_is_rolled_back(texts, tmp_path, caplog):
 
 
 def test_hopeless_rates_are_an_error(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "MOST_ROLLBACKS", 1)
+    monkeypatch.setattr(trainer, "MOST_ROLLBACKS", 1)
     with pytest.raises(LoglinError, match="diverged 2 times"):
         train(texts, tmp_path / "model", rate=1000, table_rate=1000)
     assert not list(tmp_path.iterdir())
@@ -122,7 +122,7 @@ def test_training_stops_early_and_keeps_the_best(texts, tmp_path, caplog):
 
 
 def test_epochs_may_be_a_fraction_and_are_validated_in_parts(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "ROUND_TOKENS", 4000)
+    monkeypatch.setattr(trainer, "ROUND_TOKENS", 4000)
     model = train(texts, tmp_path / "model", epochs=1.5)
     assert model.notes["tokens_learned"] == pytest.approx(1.5 * 10_500, rel=0.01)
 
@@ -195,7 +195,7 @@ def test_vocabulary_options(texts, loglin, tmp_path):
         ("a b\n", "--table 1e8", "GB of memory"),
         ("a b\n", "--hidden 0 --order 0", "neither"),
         ("a b\n", "--cell none --hidden 5", "hidden units"),
-        ("a b\n", "--start other --hidden 5", "fixes the vocabulary"),
+        ("a b\n", "--initial other --hidden 5", "fixes the vocabulary"),
     ],
 )
 def test_errors_come_at_the_start(text, flags, message, loglin, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report, unknown_option, writes
+from loglin.cli.common import NAME, PATH, json_option, options_from, report, unknown_option, writes
 from loglin.files import is_stream
 from loglin.lm.ngram import train as ngram
 from loglin.lm.ngram.options import NgramOptions
@@ -13,7 +13,7 @@ from loglin.lm.vocabulary import read_word_list
 
 
 @click.command()
-@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@click.argument("texts", metavar="TEXT...", type=NAME, nargs=-1, required=True)
 @click.option(
     "--output", type=PATH, required=True, help="The model: .arpa, .arpa.gz, or .bin for KenLM's binary."
 )
@@ -36,8 +36,8 @@ def train(
 
     \b
     Examples:
-      loglin ngram train text.gz --vocab vocab.txt --unknown '<OOV>' --output kn4.bin
-      loglin ngram train text.gz --order 3 --prune 0,10,18 --output small.arpa.gz
+      loglin ngram train lm/train.txt.gz --vocab lm/vocab.txt --output kn4.bin
+      loglin ngram train lm/train.txt.gz --order 3 --prune 0,10,18 --output small.arpa.gz
     """
     word_list = read_word_list(vocab) if vocab else None
     summary = asdict(ngram.train_ngram(texts, output, options, word_list, unknown))
@@ -57,6 +57,6 @@ def compile_arpa(arpa: Path, output: Path, options: NgramOptions, as_json: bool)
 
     \b
     Example:
-      loglin ngram compile 4gram.arpa.gz --output 4gram.bin
+      loglin ngram compile lm/first_pass.arpa.gz --output first_pass.bin
     """
     report({"ngrams": ngram.compile_arpa(arpa, output, options.threads)}, as_json)

@@ -8,6 +8,7 @@ from loglin.cli.common import PATH, json_option, options_from, report, unknown_o
 from loglin.lm.rnnme import Rnnme, mikolov, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.vocabulary import read_word_list
+from loglin.ranks import together
 
 output_option = click.option("--output", type=PATH, required=True, help="The file to write.")
 
@@ -18,7 +19,7 @@ output_option = click.option("--output", type=PATH, required=True, help="The fil
 @output_option
 @click.option("--vocab", type=PATH, help="The words to keep, one a line; by default all of the text's.")
 @click.option("--in-domain", type=PATH, multiple=True, help="More text, which --subsample leaves whole.")
-@click.option("--start", type=PATH, help="Fine-tune this model, keeping its words and sizes.")
+@click.option("--initial", type=PATH, help="Fine-tune this model, keeping its words and sizes.")
 @click.option(
     "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other text or options."
 )
@@ -33,7 +34,7 @@ def train(
     output: Path,
     vocab: Path | None,
     in_domain: tuple[Path, ...],
-    start: Path | None,
+    initial: Path | None,
     restart_if_changed: bool,
     unknown: str,
     model_options: ModelOptions,
@@ -43,26 +44,28 @@ def train(
     """Train an RNNME on text with a sentence a line.
 
     Sizes, epochs and rates that are not given follow the amount of text. If a run is interrupted, the same
-    command resumes it.
+    command resumes it. Under mpiexec, the ranks share the work.
 
     \b
     Example:
-      loglin lm train train.txt.gz --valid dev.txt --vocab words.txt --output rnnme.lm
+      loglin lm train lm/train.txt.gz --valid lm/dev.txt --hidden 64 --epochs 1 --output small.lm
     """
-    word_list = read_word_list(vocab) if vocab else None
-    model = training.train(
-        texts,
-        valid,
-        output,
-        model_options,
-        options,
-        word_list=word_list,
-        unknown=unknown,
-        in_domain=in_domain,
-        start=start,
-        restart_if_changed=restart_if_changed,
-    )
-    report(model.describe(), as_json)
+    with together(command=True) as ranks:
+        word_list = read_word_list(vocab) if vocab else None
+        model = training.train(
+            texts,
+            valid,
+            output,
+            model_options,
+            options,
+            word_list=word_list,
+            unknown=unknown,
+            in_domain=in_domain,
+            initial=initial,
+            restart_if_changed=restart_if_changed,
+        )
+        if ranks.first:
+            report(model.describe(), as_json)
 
 
 @click.command()

@@ -2,26 +2,35 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
+from isal.isal_zlib import crc32
+from xopen import xopen
 
 from loglin.arrays import Ints
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.files import READ_ERRORS, PathLike, read_failure
 from loglin.kernels.tokenizer import Tokenizer, count_lines
 from loglin.lm.scratch import ScratchFile
 from loglin.lm.vocabulary import BEGIN_WORD, DEFAULT_UNKNOWN, END_WORD, Vocabulary
 from loglin.text import decode, read_blocks, split
 
 BLOCK_TOKENS = 1 << 18
+ID_BYTES = 4
+WORD_BYTES = 400  # a word's strings, dictionary entries and counts
+SAMPLE_BYTES = 1 << 23
+QUICKLY_READ = 1 << 25  # bytes of files whose size need not be foreseen
+CAUTION = 0.8  # the start of a text may be unlike the rest
 
 
 class Corpus:
     """Texts that are read once and kept as ids in a temporary file, so that any size fits.
 
     `vocabulary` has the words in the order of their first appearance, with their counts. Given a
-    `word_list`, other words become `unknown`, and listed words that never appear come last.
+    `word_list`, other words become `unknown`, and listed words that never appear come last. `digest` is a
+    checksum of the words as they were read. A `shared` corpus can be pickled, for other ranks to read.
     """
 
     def __init__(
@@ -30,13 +39,14 @@ class Corpus:
         word_list: Iterable[str] | None = None,
         unknown: str = DEFAULT_UNKNOWN,
         directory: PathLike | None = None,
+        shared: bool = False,
     ) -> None:
         if isinstance(paths, str | os.PathLike):  # a string would be read letter by letter
             raise TypeError(f"texts are given as a list of files, such as [{str(paths)!r}]")
         if split(unknown) != [unknown] or unknown in (BEGIN_WORD, END_WORD):
             raise LoglinError(f"{unknown!r} cannot stand for unknown words")
-        self._file = ScratchFile(directory)
-        self._size = 0
+        self._file = ScratchFile(directory, shared)
+        self._size = self.digest = 0
         self._read(paths)
         words = self._seen[2:]
         if word_list is not None:
@@ -53,11 +63,13 @@ class Corpus:
             for ids in _encode_file(path, tokenizer):
                 self._file.append(ids)
                 self._size += len(ids)
+                self.digest = crc32(ids.data, self.digest)
                 earlier, counts = counts, np.bincount(ids, minlength=len(tokenizer))
                 counts[: len(earlier)] += earlier
         if not self._size:
             raise InputError(", ".join(map(str, paths)), "the text has no words")
-        self._seen = decode(b"\n".join(tokenizer.words())).split("\n")
+        spellings = b"\n".join(tokenizer.words())
+        self._seen, self.digest = decode(spellings).split("\n"), crc32(spellings, self.digest)
         self._seen_counts = counts
         self.distinct_words = len(counts)
 
@@ -77,11 +89,14 @@ class Corpus:
         start, stop, _ = slice(start, stop).indices(self._size)
         return self._renumber.take(self._file.read([(4 * start, 4 * max(start, stop))]))
 
-    def blocks(self, size: int = BLOCK_TOKENS) -> Iterator[Ints]:
-        """Yield all of the text in whole sentences: at most `size` tokens, or more for a longer sentence."""
-        start, length = 0, size
-        while start < self._size:
-            ids = self.read(start, start + length)
+    def blocks(self, size: int = BLOCK_TOKENS, start: int = 0, stop: int | None = None) -> Iterator[Ints]:
+        """Yield the text in whole sentences: at most `size` tokens, or more for a longer sentence.
+
+        `start` and `stop` must lie between sentences.
+        """
+        stop, length = self._size if stop is None else stop, size
+        while start < stop:
+            ids = self.read(start, min(start + length, stop))
             ends = np.flatnonzero(ids == 0)
             if len(ends):
                 yield ids[: ends[-1] + 1]
@@ -97,6 +112,25 @@ class Corpus:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def foreseen_tokens(paths: Iterable[PathLike]) -> int:
+    """A cautious estimate from the start of the largest file of each kind. Pipes and small texts give 0."""
+    sizes = {Path(path): os.path.getsize(path) for path in paths if os.path.isfile(path)}
+    if sum(sizes.values()) < QUICKLY_READ:
+        return 0
+    largest = {path.suffix: path for path in sorted(sizes, key=sizes.__getitem__)}
+    density = {suffix: _tokens_a_byte(path) for suffix, path in largest.items()}
+    return int(CAUTION * sum(size * density[path.suffix] for path, size in sizes.items()))
+
+
+def _tokens_a_byte(path: Path) -> float:
+    try:
+        with open(path, "rb") as stored, xopen(stored, "rb", threads=0) as file:
+            in_word = np.frombuffer(file.read(SAMPLE_BYTES), np.uint8) > ord(" ")
+            return np.count_nonzero(in_word[1:] > in_word[:-1]) / max(stored.tell(), 1)
+    except READ_ERRORS as error:
+        raise read_failure(path, error) from error
 
 
 def _encode_file(path: PathLike, tokenizer: Tokenizer) -> Iterator[Ints]:

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Sequence
+from typing import IO
 
 import numpy as np
 
@@ -14,14 +15,31 @@ from loglin.files import PathLike
 
 
 class ScratchFile:
-    """A temporary file that threads can share. It has no name, so not even a killed run leaves it behind."""
+    """A temporary file that threads can share. It has no name, so not even a killed run leaves it behind.
 
-    def __init__(self, directory: PathLike | None = None) -> None:
+    A `shared` one needs a name, of the kind that `checkpoint.claimed` clears away. Unpickling opens it.
+    """
+
+    def __init__(self, directory: PathLike | None = None, shared: bool = False) -> None:
         self._directory = directory or tempfile.gettempdir()
-        self._file = tempfile.TemporaryFile(dir=directory, buffering=0)  # noqa: SIM115
-        self.size = 0
+        create = tempfile.NamedTemporaryFile if shared else tempfile.TemporaryFile
+        self._hold(create(dir=os.path.abspath(self._directory), prefix=".part-", buffering=0), 0)
+
+    def _hold(self, file: IO[bytes], size: int) -> None:
+        self._file, self.size = file, size
         self._lock = threading.Lock()
-        self.close = weakref.finalize(self, self._file.close)
+        self.close = weakref.finalize(self, file.close)
+
+    def __getstate__(self) -> tuple[str, int]:
+        os.fsync(self._file.fileno())  # until then, NFS shows other machines nothing
+        return self._file.name, self.size
+
+    def __setstate__(self, state: tuple[str, int]) -> None:
+        name, size = state
+        try:
+            self._hold(open(name, "rb", buffering=0), size)  # noqa: SIM115
+        except FileNotFoundError as error:
+            raise InputError(os.path.dirname(name), "is not shared by the machines of all ranks") from error
 
     def append(self, array: Ints) -> int:
         """Writes a contiguous array and returns its offset in bytes."""
@@ -44,6 +62,8 @@ class ScratchFile:
             assert stop <= self.size
             while start < stop:
                 count = os.preadv(descriptor, [data[done : done + stop - start]], start)
+                if not count:
+                    raise InputError(self._file.name, "this temporary file was cut short")
                 start, done = start + count, done + count
         return values
 

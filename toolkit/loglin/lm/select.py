@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import BinaryIO
 
 import numpy as np
 
-from loglin.arrays import Doubles, Ints, Longs
+from loglin.arrays import Doubles, Longs
 from loglin.errors import LoglinError
 from loglin.files import PathLike, atomic_file, refuse_overwriting
-from loglin.lm.corpus import Corpus
-from loglin.lm.ngram.bigram import BigramCounts, bigram_perplexity
+from loglin.lm.corpus import ID_BYTES, WORD_BYTES, Corpus, foreseen_tokens
+from loglin.lm.ngram.bigram import BigramCounts, BigramEvidence
+from loglin.lm.ngram.options import CountingOptions
+from loglin.lm.ngram.shards import BASE_BYTES, require_budget, word_ranges
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, END_WORD, Vocabulary
-from loglin.options import Options, option, threads_option
+from loglin.memory import require_disk
+from loglin.options import option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
 from loglin.text import encode
@@ -22,15 +28,15 @@ USUAL_CHUNKS = 560  # as in Mikolov et al. (2011)
 SMALLEST_CHUNK = 20_000  # tokens, unless that leaves fewer than FEWEST_CHUNKS
 FEWEST_CHUNKS = 10
 SHARES_TRIED = 20
+BIGRAM_BYTES = 72  # a key and a count, and their copies while they are merged
 
 
 @dataclass(frozen=True)
-class SelectOptions(Options):
+class SelectOptions(CountingOptions):
     chunks: int | None = option(None, "How many equal chunks; by default up to 560, by size.", minimum=1)
     threshold: float | None = option(
         None, "Drop chunks whose perplexity is above this; by default it is chosen from the data.", above=0
     )
-    threads: int = threads_option()
 
 
 @dataclass(frozen=True)
@@ -53,39 +59,86 @@ def select_text(
     """Writes the chunks that are worth training on, the best last. Their words are not changed."""
     options = options or SelectOptions()
     refuse_overwriting(output, [*texts, in_domain])
-    with Corpus([in_domain], unknown=unknown) as domain, Corpus(texts, unknown=unknown) as corpus:
-        # One vocabulary throughout: a chunk with fewer words would otherwise look better.
-        words = [*corpus.vocabulary.words, *domain.vocabulary.words] if word_list is None else word_list
-        vocabulary = Vocabulary(list(dict.fromkeys([END_WORD, *words, unknown])), unknown)
-        domain.use(vocabulary)
-        target = BigramCounts.of(domain.read())
-        ids = vocabulary.encode(corpus.vocabulary.words)
-        spans = list(pairwise(_cut(corpus, options.chunks)))
-
-        def count(chunk: int) -> BigramCounts:
-            return BigramCounts.of(ids.take(corpus.read(*spans[chunk])))
-
-        def measure(counts: BigramCounts) -> float:
-            return bigram_perplexity(counts, target, len(vocabulary))
-
-        measured = ordered_map(lambda chunk: measure(count(chunk)), range(len(spans)), options.threads)
-        perplexities = np.array(list(progress(measured, total=len(spans), desc="scoring", unit="chunks")))
+    directory = options.temporary_directory(output)
+    with atomic_file(output) as file, ExitStack() as stack:
+        require_disk(
+            directory, ID_BYTES * foreseen_tokens(texts), "selection", "; --temp-dir chooses another place"
+        )
+        domain, corpus = (
+            stack.enter_context(Corpus(paths, None, unknown, directory)) for paths in ([in_domain], texts)
+        )
+        chunks = _Chunks(corpus, domain, word_list, options)
+        perplexities = chunks.perplexities()
         ranked = np.argsort(perplexities, kind="stable")
         threshold, trials = options.threshold, {}
         if threshold is None:
-            total, taken = BigramCounts.merge([]), 0
-            for group in np.array_split(ranked, min(SHARES_TRIED, len(ranked))):
-                total = BigramCounts.merge([total, *ordered_map(count, group.tolist(), options.threads)])
-                taken += len(group)
-                trials[taken] = measure(total)
+            trials = chunks.trials(ranked)
             threshold = float(perplexities[ranked[min(trials, key=trials.__getitem__) - 1]])
         order = ranked[perplexities[ranked] <= threshold][::-1]
         if not len(order):
             raise LoglinError(
                 f"--threshold {threshold:g} leaves nothing: the best chunk has {perplexities.min():.1f}"
             )
-        _write((corpus.read(*spans[chunk]) for chunk in order), corpus.vocabulary, output)
-    return Selection(perplexities, np.diff(spans).ravel(), threshold, order, trials)
+        _write(corpus, [chunks.spans[chunk] for chunk in order], file)
+    return Selection(perplexities, np.diff(chunks.spans).ravel(), threshold, order, trials)
+
+
+class _Chunks:
+    """Judges chunks of a corpus by the in-domain perplexity of their bigram, within the memory allowed."""
+
+    def __init__(
+        self, corpus: Corpus, domain: Corpus, word_list: Iterable[str] | None, options: SelectOptions
+    ) -> None:
+        # One vocabulary throughout: a chunk with fewer words would otherwise look better.
+        own = corpus.vocabulary
+        words = [*own.words, *domain.vocabulary.words] if word_list is None else word_list
+        vocabulary = Vocabulary(list(dict.fromkeys([END_WORD, *words, own.unknown])), own.unknown)
+        domain.use(vocabulary)
+        self._corpus, self._ids, self._words = corpus, vocabulary.encode(own.words), len(vocabulary)
+        self.spans = list(pairwise(_cut(corpus, options.chunks)))
+
+        # The most rows of a first word: its distinct bigrams, and those of a share that wait to be merged.
+        counts = np.bincount(self._ids, own.counts, self._words).astype(np.int64)
+        rows = np.minimum(counts, self._words + 2 * counts // SHARES_TRIED)
+        evidence = 8 * self._words + 48 * len(domain)
+        fixed = BASE_BYTES + WORD_BYTES * (len(own) + len(domain.vocabulary)) + (SHARES_TRIED + 3) * evidence
+        thread = BIGRAM_BYTES * int(np.diff(self.spans).max()) + 6 * evidence
+        least = fixed + BIGRAM_BYTES * int(rows.max())
+        memory = options.memory_bytes()
+        require_budget(least + thread, memory, ", or more --chunks" if thread > least else "")
+        self._threads = max(1, min(options.threads, (memory - least) // (2 * thread)))
+        self._ranges = word_ranges(rows, (memory - fixed - self._threads * thread) // BIGRAM_BYTES)
+        self._target = BigramCounts.of(domain.read())
+
+    def _count(self, first_words: range | None, chunk: int) -> BigramCounts:
+        return BigramCounts.of(self._ids.take(self._corpus.read(*self.spans[chunk])), first_words)
+
+    def _evidence(self, counts: BigramCounts) -> BigramEvidence:
+        return BigramEvidence.of(counts, self._target, self._words)
+
+    def perplexities(self) -> Doubles:
+        def measure(chunk: int) -> float:
+            return self._evidence(self._count(None, chunk)).perplexity(self._target)
+
+        measured = ordered_map(measure, range(len(self.spans)), self._threads)
+        return np.array(list(progress(measured, total=len(self.spans), desc="scoring", unit="chunks")))
+
+    def trials(self, ranked: Longs) -> dict[int, float]:
+        """One bigram on ever more of the best chunks. The text is read once for each range of first words."""
+        shares = np.array_split(ranked, min(SHARES_TRIED, len(ranked)))
+        ranges = [range(*bounds) for bounds in pairwise(self._ranges.tolist())]
+        evidence: dict[int, BigramEvidence] = {}
+        with progress(total=len(ranges) * len(shares), desc="choosing", unit="shares") as bar:
+            for first_words in ranges:
+                count = partial(self._count, first_words if len(ranges) > 1 else None)
+                total, taken = BigramCounts.merge([]), 0
+                for share in shares:
+                    total = BigramCounts.merge([total, *ordered_map(count, share.tolist(), self._threads)])
+                    taken += len(share)
+                    found = self._evidence(total)
+                    evidence[taken] = evidence[taken] + found if taken in evidence else found
+                    bar.update()
+        return {taken: found.perplexity(self._target) for taken, found in evidence.items()}
 
 
 def _cut(corpus: Corpus, chunks: int | None) -> list[int]:
@@ -100,8 +153,8 @@ def _cut(corpus: Corpus, chunks: int | None) -> list[int]:
     return sorted({*bounds, len(corpus)})
 
 
-def _write(chunks: Iterable[Ints], vocabulary: Vocabulary, path: PathLike) -> None:
-    spellings = np.array([b"\n", *(encode(word) + b" " for word in vocabulary.words[1:])], object)
-    with atomic_file(path) as file:
-        for ids in chunks:
+def _write(corpus: Corpus, spans: Iterable[tuple[int, int]], file: BinaryIO) -> None:
+    spellings = np.array([b"\n", *(encode(word) + b" " for word in corpus.vocabulary.words[1:])], object)
+    for start, stop in spans:
+        for ids in corpus.blocks(start=start, stop=stop):
             file.write(b"".join(spellings.take(ids).tolist()).replace(b" \n", b"\n"))

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.errors import InputError, LoglinError
+from loglin.errors import InputError
+from loglin.extras import extra
 from loglin.files import PathLike, atomic_path
 from loglin.lm.select import Selection
 
-try:
+with extra("plot"):
     from matplotlib.figure import Figure
-except ImportError as error:
-    raise LoglinError("plots need matplotlib: pip install matplotlib") from error
 
 KEPT, DROPPED = "#1f6fb2", "#b9b9b9"
 

@@ -4,7 +4,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats, Ints
+from loglin.arrays import Floats, Ints, Longs
+
+BLOCK: int
 
 class Network:
     def __init__(self, architecture: object, arrays: Mapping[str, NDArray[Any]]) -> None: ...
@@ -30,9 +32,15 @@ class Learner:
         steps: int,
         dropout: float,
         feature_dropout: float,
+        touched: NDArray[np.uint8] | None = None,
     ) -> None: ...
     def learn(
         self, tokens: Ints, first_step: int, rates: object, update: int, seed: int
     ) -> tuple[float, int]: ...
 
 def count_contexts(tokens: Ints, order: int, counts: NDArray[np.uint8]) -> None: ...
+def mark_changed(weights: Floats, agreed: Floats, touched: NDArray[np.uint8]) -> None: ...
+def collect_changes(
+    weights: Floats, agreed: Floats, touched: NDArray[np.uint8], blocks: Longs, changes: Floats
+) -> None: ...
+def apply_changes(weights: Floats, agreed: Floats, blocks: Longs, sums: Floats) -> None: ...

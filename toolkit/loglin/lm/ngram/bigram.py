@@ -1,12 +1,12 @@
 """The perplexity of a Kneser-Ney bigram straight from counts, for when hundreds are compared."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints, Longs
-from loglin.kernels.kneser_ney import interpolate
+from loglin.arrays import Doubles, Ints, Longs
 from loglin.lm.ngram.discounts import FALLBACK, count_counts, estimate_discounts
 
 
@@ -15,9 +15,13 @@ class BigramCounts(NamedTuple):
     counts: Ints
 
     @staticmethod
-    def of(ids: Ints) -> "BigramCounts":
+    def of(ids: Ints, first_words: range | None = None) -> "BigramCounts":
         """Counts whole sentences. As a first word, </s> stands for <s>."""
-        keys, counts = np.unique(np.roll(ids, 1).astype(np.int64) << 32 | ids, return_counts=True)
+        first = np.roll(ids, 1)
+        if first_words is not None:
+            wanted = (first >= first_words.start) & (first < first_words.stop)
+            first, ids = first[wanted], ids[wanted]
+        keys, counts = np.unique(first.astype(np.int64) << 32 | ids, return_counts=True)
         return BigramCounts(keys, counts.astype(np.int32))
 
     @staticmethod
@@ -34,25 +38,44 @@ class BigramCounts(NamedTuple):
         return (self.keys >> 32).astype(np.int32), self.keys.astype(np.int32)
 
 
-def bigram_perplexity(train: BigramCounts, test: BigramCounts, vocabulary_size: int) -> float:
-    first, second = train.words()
-    unigrams = np.full(vocabulary_size, 1 / vocabulary_size, np.float32)
-    adjusted = np.bincount(second, minlength=vocabulary_size).astype(np.int32)
-    _smooth(adjusted, np.zeros(vocabulary_size, np.int32), 1, unigrams)
-    bigrams = unigrams.take(second)
-    backoffs = np.nan_to_num(_smooth(train.counts, first, vocabulary_size, bigrams), nan=1)  # unseen contexts
+@dataclass
+class BigramEvidence:
+    """All that a bigram's perplexity on a test text depends on. It adds up over ranges of first words."""
 
-    first, second = test.words()
-    places = np.searchsorted(train.keys, test.keys).clip(max=len(train.keys) - 1)
-    probabilities = np.where(
-        train.keys[places] == test.keys, bigrams[places], backoffs[first] * unigrams[second]
-    )
-    return float(np.exp(-np.average(np.log(probabilities, dtype=np.float64), weights=test.counts)))
+    predecessors: Longs  # how many distinct words come before each word
+    having: Longs  # how many bigrams have each count
+    counts: Longs  # of each test bigram
+    totals: Longs  # the count of each test bigram's first word
+    followers: Longs  # [test bigram, k]: the words that follow its first word 0, 1, 2, and 3 or more times
+
+    @staticmethod
+    def of(train: BigramCounts, test: BigramCounts, vocabulary_size: int) -> "BigramEvidence":
+        first, second = train.words()
+        contexts, _ = test.words()
+        places = np.searchsorted(train.keys, test.keys)
+        found = np.append(train.keys, -1)[places] == test.keys
+        kinds = 4 * first.astype(np.int64) + np.minimum(train.counts, 3)
+        return BigramEvidence(
+            np.bincount(second, minlength=vocabulary_size),
+            count_counts(train.counts),
+            np.append(train.counts, 0)[places] * found,
+            np.bincount(first, train.counts, vocabulary_size)[contexts].astype(np.int64),
+            np.bincount(kinds, minlength=4 * vocabulary_size).reshape(-1, 4)[contexts],
+        )
+
+    def __add__(self, other: "BigramEvidence") -> "BigramEvidence":
+        return BigramEvidence(*map(np.add, vars(self).values(), vars(other).values()))
+
+    def perplexity(self, test: BigramCounts) -> float:
+        adjusted = np.minimum(self.predecessors, 3)
+        taken = _discounts(count_counts(self.predecessors))[adjusted]
+        unigrams = (self.predecessors - taken + taken.mean()) / self.predecessors.sum()
+        lower, discounts = unigrams[test.words()[1]], _discounts(self.having)
+        shares = self.counts - discounts[np.minimum(self.counts, 3)] + self.followers @ discounts * lower
+        probabilities = np.divide(shares, self.totals, out=lower, where=self.totals > 0)
+        return float(np.exp(-np.average(np.log(probabilities), weights=test.counts)))
 
 
-def _smooth(counts: Ints, contexts: Ints, context_count: int, probabilities: Floats) -> Floats:
-    discounts = estimate_discounts(count_counts(counts))
-    kept = np.ones(len(counts), bool)
-    return interpolate(
-        counts, kept, contexts, context_count, probabilities, FALLBACK if discounts is None else discounts
-    )
+def _discounts(having: Longs) -> Doubles:
+    discounts = estimate_discounts(having)
+    return (FALLBACK if discounts is None else discounts).astype(np.float64)

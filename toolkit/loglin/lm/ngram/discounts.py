@@ -8,7 +8,7 @@ FALLBACK = np.array([0, 0.5, 1, 1.5], np.float32)
 MANY = 5
 
 
-def count_counts(counts: Ints) -> Longs:
+def count_counts(counts: Ints | Longs) -> Longs:
     """How many of the counts are 0, 1, 2, 3, 4, and more."""
     return np.bincount(np.minimum(counts, MANY), minlength=MANY + 1)
 

@@ -36,6 +36,7 @@ class _Tally(NamedTuple):
     """What a shard adds to the figures of the whole text."""
 
     having: Longs  # for each order, how many n-grams have each adjusted count
+    kept: Longs  # for each order, how many n-grams are not pruned
     followers: Ints  # the last word of each bigram
     last_window: tuple[int, ...]
     last_counts: list[tuple[int, int, int]]  # that window's suffixes: order, count, adjusted count
@@ -65,6 +66,7 @@ class Estimator:
         self._counts = counts.astype(np.int32)
         self._adjusted = self._counts
         having = np.array([count_counts(self._counts)])
+        self.ngrams = np.zeros(self._order, np.int64)  # of each order above the first, after pruning
         if self._order > 1:
             having = self._count(self._distribute(ids.take(block) for block in blocks))
         estimates = [estimate_discounts(row) for row in having]
@@ -93,6 +95,7 @@ class Estimator:
         last_window: tuple[int, ...] = ()
         for tally in self._each_shard(partial(self._count_shard, unsorted), "counting"):
             having += tally.having
+            self.ngrams += tally.kept
             np.add.at(self._adjusted, tally.followers, np.int32(1))
             if tally.last_window > last_window:
                 last_window, last_counts = tally.last_window, tally.last_counts
@@ -121,15 +124,16 @@ class Estimator:
         rows = self._sort_shard(unsorted, shard)
         shared = shared_words(rows)
         having = np.zeros((self._order, MANY + 1), np.int64)
-        last_counts = []
+        kept, last_counts = np.zeros(self._order, np.int64), []
         for order in range(2, self._order + 1):
             first, counts, adjusted, suffixes = count_grams(rows, shared, order)
             having[order - 1] = count_counts(adjusted)
+            kept[order - 1] = np.count_nonzero(counts > self._thresholds[order - 1])
             if order == 2:
                 followers = suffixes.copy()
             if len(first) and first[-1] + counts[-1] == len(rows):
                 last_counts.append((order, counts[-1], adjusted[-1]))
-        return _Tally(having, followers, tuple(rows[-1:].ravel().tolist()), last_counts)
+        return _Tally(having, kept, followers, tuple(rows[-1:].ravel().tolist()), last_counts)
 
     def tables(self) -> Tables:
         """The second pass: probabilities and backoff weights."""

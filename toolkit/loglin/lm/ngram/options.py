@@ -1,39 +1,55 @@
-"""The options of `ngram train`."""
+"""The options of `ngram train`, and those that `lm select` shares."""
 
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
+from loglin.files import PathLike, is_stream
 from loglin.lm.ngram.tables import MAX_ORDER
-from loglin.memory import memory_budget, memory_option
+from loglin.memory import memory_budget, memory_limit, memory_option
 from loglin.options import Options, option, threads_option
 
 
-@dataclass(frozen=True)
-class NgramOptions(Options):
-    order: int = option(4, "The length of the longest n-grams.", minimum=1, maximum=MAX_ORDER)
-    prune: tuple[int, ...] | None = option(
-        None,
-        "For each order, drop n-grams seen this often or less; the last number serves the higher orders.",
-        minimum=0,
-    )
+@dataclass(frozen=True, kw_only=True)
+class CountingOptions(Options):
+    """What a job that counts a text may use."""
+
     memory: str | None = memory_option()
     temp_dir: Path | None = option(None, "Where temporary files go; by default beside the output.")
     threads: int = threads_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        prune = list(self.prune or ())
-        if len(prune) > self.order or prune != sorted(prune):
-            raise LoglinError(f"--prune takes at most {self.order} counts, none lower than the one before")
         if self.temp_dir and not os.path.isdir(self.temp_dir):
             raise LoglinError(f"--temp-dir {self.temp_dir} is not a directory")
         self.memory_bytes()
 
+    def memory_bytes(self) -> int:
+        return min(memory_budget(self.memory), memory_limit())
+
+    def temporary_directory(self, output: PathLike) -> Path:
+        return self.temp_dir or (
+            Path(tempfile.gettempdir()) if is_stream(output) else Path(output).resolve().parent
+        )
+
+
+@dataclass(frozen=True)
+class NgramOptions(CountingOptions):
+    order: int = option(4, "The length of the longest n-grams.", minimum=1, maximum=MAX_ORDER)
+    prune: tuple[int, ...] | None = option(
+        None,
+        "For each order, drop n-grams seen this often or less; the last number serves the higher orders.",
+        minimum=0,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        prune = list(self.prune or ())
+        if len(prune) > self.order or prune != sorted(prune):
+            raise LoglinError(f"--prune takes at most {self.order} counts, none lower than the one before")
+
     def thresholds(self) -> list[int]:
         given = self.prune or (0,)
         return [given[min(index, len(given) - 1)] for index in range(self.order)]
-
-    def memory_bytes(self) -> int:
-        return memory_budget(self.memory)

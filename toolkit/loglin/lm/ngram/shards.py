@@ -6,10 +6,10 @@ import numpy as np
 
 from loglin.arrays import Ints, Longs
 from loglin.errors import LoglinError
+from loglin.lm.corpus import WORD_BYTES
 
 MEGABYTE = 1 << 20
 BASE_BYTES = 64 * MEGABYTE  # the interpreter, NumPy and blocks of text
-WORD_BYTES = 400  # a word's strings, dictionary entries and counts
 CACHED_ROWS = 1 << 17  # a shard of this size is sorted within the cache
 MAX_SHARDS = 256  # unless memory demands more: each shard reads a piece of every other
 MAX_ROWS = 2**31 - 2
@@ -34,15 +34,22 @@ def plan_shards(counts: Longs, words_held: int, order: int, memory: int, threads
     least = row_bytes * max(largest, CACHED_ROWS)
     if largest > MAX_ROWS:
         raise LoglinError(f"a word occurs {largest:,} times, and the limit is {MAX_ROWS:,}")
-    if fixed + least > memory:
-        raise LoglinError(
-            f"this text needs --memory {(fixed + least) // MEGABYTE + 1}M or more at order {order}"
-        )
+    require_budget(fixed + least, memory, f" at order {order}")
     threads = min(threads, (memory - fixed) // least)
     wanted = max(CACHED_ROWS, int(counts.sum()) // MAX_SHARDS, len(counts))
     rows = min(wanted, (memory - fixed) // (threads * row_bytes), MAX_ROWS)
+    return Shards(word_ranges(counts, rows), threads)
+
+
+def require_budget(needed: int, memory: int, condition: str = "") -> None:
+    if needed > memory:
+        raise LoglinError(f"this text needs --memory {needed // MEGABYTE + 1}M or more{condition}")
+
+
+def word_ranges(counts: Longs, rows: int) -> Longs:
+    """The bounds of ranges whose counts sum to `rows` at most, or that have one word."""
     before = np.append(0, np.cumsum(counts))
     bounds = [0]
     while (start := bounds[-1]) < len(counts):
         bounds.append(max(start + 1, int(np.searchsorted(before, before[start] + rows, "right")) - 1))
-    return Shards(np.array(bounds), threads)
+    return np.array(bounds)

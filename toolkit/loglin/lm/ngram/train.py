@@ -11,11 +11,11 @@ from loglin.files import (
     PathLike,
     atomic_file,
     atomic_path,
-    is_stream,
     refuse_overwriting,
 )
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import Corpus, foreseen_tokens
 from loglin.lm.ngram.arpa import read_arpa, write_arpa
+from loglin.lm.ngram.disk import Disk
 from loglin.lm.ngram.estimate import Estimator
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.probing import write_probing
@@ -47,11 +47,15 @@ def train_ngram(
     refuse_overwriting(output, texts)
     is_binary = _names_a_binary(output)
     with atomic_path(output) as scratch:
-        directory = options.temp_dir or (None if is_stream(output) else scratch.parent)
+        directory = options.temporary_directory(output)
+        disk = Disk(directory, output, is_binary)
+        disk.require_for_counting(foreseen_tokens(texts), options.order, ids_written=False)
         with Corpus(texts, word_list, unknown, directory) as corpus:
+            disk.require_for_counting(len(corpus), options.order, ids_written=True)
             # Not whole sentences, since one line may be too long for the memory.
             blocks = (corpus.read(at, at + BLOCK_TOKENS) for at in range(0, len(corpus), BLOCK_TOKENS))
             estimator = Estimator(blocks, corpus.vocabulary, options, directory, corpus.distinct_words)
+        disk.require_for_model(estimator.ngrams.tolist(), freed=4 * (options.order + 2) * len(corpus))
         if estimator.fallback_orders:
             logger.warning(
                 "too little or too repetitive text to estimate discounts at order %s: using 0.5, 1, 1.5",

@@ -1,19 +1,22 @@
-"""What a run keeps in OUTPUT.training/ until it ends: the latest model, the best one and the optimiser."""
+"""What a run keeps in OUTPUT.training/ until it ends.
 
-import logging
+`round-N.lm` is the model after N rounds; the latest and the best are kept. `optimiser` has the rest of the
+state at the start of the present round, to which a run that diverges returns. `partial` is from within it.
+"""
+
 import math
+import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from loglin import store
-from loglin.checkpoint import checkpoint_directory
-from loglin.errors import InputError
+from loglin.checkpoint import Identity, checkpoint_directory, is_same_run
+from loglin.files import atomic_path
 from loglin.lm.rnnme.architecture import Arrays
 from loglin.lm.rnnme.model import KIND, VERSION, Rnnme
 
-logger = logging.getLogger(__name__)
-
 OPTIMISER = "rnnme optimiser", 1
+PARTIAL = "rnnme within a round", 1
 
 
 @dataclass
@@ -21,6 +24,7 @@ class Position:
     """How far a run has come."""
 
     rounds_left: int
+    first_loss: float  # on validation, before training
     training_loss: float  # in the last round
     rounds: int = 0
     progress: float = 0.0  # along the schedule of rates, from 0 to 1
@@ -29,63 +33,79 @@ class Position:
     best_loss: float = math.inf
     best_round: int = 0
     rollbacks: int = 0
+    # Within the present round:
+    blocks_done: int = 0
+    summed_loss: float = 0.0
+    stride: float = 0.0  # the progress that a token makes
 
 
 class Checkpoints:
-    """`identity` stands for the text and the options, which a resumed run must share."""
+    """Of several ranks, only the first has these."""
 
-    def __init__(self, output: Path, model: Rnnme, statistics: Arrays, identity: str) -> None:
-        self._output, self._model, self._statistics, self._identity = output, model, statistics, identity
-        self._directory = checkpoint_directory(output)
-        self._optimiser = self._directory / "optimiser"
+    def __init__(self, output: Path, identity: Identity) -> None:
+        self._output, self._identity = output, identity
+        self.directory = checkpoint_directory(output)
+        self._optimiser, self._partial = self.directory / "optimiser", self.directory / "partial"
 
     def model_path(self, round_number: int) -> Path:
-        return self._directory / f"round-{round_number}.lm"
+        return self.directory / f"round-{round_number}.lm"
 
-    def can_resume(self, restart_if_changed: bool) -> bool:
-        """What another run has learned is given up only if the user says so."""
-        if not self._optimiser.exists():
-            return False
-        header = store.load(self._optimiser, *OPTIMISER).header
-        if header["identity"] == self._identity:
-            return True
-        if header["position"]["rounds"] and not restart_if_changed:
-            cause = "holds an unfinished run with other text or options. Repeat that command to resume it"
-            raise InputError(self._directory, f"{cause}, or add --restart-if-changed to discard it")
-        logger.warning("%s is from other text or options, so training starts afresh", self._directory)
+    def resumable_model(self, restart_if_changed: bool) -> Path | None:
+        """The latest model of an earlier run of the same command. What another run left is removed."""
+        if self._optimiser.exists():
+            header = store.load(self._optimiser, *OPTIMISER).header
+            rounds = header["position"]["rounds"]
+            may_go = restart_if_changed or not (rounds or self._partial.exists())  # it has learned nothing
+            if is_same_run(self.directory, header["identity"], self._identity, may_go):
+                return self.model_path(rounds)
         self.remove()
-        return False
+        return None
 
-    def save(self, position: Position) -> None:
+    def save(self, model: Rnnme, statistics: Arrays, position: Position) -> None:
         """The optimiser's file names the models, so it is written after the new one and before the old go."""
-        self._model.save(self.model_path(position.rounds))
+        if position.blocks_done:
+            store.save(self._partial, *PARTIAL, asdict(position), model.weights | _prefixed(statistics))
+            return
+        model.save(self.model_path(position.rounds))
         header = {"identity": self._identity, "position": asdict(position)}
-        store.save(self._optimiser, *OPTIMISER, header, self._statistics)
-        self._remove_models(but={self.model_path(position.rounds), self.model_path(position.best_round)})
+        store.save(self._optimiser, *OPTIMISER, header, _prefixed(statistics))
+        self.forget_partial()
+        for path in self._models() - {self.model_path(position.rounds), self.model_path(position.best_round)}:
+            path.unlink()
 
-    def restore(self) -> Position:
+    def forget_partial(self) -> None:
+        self._partial.unlink(missing_ok=True)
+
+    def restore(self, model: Rnnme, statistics: Arrays) -> Position:
         optimiser = store.load(self._optimiser, *OPTIMISER)
         position = Position(**optimiser.header["position"])
-        model = store.load(self.model_path(position.rounds), KIND, VERSION)
-        self._model.notes = model.header["notes"]
-        for arrays, stored in ((self._statistics, optimiser), (self._model.arrays, model)):
-            for name, array in arrays.items():
-                array[...] = stored.arrays[name]
+        latest = store.load(self.model_path(position.rounds), KIND, VERSION)
+        model.notes, stored = latest.header["notes"], latest.arrays | optimiser.arrays
+        if self._partial.exists():
+            partial = store.load(self._partial, *PARTIAL)
+            if partial.header["rounds"] == position.rounds:  # or else a kill kept it from being removed
+                position, stored = Position(**partial.header), partial.arrays
+        for name, array in (model.weights | _prefixed(statistics)).items():
+            array[...] = stored[name]
         return position
 
-    def finish(self, position: Position) -> None:
+    def finish(self, model: Rnnme, position: Position) -> None:
         """The checkpoint stays whole until the output is."""
-        is_best = position.best_round == position.rounds
-        best = (
-            self._model if is_best else Rnnme.load(self.model_path(position.best_round), self._model.unknown)
-        )
-        best.save(self._output)
+        if position.best_round == position.rounds:
+            model.save(self._output)
+        else:
+            with atomic_path(self._output) as scratch:
+                shutil.copyfile(self.model_path(position.best_round), scratch)
         self.remove()
 
     def remove(self) -> None:
-        self._optimiser.unlink(missing_ok=True)
-        self._remove_models(but=set())
+        for path in (self._optimiser, self._partial, *self._models()):
+            path.unlink(missing_ok=True)
 
-    def _remove_models(self, but: set[Path]) -> None:
-        for path in set(self._directory.glob("round-*.lm")) - but:
-            path.unlink()
+    def _models(self) -> set[Path]:
+        return set(self.directory.glob("round-*.lm"))
+
+
+def _prefixed(statistics: Arrays) -> Arrays:
+    """Statistics have the names of their weights."""
+    return {f"statistics of {name}": array for name, array in statistics.items()}

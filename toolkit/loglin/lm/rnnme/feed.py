@@ -1,6 +1,5 @@
 """The order in which training reads its text, a block at a time from disk."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -23,14 +22,12 @@ class Feed:
         self.corpora, self._subsample, self._shuffle = corpora, subsample, shuffle
         self.tokens = sum(map(len, corpora))
         self.epoch_tokens = max(1, round(self.tokens - (1 - subsample) * len(corpora[0])))
-        self.checksum = 0
         size = min(max(self.tokens // BLOCKS, SMALLEST_BLOCK), LARGEST_BLOCK)
         self._blocks = [self._cut(number, size) for number in range(len(corpora))]
 
     def _cut(self, number: int, size: int) -> Longs:
         cuts = [np.zeros(1, np.int64)]
         for ids in self.corpora[number].blocks():
-            self.checksum = zlib.crc32(ids.data, self.checksum)
             ends = np.flatnonzero(ids == 0) + 1
             wanted = np.append(np.arange(size, len(ids), size), len(ids))
             cuts.append(cuts[-1][-1] + np.unique(ends[np.searchsorted(ends, wanted)]))
@@ -62,7 +59,8 @@ def tokens_in(blocks: Longs) -> int:
     return int((blocks[:, 2] - blocks[:, 1]).sum())
 
 
-def pieces(blocks: Longs, threads: int) -> list[Longs]:
-    """What one thread reads at a time: equal runs of blocks, as many for each thread."""
-    count = threads * -(-tokens_in(blocks) // (threads * PIECE_TOKENS))
-    return np.array_split(blocks, min(count, len(blocks)))
+def pieces(blocks: Longs, threads: int, tokens: int = PIECE_TOKENS, done: int = 0) -> list[Longs]:
+    """What one thread reads at a time: equal runs of blocks, as many for each thread, from `done` on."""
+    count = min(threads * -(-tokens_in(blocks) // (threads * tokens)), len(blocks))
+    ends = np.cumsum([len(piece) for piece in np.array_split(blocks, count)])
+    return np.split(blocks[done:], ends[ends > done][:-1] - done)

@@ -1,6 +1,6 @@
 """The model and the optimiser's statistics that training starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +22,13 @@ UNSEEN_COUNT = 0.3
 FIRST_SUMS = {"word_inputs": 0.01, "output": 0.3, "output_bias": 0.3}  # of AdaGrad
 
 
-def new_model(corpora: Sequence[Corpus], options: ModelOptions, seed: int) -> Rnnme:
-    """Chooses the vocabulary, the classes and the sizes, and draws the weights."""
+def new_model(
+    corpora: Sequence[Corpus], options: ModelOptions, seed: int, check: Callable[[Architecture], None]
+) -> Rnnme:
+    """Chooses the vocabulary, the classes and the sizes, which `check` may refuse, and draws the weights."""
     vocabulary = _joint_vocabulary(corpora, options.vocab_size)
     design = Design.choose(options, sum(map(len, corpora)), len(vocabulary))
-    sizes = design.hidden, design.projection, design.window, design.order, design.slots
-    needed = Architecture(design.cell, len(vocabulary), design.classes, *sizes).bytes
-    require_memory(needed, "this model", "; lower --table or --hidden")
+    check(design.architecture(len(vocabulary), design.classes))
     if design.clustered:
         word_class = classes.by_clustering(
             Feed(corpora).sample(CLUSTERING_TOKENS), len(vocabulary), design.classes
@@ -39,7 +39,7 @@ def new_model(corpora: Sequence[Corpus], options: ModelOptions, seed: int) -> Rn
     vocabulary = _use(corpora, [vocabulary.words[i] for i in order.tolist()], vocabulary.unknown)
     class_start = np.append(0, np.cumsum(np.bincount(word_class))).astype(np.int32)
 
-    architecture = Architecture(design.cell, len(vocabulary), len(class_start) - 1, *sizes)
+    architecture = design.architecture(len(vocabulary), len(class_start) - 1)
     contexts = _frequent_contexts(corpora, design.order, design.min_count)
     arrays = initial_weights(architecture, vocabulary.counts, class_start, seed) | {"contexts": contexts}
     return Rnnme(architecture, arrays, vocabulary.words, vocabulary.unknown)
@@ -67,7 +67,9 @@ def _frequent_contexts(corpora: Sequence[Corpus], order: int, min_count: int) ->
     if min_count == 1 or order < 2:
         return np.zeros(0, np.uint8)
     contexts = max(sum(map(len, corpora)) * (order - 1), 1 << 12)
-    counts = np.zeros(min(1 << contexts.bit_length(), MOST_CONTEXT_BITS), np.uint8)
+    size = min(1 << contexts.bit_length(), MOST_CONTEXT_BITS)
+    require_memory(size, "counting contexts", "; use --min-count 1")
+    counts = np.zeros(size, np.uint8)
     for corpus in corpora:
         for ids in corpus.blocks():
             kernel.count_contexts(ids, order, counts)

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -63,7 +63,16 @@ class Rnnme(LanguageModel):
     def save(self, path: PathLike) -> None:
         header = {"architecture": asdict(self.architecture), "unknown": self.unknown, "notes": self.notes}
         words = np.frombuffer(encode("\n".join(self.spellings)), np.uint8)
-        store.save(path, KIND, VERSION, header, {"words": words, **self.arrays})
+        store.save(path, KIND, VERSION, header, {"words": words, **dict(sorted(self.arrays.items()))})
+
+    @property
+    def weights(self) -> Arrays:
+        """The arrays that learning changes."""
+        return {name: self.arrays[name] for name in self.architecture.shapes}
+
+    def outline(self) -> "Outline":
+        fixed = {name: np.array(array) for name, array in self.arrays.items() if name not in self.weights}
+        return Outline(self.architecture, fixed, self.spellings, self.unknown)
 
     def describe(self) -> dict[str, Any]:
         sizes = asdict(self.architecture)
@@ -110,6 +119,20 @@ class Rnnme(LanguageModel):
         scores = np.empty(len(ids), np.float32)
         self._local.scorer.score_text(checked(ids, self.architecture.words, NO_WORD), scores)
         return scores
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All of a model but its weights."""
+
+    architecture: Architecture
+    fixed: Arrays
+    spellings: Sequence[str]
+    unknown: str
+
+    def blank(self) -> Rnnme:
+        arrays = self.architecture.zeros(lazy=True) | self.fixed
+        return Rnnme(self.architecture, arrays, self.spellings, self.unknown)
 
 
 class RnnmeScorer:

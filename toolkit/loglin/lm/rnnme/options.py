@@ -1,12 +1,13 @@
 """Options of training, and the sizes that follow the data where none is given."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from loglin.checkpoint import checkpoint_option
 from loglin.errors import LoglinError
-from loglin.lm.rnnme.architecture import CELLS, MAX_ORDER
+from loglin.lm.rnnme.architecture import CELLS, MAX_ORDER, Architecture
 from loglin.options import Options, option, seed_option, threads_option
 
 
@@ -71,9 +72,18 @@ class TrainingOptions(Options):
     patience: int | None = option(
         None, "Validations without a gain before a last, quick fall of the rates.", minimum=1
     )
+    sync_words: int | None = option(
+        None,
+        "Words that a thread learns before MPI ranks merge, or a checkpoint can be written.",
+        minimum=1,
+        maximum=1 << 24,
+    )
+    checkpoint_minutes: float = checkpoint_option()
     threads: int = threads_option()
     seed: int = seed_option()
 
+
+FREE_ON_RESUMING = ("checkpoint_minutes", "threads")
 
 # Between these sizes of text, defaults are interpolated by the logarithm of its size.
 TOKENS = (5e3, 1e5, 1e6, 1.2e7, 4e8)
@@ -137,6 +147,10 @@ class Design:
             min_count=min_count,
         )
 
+    def architecture(self, words: int, classes: int) -> Architecture:
+        sizes = self.hidden, self.projection, self.window, self.order, self.slots
+        return Architecture(self.cell, words, classes, *sizes)
+
 
 @dataclass(frozen=True)
 class Rates:
@@ -155,7 +169,7 @@ class Rates:
 class Plan:
     """TrainingOptions with nothing left open."""
 
-    options: TrainingOptions  # on one thread: a run may be resumed on any number
+    options: TrainingOptions
     epochs: float
     peak: Rates
     dropout: float
@@ -178,7 +192,7 @@ class Plan:
             decay=_first(options.weight_decay, 0 if fine_tuning else 0.7) / batches,  # decay would forget
         )
         return cls(
-            options=replace(options, threads=1),
+            options=options,
             epochs=epochs,
             peak=peak,
             dropout=_first(options.dropout, _following(tokens, DROPOUT, 0.01) * math.sqrt(repetition)),
