@@ -50,11 +50,11 @@ cdef object ARC = np.dtype(
 
 
 cdef class WordAligner:
-    """`phone`, `position`, `hmm_state`, `is_final` and `is_self_loop` are indexed by transition-id."""
+    """The arrays that come with the lattice are indexed by transition-id."""
 
     cdef const int32_t[::1] arc_start, word, target, id_start, transition_ids
     cdef const float[::1] graph, acoustic
-    cdef const int32_t[::1] phone, position, hmm_state, is_final, is_self_loop
+    cdef const int32_t[::1] phone, position, transition_state, is_final, is_self_loop
     cdef vector[int32_t] ids, words  # read and not yet written
     cdef vector[string] states  # each is int32s: input state, number of words, words, ids
     cdef unordered_map[string, int32_t] numbers
@@ -63,11 +63,11 @@ cdef class WordAligner:
     cdef int64_t budget
     cdef Outcome outcome
 
-    def __init__(self, lattice, phone, position, hmm_state, is_final, is_self_loop):
+    def __init__(self, lattice, phone, position, transition_state, is_final, is_self_loop):
         self.arc_start, self.word, self.target = lattice.arc_start, lattice.word, lattice.target
         self.graph, self.acoustic = lattice.graph, lattice.acoustic
         self.id_start, self.transition_ids = lattice.id_start, lattice.transition_ids
-        self.phone, self.position, self.hmm_state = phone, position, hmm_state
+        self.phone, self.position, self.transition_state = phone, position, transition_state
         self.is_final, self.is_self_loop = is_final, is_self_loop
 
     def run(self, int64_t budget):
@@ -113,7 +113,7 @@ cdef class WordAligner:
             while (
                 i < size
                 and self.is_self_loop[self.ids[i]]
-                and self.hmm_state[self.ids[i]] == self.hmm_state[last]
+                and self.transition_state[self.ids[i]] == self.transition_state[last]
             ):
                 i += 1
             if i < size and self.position[first] != BEGIN and self.position[first] != INTERNAL:

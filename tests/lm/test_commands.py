@@ -2,7 +2,6 @@ import json
 import math
 from collections import Counter
 
-import kenlm
 import numpy as np
 import pytest
 
@@ -40,7 +39,7 @@ def test_libri_with_and_without_the_unknown_option(shared, loglin, option):
 
 
 def test_perplexity_with_and_without_the_unknown_words(lm, loglin, tmp_path):
-    sentences, reference = random_text(3, sentences=30, words=90), kenlm.Model(str(lm))
+    sentences, reference = random_text(3, sentences=30, words=90), pytest.importorskip("kenlm").Model(str(lm))
     scores, _, unknown = np.array(
         [row for words in sentences for row in reference.full_scores(" ".join(words))]
     ).T

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import kenlm
 import numpy as np
 import pytest
 
@@ -17,7 +16,7 @@ from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.kaldi_lm import load_any_model
 from loglin.lm.rnnme.mikolov import read_rnnlm
-from tests.lm.helpers import parse_arpa
+from tests.lm.helpers import parse_arpa, sentence_score
 
 FILES = Path(__file__).parent / "files"
 MFCC_OPTIONS = dict(
@@ -90,12 +89,12 @@ def test_other_forms_of_an_fst(name):
 
 
 @pytest.mark.parametrize("name", ["G.carpa", "G.fst"])
-def test_kaldis_forms_of_an_ngram_score_as_kenlm_does(name):
+def test_kaldis_forms_of_an_ngram_score_as_the_arpa_file_says(name):
     model = load_any_model(FILES / name, read_symbols(FILES / "words.txt"), exact_backoff=True)
-    sentences = [" ".join(line.split()[::step]) for line in lines("text.txt") for step in (1, -1)]
-    reference = kenlm.Model(str(FILES / "lm.arpa"))
+    sentences = [line.split()[::step] for line in lines("text.txt") for step in (1, -1)]
+    reference = parse_arpa((FILES / "lm.arpa").read_text())
     found = [scores.sum() for scores in model.word_scores(sentences)]
-    np.testing.assert_allclose(found, list(map(reference.score, sentences)), atol=1e-4)
+    np.testing.assert_allclose(found, [sentence_score(reference, words) for words in sentences], atol=1e-4)
 
 
 def test_a_model_of_rnnlm():

@@ -28,10 +28,8 @@ VARIANCE_FLOOR = 0.02
 
 def warped_speech(mfcc: Mfcc, utterances: Iterable[Floats]) -> Floats:
     """One speaker's louder frames as normalised features[warp, frame, coefficient]."""
-    parts, left = (
-        [np.zeros((len(WARPS), 0, mfcc.options.num_ceps), "f4")],
-        mfcc.options.samples(1000 * SPEAKER_SECONDS),
-    )
+    parts = [np.zeros((len(WARPS), 0, mfcc.options.num_ceps), "f4")]
+    left = mfcc.options.samples(1000 * SPEAKER_SECONDS)
     for samples in utterances:
         parts.append(mfcc.at_warps(samples[:left], WARPS))
         if (left := left - len(samples)) <= 0:

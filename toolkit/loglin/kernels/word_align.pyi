@@ -22,7 +22,7 @@ class WordAligner:
         lattice: object,
         phone: NDArray[np.int32],
         position: NDArray[np.int32],
-        hmm_state: NDArray[np.int32],
+        transition_state: NDArray[np.int32],
         is_final: NDArray[np.int32],
         is_self_loop: NDArray[np.int32],
     ) -> None: ...

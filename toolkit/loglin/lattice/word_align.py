@@ -71,8 +71,7 @@ class WordAligner:
             raise LatticeError("the lattice has transition-ids that the model lacks")
         if ((lattice.word == 0) & ~lattice.is_final).any():
             lattice = determinize(lattice, acoustic_scale=acoustic_scale, name=key)
-        phone, position, state, is_final, is_self_loop = self._tables
-        aligner = word_align.WordAligner(lattice, phone, position, state, is_final, is_self_loop)
+        aligner = word_align.WordAligner(lattice, *self._tables)
         outcome, arcs, arc_ids = aligner.run(min(max(LEAST_WORK, WORK_PER_ID * ids.size), 2**31 - 1))
         if outcome == Outcome.BROKEN:
             raise LatticeError("its transition-ids do not spell its words; is it another model's lattice?")
