@@ -317,10 +317,10 @@ def test_compare_writes_its_table_and_plot(system, loglin):
 
 def test_compare_decodes_for_its_wer_columns(demo, loglin, tmp_path, monkeypatch):
     monkeypatch.chdir(demo)
-    subset = "--optimizers", "sgd", "--sweeps", 2, "--frames", 20000, "--lda-dim", 10, "--batch-size", 200
-    decoding = "--dev-data", "data/dev", "--graph", "exp/tri2b/graph", "--utterances", 6
+    subset = "--optimizers", "sgd", "--sweeps", 2, "--frames", 20000, "--lda-dim", 20, "--batch-size", 200
+    decoding = "--dev-data", "data/dev", "--graph", "exp/tri2b/graph", "--utterances", 2
     loglin("am", "compare", "data/train", "exp/tri2b_ali", tmp_path, *subset, *decoding, "--threads", 1)
     points = [json.loads(line) for line in (tmp_path / "points.jsonl").read_text().splitlines()]
     rates = [point["wer"] for point in points if point["in_table"]]
     assert len(rates) == 4
-    assert 0 < min(rates) < 70
+    assert min(rates) < min(max(rates), 20)

@@ -142,10 +142,14 @@ def test_text_as_users_save_it_gives_the_same_model(texts, tmp_path):
     assert (tmp_path / "messy").read_bytes() == (tmp_path / "clean").read_bytes()
 
 
-@pytest.mark.parametrize("text", ["word", "a b c " * 30_000], ids=["one word", "one long line"])
-def test_extreme_texts(text, tmp_path):
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [("word", ModelOptions()), ("a b c " * 30_000, SMALL)],
+    ids=["one word", "one long line"],
+)
+def test_extreme_texts(text, sizes, tmp_path):
     (tmp_path / "text").write_text(text)
-    model = train(tmp_path, tmp_path / "model", ModelOptions(), "text", "text", epochs=2, threads=2)
+    model = train(tmp_path, tmp_path / "model", sizes, "text", "text", epochs=2, threads=2)
     assert perplexity(model, tmp_path / "text") < 2.5
 
 
