@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +16,7 @@ from loglin.locks import locked
 
 UNFINISHED = ".unfinished"  # stands in a directory while its files are exchanged
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-SYNC_THREADS = 16  # They share the journal's commits: 110 small files take 0.03 s in place of 0.45.
+DISK_THREADS = 16  # Each file is a wait for the disk, and `score` writes some 170.
 _SCRATCH = re.compile(r"\.part-[0-9a-f]{8}-")
 
 
@@ -87,9 +87,13 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _sync_all(paths: Iterable[Path]) -> None:
-    with ThreadPoolExecutor(SYNC_THREADS) as pool:
-        list(pool.map(_sync, paths))
+def _for_each(action: Callable[[Path], None], paths: Collection[Path]) -> None:
+    if len(paths) <= DISK_THREADS:
+        for path in paths:
+            action(path)
+        return
+    with ThreadPoolExecutor(DISK_THREADS) as pool:
+        list(pool.map(action, paths))
 
 
 def _sync_names(directory: Path) -> None:
@@ -122,12 +126,11 @@ def move_files(scratch: Path, directory: Path, last: str | None, outdated: Itera
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
     stale = set(outdated) - {directory / name for name in names}
-    _sync_all(scratch / name for name in names)
+    _for_each(_sync, [scratch / name for name in names])
 
-    def move(some: Iterable[Path]) -> None:
-        for name in some:
-            if (scratch / name).exists():
-                _rename(scratch / name, directory / name)
+    def move(name: Path) -> None:
+        if (scratch / name).exists():
+            _rename(scratch / name, directory / name)
 
     def exchange() -> None:
         (directory / UNFINISHED).touch()
@@ -136,12 +139,12 @@ def move_files(scratch: Path, directory: Path, last: str | None, outdated: Itera
             # Deleting a large file would take time just when the directory has none.
             (directory / last).replace(scratch / UNFINISHED)
             _sync_names((directory / last).parent)
-        for path in stale:
-            path.unlink(missing_ok=True)
-        move(name for name in names if str(name) != last)
+        _for_each(lambda path: path.unlink(missing_ok=True), stale)
+        _for_each(move, [name for name in names if str(name) != last])
         for folder in folders:
             _sync_names(folder)
-        move(name for name in names if str(name) == last)
+        if last:
+            move(Path(last))
         (directory / UNFINISHED).unlink()
 
     _to_the_end(exchange)

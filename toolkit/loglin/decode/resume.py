@@ -19,6 +19,7 @@ from loglin.decode.graph import Graph
 from loglin.files import atomic_text
 from loglin.lattice.archive import Keyed, write_lattices
 from loglin.options import Options
+from loglin.parallel import single_threaded_blas
 from loglin.staging import move_file, naming
 from loglin.text import encode
 
@@ -73,7 +74,8 @@ class Pieces:
             if not all(path.exists() for path in self._paths(state["pieces"])):
                 changes.append("some of its lattices are gone")
             if not changes:
-                sum(1 for _ in islice(utterances, state["done"]))
+                with single_threaded_blas():  # as while decoding, or the features would round otherwise
+                    sum(1 for _ in islice(utterances, state["done"]))
                 if self._checksums[-1] == state["features"]:
                     log.info("resuming after %d utterances", state["done"])
                     self._count = state["pieces"]
