@@ -11,7 +11,7 @@ from xopen import xopen
 
 from loglin.arrays import Ints
 from loglin.errors import InputError, LoglinError
-from loglin.files import READ_ERRORS, PathLike, read_failure
+from loglin.files import PathLike, read_failure
 from loglin.kernels.tokenizer import Tokenizer, count_lines
 from loglin.lm.scratch import ScratchFile
 from loglin.lm.vocabulary import BEGIN_WORD, DEFAULT_UNKNOWN, END_WORD, Vocabulary
@@ -129,7 +129,7 @@ def _tokens_a_byte(path: Path) -> float:
         with open(path, "rb") as stored, xopen(stored, "rb", threads=0) as file:
             in_word = np.frombuffer(file.read(SAMPLE_BYTES), np.uint8) > ord(" ")
             return np.count_nonzero(in_word[1:] > in_word[:-1]) / max(stored.tell(), 1)
-    except READ_ERRORS as error:
+    except Exception as error:  # each decompressor has errors of its own
         raise read_failure(path, error) from error
 
 
