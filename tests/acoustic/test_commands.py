@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from loglin.acoustic.corpus import Corpus
+from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
-from loglin.acoustic.training import Material, Sources
 from loglin.features.pipeline import FeaturePipeline
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer, read_matrices
@@ -230,7 +230,7 @@ def test_a_named_configuration_must_fit(system, train):
 def test_nnet3_computes_the_same_likelihoods(system, train, loglin, kaldi, order, binary):
     kaldi(f"copy-transition-model --binary={str(binary).lower()} final.mdl final.mdl", cwd=system.ali)
     train("--order", order)
-    loglin("am", "export", system.model, system.root / "nnet3.mdl")
+    loglin("am", "export", system.model, "--output", system.root / "nnet3.mdl")
     kaldi(
         "apply-cmvn --utt2spk=ark:data/train/utt2spk scp:data/train/cmvn.scp scp:data/train/feats.scp ark:- |"
         "add-deltas ark:- ark:- | nnet3-compute --use-gpu=no --use-priors=true nnet3.mdl ark:- ark:kaldi.ark",
@@ -243,7 +243,7 @@ def test_nnet3_computes_the_same_likelihoods(system, train, loglin, kaldi, order
 def test_export_refuses_clusters_by_name(system, train, loglin):
     train("--clusters", 4)
     assert "'clusters' cannot be exported" in loglin(
-        "am", "export", system.model, system.root / "x", fails=True
+        "am", "export", system.model, "--output", system.root / "x", fails=True
     )
 
 
@@ -251,7 +251,9 @@ def test_export_refuses_clusters_by_name(system, train, loglin):
 def test_export_spares_the_model(system, train, loglin, name):
     train()
     before = (system.model / name).read_bytes()
-    assert "is an input too" in loglin("am", "export", system.model, system.model / name, fails=True)
+    assert "is an input too" in loglin(
+        "am", "export", system.model, "--output", system.model / name, fails=True
+    )
     assert (system.model / name).read_bytes() == before
 
 
@@ -282,6 +284,7 @@ def test_alignments_without_a_model_keep_their_tree(system, train):
 def test_continuing_keeps_the_features_and_says_so(system, train):
     train("--order", 1)
     assert "--clusters cannot change" in train("--initial", system.model, "--clusters", 4, fails=True)
+    assert "--no-normalise cannot change" in train("--initial", system.model, "--no-normalise", fails=True)
     train("--initial", system.model)
     assert AcousticModel.load(system.model).training["order"] == 1
 
@@ -318,7 +321,7 @@ def test_compare_writes_its_table_and_plot(system, loglin):
 def test_compare_decodes_for_its_wer_columns(demo, loglin, tmp_path, monkeypatch):
     monkeypatch.chdir(demo)
     subset = "--optimizers", "sgd", "--sweeps", 2, "--frames", 20000, "--lda-dim", 20, "--batch-size", 200
-    decoding = "--dev-data", "data/dev", "--graph", "exp/tri2b/graph", "--utterances", 2
+    decoding = "--dev-data", "data/dev", "--graph-dir", "exp/tri2b/graph", "--utterances", 2
     loglin("am", "compare", "data/train", "exp/tri2b_ali", tmp_path, *subset, *decoding, "--threads", 1)
     points = [json.loads(line) for line in (tmp_path / "points.jsonl").read_text().splitlines()]
     rates = [point["wer"] for point in points if point["in_table"]]

@@ -24,8 +24,16 @@ def run_nnet3(text, rows):
 
 def test_the_exported_network_is_the_model(system, train, loglin):
     train()
-    loglin("am", "export", system.model, system.root / "nnet3.mdl")
+    loglin("am", "export", system.model, "--output", system.root / "nnet3.mdl")
     model = AcousticModel.load(system.model)
     features = model.pipeline.project(system.features["s00-0"])
     found = run_nnet3((system.root / "nnet3.mdl").read_text(), features)
     np.testing.assert_allclose(found, model.log_likelihoods(features), atol=1e-3)
+
+
+def test_only_an_earlier_export_is_replaced(system, train, loglin):
+    train()
+    for _ in range(2):
+        loglin("am", "export", system.model, "--output", system.root / "nnet3.mdl")
+    error = loglin("am", "export", system.model, "--output", system.ali / "final.mdl", fails=True)
+    assert "is no nnet3 model" in error

@@ -11,7 +11,7 @@ from loglin.optim.base import BatchOptimizer, Plan
 from loglin.optim.lbfgs import Lbfgs
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.rprop import SinglePrecisionRprop
-from loglin.optim.run import DivergenceError, minimise
+from loglin.optim.run import Descent, DivergenceError
 from loglin.optim.sgd import Sgd
 from loglin.optim.tuning import descend, tune
 from tests.acoustic.helpers import problem, reference_value
@@ -29,7 +29,7 @@ def optimum():
 
 
 def finish(method, objective, plan, stops=None):
-    return list(minimise(method, objective, objective.anchor, plan, stops or [plan.sweeps]))[-1][1]
+    return list(Descent(method, objective, objective.anchor, plan).through(stops or [plan.sweeps]))[-1][1]
 
 
 @every_method

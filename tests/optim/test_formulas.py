@@ -10,6 +10,7 @@ from loglin.optim.rprop import Rprop
 from loglin.optim.sgd import Sgd
 from loglin.optim.sgd_qn import SgdQn
 from loglin.optim.slm import StochasticLevenbergMarquardt
+from tests.acoustic.helpers import problem
 
 CURVATURES = np.array([[0.2, 1.0, 20.0], [3.0, 0.5, 1.0]])
 START = np.array([1.0, -2.0, 0.5])
@@ -65,11 +66,10 @@ def test_rprop_undoes_only_the_steps_that_overshot():
 
 
 def test_each_sweep_has_its_own_order_and_each_sample_the_same_weight():
-    objective, steps = Bowls(), []
-    objective.size = 10
-    optimizer = Sgd(objective, START, Plan(2, 2.0, 4, tau=1e9))
+    objective, steps = problem(samples=10), []
+    optimizer = Sgd(objective, objective.anchor, Plan(2, 2.0, 3, tau=1e9))
     optimizer.step = lambda batch, rate: steps.append((batch.indices, rate))
-    assert list(optimizer.advance(0, 2)) == [0.4, 0.8, 1, 1.4, 1.8, 2]
+    assert list(optimizer.advance(0, 2)) == [0.3, 0.6, 0.9, 1.2, 1.5, 1.8, 2]
     first, second = np.concatenate([indices for indices, _ in steps]).reshape(2, 10).tolist()
     assert first != second and sorted(first) == sorted(second) == list(range(10))
-    assert [rate / len(indices) for indices, rate in steps] == pytest.approx([0.5] * 6)
+    assert [rate / len(indices) for indices, rate in steps] == pytest.approx([2 / 3] * 7)

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+READ_AHEAD = 4  # items for each thread
 
 
 def allowed_cores() -> set[int]:
@@ -47,7 +48,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threa
         try:
             for item in items:
                 pending.append(pool.submit(function, item))
-                if len(pending) >= 4 * threads:
+                if len(pending) >= READ_AHEAD * threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

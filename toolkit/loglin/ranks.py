@@ -29,7 +29,8 @@ Value = TypeVar("Value")
 # srun, and not in a batch script or an array job.
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 PIECE = 1 << 24  # elements in one message: MPI's counts are 32-bit, and it makes a copy of what it sums
-SPIN_SECONDS = 0.002
+SMALL_BYTES = 1 << 16
+SPIN_SECONDS = 0.0002
 LONGEST_NAP = 0.01
 
 
@@ -117,11 +118,7 @@ class _World(Ranks):
         self.exchanging = True
         tag = zlib.crc32(purpose.encode())
         lowest = np.array([self.size if failure is None else self.rank, tag, -tag])
-        request = self._all.Iallreduce(self._mpi.IN_PLACE, lowest, self._mpi.MIN)
-        began = time.perf_counter()
-        while not request.Test():  # MPI's own wait would spin, and be deaf to signals
-            if (waited := time.perf_counter() - began) > SPIN_SECONDS:
-                time.sleep(min(waited / 50, LONGEST_NAP))
+        _await(self._all.Iallreduce(self._mpi.IN_PLACE, lowest, self._mpi.MIN))
         if (culprit := int(lowest[0])) < self.size:
             failure = f"rank {culprit}: {self._all.bcast(failure, culprit)}"
         elif lowest[1] != -lowest[2]:
@@ -152,7 +149,13 @@ class _World(Ranks):
             pass
 
     def sum(self, array: NDArray[Any]) -> None:
-        self._in_place("sum", array, partial(self._all.Allreduce, self._mpi.IN_PLACE))
+        def add(piece: NDArray[Any]) -> None:
+            if piece.nbytes > SMALL_BYTES:
+                self._all.Allreduce(self._mpi.IN_PLACE, piece)
+            else:
+                _await(self._all.Iallreduce(self._mpi.IN_PLACE, piece))
+
+        self._in_place("sum", array, add)
 
     def union(self, bits: NDArray[np.uint8]) -> None:
         self._in_place("union", bits, partial(self._all.Allreduce, self._mpi.IN_PLACE, op=self._mpi.BOR))
@@ -180,6 +183,14 @@ class _World(Ranks):
     def broadcast(self, value: Value) -> Value:
         with self._exchange("broadcast"):
             return self._all.bcast(value)  # type: ignore[no-any-return]
+
+
+def _await(request: Any) -> None:
+    """For small messages. MPI's own wait would take the core from a busy host, and be deaf to signals."""
+    began = time.perf_counter()
+    while not request.Test():
+        if (waited := time.perf_counter() - began) > SPIN_SECONDS:
+            time.sleep(min(waited / 20, LONGEST_NAP))
 
 
 _entered: _World | None = None

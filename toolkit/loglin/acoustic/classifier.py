@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.acoustic.frames import Frames
-from loglin.arrays import Doubles, Floats
+from loglin.acoustic.frames import FrameSet
+from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.features.maps import FeatureMap
 from loglin.kernels.simd import posteriors, quantised
@@ -25,6 +25,11 @@ class Assessment(NamedTuple):
     cross_entropy: float  # nats a frame
     frame_error: float
     frames: int
+
+    @classmethod
+    def of(cls, tally: Doubles) -> "Assessment":
+        loss, errors, frames = tally.tolist()
+        return cls(loss / frames, errors / frames, int(frames))
 
 
 @dataclass(frozen=True)
@@ -62,25 +67,32 @@ class Classifier:
             posteriors.log_softmax(scores)
         return out
 
-    def measured(self, frames: Frames) -> Self:
+    def measured(self, frames: FrameSet) -> Self:
         """With `quantisable` set. Correlated inputs make large weights that cancel, and round badly."""
-        exact, rounded = (self._log_posteriors(frames.sample(512), quick) for quick in (False, True))
+        sample = frames.sample(512)
+        exact, rounded = (self._log_posteriors(sample, quick) for quick in (False, True))
         divergence = (np.exp(exact) * (exact - rounded)).sum(axis=1).mean()
-        return replace(self, quantisable=bool(divergence <= ROUNDING_LOSS))
+        return replace(self, quantisable=frames.ranks.broadcast(bool(divergence <= ROUNDING_LOSS)))
 
     def assess(
-        self, frames: Frames, threads: int, limit: int | None = None, quick: bool = False
+        self, frames: FrameSet, threads: int, limit: int | None = None, quick: bool = False
     ) -> Assessment:
         """On all the frames, or on `limit` of them, evenly spaced."""
 
-        def totals(piece: Batch) -> Doubles:
-            scores, labels = self.log_posteriors(frames[piece], quick), frames.labels[piece.indices]
-            loss = -scores[np.arange(len(piece)), labels].sum(dtype=np.float64)
-            return np.array([loss, np.count_nonzero(scores.argmax(axis=1) != labels)])
+        batch = frames.spread(limit or frames.total)
 
-        batch = Batch.spread(len(frames), limit or len(frames))
-        loss, errors = np.sum(list(ordered_map(totals, batch.split(BLOCK), threads)), axis=0) / len(batch)
-        return Assessment(float(loss), float(errors), len(batch))
+        def totals(piece: Batch) -> Doubles:
+            return self.tally(*frames.take(piece), quick)
+
+        tally = sum(ordered_map(totals, batch.split(BLOCK), threads), np.zeros(3))
+        frames.ranks.sum(tally)
+        return Assessment.of(tally)
+
+    def tally(self, inputs: Floats, labels: Ints, quick: bool = False) -> Doubles:
+        """The summed loss, the errors and the frames."""
+        scores = self.log_posteriors(inputs, quick)
+        loss = -scores[np.arange(len(labels)), labels].sum(dtype=np.float64)
+        return np.array([loss, np.count_nonzero(scores.argmax(axis=1) != labels), len(labels)])
 
     @cached_property
     def _balance(self) -> Floats:

@@ -6,20 +6,18 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from loglin.acoustic.fitting import Run
+from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import PRESETS, SINGLE_RPROP, CompareOptions, TrainOptions
-from loglin.acoustic.training import Material, Sources
-from loglin.errors import LoglinError
+from loglin.extras import extra
 from loglin.files import PathLike, atomic_files
 from loglin.optim.base import BatchOptimizer
-from loglin.optim.objective import Batch
 from loglin.optim.rprop import SinglePrecisionRprop
 from loglin.optim.run import DivergenceError
 from loglin.parallel import single_threaded_blas
@@ -51,13 +49,15 @@ def compare(
     word_error_rate: WordErrorRate | None = None,
 ) -> list[Point]:
     """Writes table.md, objective.svg and points.jsonl."""
-    if find_spec("matplotlib") is None:
-        raise LoglinError("the plot needs matplotlib: pip install matplotlib")
+    with extra("plot"):
+        import matplotlib  # noqa: F401
     own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
     paper = TrainOptions(**PRESETS["paper"] | own)
     material = Material.read(sources, paper)
-    chosen = Batch.spread(len(material.train), options.frames or len(material.train))
-    material = replace(material, train=material.train.subset(chosen.indices))
+    if options.frames:
+        material = replace(
+            material, train=material.train.subset(material.train.spread(options.frames).indices)
+        )
     points: list[Point] = []
     with atomic_files(output_dir) as scratch, single_threaded_blas():
         for name in options.optimizers:
@@ -90,7 +90,7 @@ def _curve(
     if name == SINGLE_RPROP:
         run = replace(run, method=SinglePrecisionRprop)
     spent, resumed = 0.0, time.process_time()
-    for sweep, classifier in run.models(sorted(set(stops))):
+    for sweep, classifier in run.models(run.descent(), sorted(set(stops))):
         spent += time.process_time() - resumed
         in_table = sweep in (stops[POINTS // 2 - 1], stops[-1])
         objective = run.objective.value(classifier.parameters)

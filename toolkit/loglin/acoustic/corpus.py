@@ -1,38 +1,66 @@
-"""From Kaldi's data and alignment directories to labelled frames."""
+"""From Kaldi's data and alignment directories to labelled frames, of which each rank reads its share."""
 
-import logging
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Self
 
 import numpy as np
+from isal.isal_zlib import crc32
 
-from loglin.acoustic.frames import Frames, Projections
-from loglin.arrays import Doubles, Floats, Ints
+from loglin.acoustic.alignments import Alignments, Join
+from loglin.acoustic.cache import Cache, CachedFrames
+from loglin.acoustic.frames import Frames, FrameSet, Projections, ranges
+from loglin.arrays import Bools, Doubles, Floats, Ints, Longs
 from loglin.errors import InputError, LoglinError
 from loglin.features.pipeline import FeaturePipeline
 from loglin.files import PathLike
-from loglin.kaldi.alignment import read_alignments
-from loglin.kaldi.data import DataDir, job_files
-from loglin.kaldi.transitions import TransitionModel, read_transition_model
-from loglin.progress import progress
+from loglin.kaldi.data import DataDir
+from loglin.kaldi.transitions import TransitionModel
+from loglin.ranks import ALONE, Ranks
 
-log = logging.getLogger(__name__)
-
-LENGTH_TOLERANCE = 2  # frames; front ends differ by so much at the edges
-BROKEN_SHARE = 0.2
 HELD_OUT_SHARE = 0.04
 HELD_OUT_FRAMES = 200_000
+PARCEL = 256  # alignments that a rank reads before it passes them to their owners
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What is known of a rank's share before it is read."""
+
+    rows: int
+    stored_dim: int
+    span: int  # rows that make a frame
+    dim: int  # after the projection
+    utterances: int  # of all ranks
+
+
+@dataclass(frozen=True)
+class InMemory:
+    rows: Floats
+    labels: Ints
+
+    @classmethod
+    def of(cls, extent: Extent) -> Self:
+        return cls(np.zeros((extent.rows, extent.stored_dim), np.float32), np.zeros(extent.rows, np.int32))
+
+
+Allocate = Callable[[Extent], InMemory | Cache]
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """The frames of utterances, one after the other."""
+    """Utterances laid end to end, with their edges repeated to fill the context."""
 
-    frames: Frames
-    lengths: list[int]
+    tables: InMemory | Cache
+    span: int
+    classes: int
+    projections: Projections | None
+    ranks: Ranks
+    lengths: Longs  # of the utterances of all ranks
     speakers: list[str]
+    firsts: Longs  # each one's first row here; -1 if another rank has it
+    digests: dict[str, int]
 
     @classmethod
     def read(
@@ -42,121 +70,128 @@ class Corpus:
         pipeline: FeaturePipeline,
         transitions: TransitionModel,
         transform_dir: PathLike | None = None,
+        *,
         project: bool = True,
+        mixed: bool = False,
+        ranks: Ranks = ALONE,
+        allocate: Allocate = InMemory.of,
     ) -> Self:
         """Joins features and alignments by key. Without `project` the frames are the spliced windows.
 
         Features are kept as they are after CMVN, which takes a third of the memory and lets them be warped.
         Only under fMLLR, where each speaker has a transform, are the final features kept.
+        `mixed` puts the utterances in a fixed random order, so that every rank's share has many speakers.
         """
-        data = DataDir(data_dir)
-        labels = read_labels(ali_dir, transitions)
+        data, alignments = DataDir(data_dir), Alignments(ali_dir, transitions, ranks)
+        join, context = Join(data, alignments), (0, 0) if pipeline.fmllr else pipeline.context
+        keys = join.keys
+        if mixed:
+            keys = [keys[index] for index in np.random.default_rng(0).permutation(len(keys))]
+        owners, firsts, rows = _layout({key: alignments.lengths[key] + sum(context) for key in keys}, ranks)
+
+        share = DataDir(data_dir, only=firsts)
         if pipeline.fmllr:
-            aligned = DataDir(data_dir, only=labels)
-            utterances, context = pipeline.read(aligned, transform_dir or ali_dir), (0, 0)
+            utterances = join.fitting(pipeline.read(share, transform_dir or ali_dir), len(firsts))
         else:
-            pipeline.read_transforms(data, transform_dir)  # refuses transforms that would be ignored
-            utterances, context = pipeline.read_normalised(DataDir(data_dir, only=labels)), pipeline.context
-        missing = [key for key in data.utterances if key not in labels]
-        _require_most(data, ali_dir, len(missing), "have no alignment", missing)
-        for key in missing:
-            log.warning("skipped %s: %s has no alignment for it", key, ali_dir)
-        room = sum(len(labels[key]) + sum(context) for key in data.utterances if key in labels)
-        shown = progress(utterances, total=len(data.utterances) - len(missing), desc="reading", unit="utt")
-        rows, kept, mismatched = _join(shown, labels, context, room)
-        _require_most(data, ali_dir, len(missing) + len(mismatched), "cannot be used", mismatched)
-        for problem in mismatched:
-            log.warning("skipped %s", problem)
+            pipeline.read_transforms(share, transform_dir)  # refuses transforms that would be ignored
+            utterances = join.fitting(pipeline.read_normalised(share), len(firsts))
+        opening = list(islice(utterances, 1))
+        dims = set(chain(*ranks.gather([features.shape[1] for _, features, _ in opening])))
+        if not dims:
+            join.conclude({}, ranks)
+        if len(dims) > 1:
+            raise InputError(data.file("feats.scp"), f"has {min(dims)} and {max(dims)} features a frame")
+        stored_dim, span = dims.pop(), sum(context) + 1
+        projections = None if pipeline.fmllr else _projections(pipeline, stored_dim, project, data)
+        dim = projections.dim if projections else stored_dim
+        tables = allocate(Extent(rows, stored_dim, span, dim, len(data.utterances)))
 
-        lengths = [len(pdfs) for pdfs in kept.values()]
-        starts = np.arange(sum(lengths)) + np.repeat(np.arange(len(kept)) * sum(context), lengths)
-        frames = Frames(rows, starts, np.concatenate(list(kept.values())), transitions.num_pdfs)
-        if not pipeline.fmllr:
-            try:
-                window = rows.shape[1] * (sum(context) + 1)
-                matrix = pipeline.projection(rows.shape[1]) if project else np.eye(window, dtype=np.float32)
-            except LoglinError as error:
-                raise InputError(data.file("feats.scp"), str(error)) from error
-            frames = projected(frames, matrix, [np.eye(window)])
-        skipped = len(data.utterances) - len(kept)
-        log.info(
-            "%s: %s frames of %d utterances; %d skipped", data_dir, f"{len(frames):,}", len(kept), skipped
+        own, digests = {}, np.zeros(2, np.int64)
+        for key, features, own[key] in chain(opening, utterances):
+            padded = features.take(np.arange(-context[0], own[key] + context[1]), axis=0, mode="clip")
+            tables.rows[firsts[key] : firsts[key] + len(padded)] = padded
+            digests[0] += crc32(padded.data, crc32(f"{key} {data.speaker(key)}".encode(errors="replace")))
+        for key, pdfs in _delivered(alignments, owners, ranks):
+            tables.labels[firsts[key] : firsts[key] + len(pdfs)] = pdfs
+            digests[1] += crc32(pdfs.data, crc32(key.encode(errors="replace")))
+        kept = {key: length for theirs in ranks.gather(own) for key, length in theirs.items()}
+        join.conclude(kept, ranks)
+        keys = [key for key in keys if key in kept]
+        ranks.sum(digests)
+        order = crc32(" ".join(keys).encode(errors="replace"))
+        return cls(
+            *(tables, span, transitions.num_pdfs, projections, ranks),
+            lengths=np.array([kept[key] for key in keys]),
+            speakers=[data.speaker(key) for key in keys],
+            firsts=np.array([firsts.get(key, -1) for key in keys]),
+            digests={"features": int(digests[0]) + order, "alignment": int(digests[1])},
         )
-        return cls(frames, lengths, [data.speaker(key) for key in kept])
 
-    def hold_out(self, seed: int) -> tuple[Frames, Frames | None]:
+    @property
+    def frames(self) -> FrameSet:
+        return self._frames_of(np.ones(len(self.lengths), bool))
+
+    def _frames_of(self, chosen: Bools) -> FrameSet:
+        here, tables = chosen & (self.firsts >= 0), self.tables
+        firsts, lengths = self.firsts[here], self.lengths[here]
+        if isinstance(tables, Cache):
+            return CachedFrames(
+                tables, firsts, lengths, self.span, self.classes, self.projections, self.ranks
+            )
+        starts = ranges(firsts, lengths)
+        return Frames(tables.rows, starts, tables.labels[starts], self.classes, self.projections, self.ranks)
+
+    def hold_out(self, seed: int) -> tuple[FrameSet, FrameSet | None]:
         """Training and held-out frames: whole speakers if some are small enough, or else utterances."""
-        wanted = min(HELD_OUT_SHARE * len(self.frames), HELD_OUT_FRAMES)
+        wanted = min(HELD_OUT_SHARE * self.lengths.sum(), HELD_OUT_FRAMES)
         for groups in (np.unique(self.speakers, return_inverse=True)[1], np.arange(len(self.lengths))):
             sizes = np.bincount(groups, self.lengths)
             order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= 2.5 * wanted))
             if len(order):
-                chosen = order[: np.searchsorted(np.cumsum(sizes[order]), wanted) + 1]
-                held = np.repeat(np.isin(groups, chosen), self.lengths)
-                return self.frames.subset(~held), self.frames.subset(held)
+                held = np.isin(groups, order[: np.searchsorted(np.cumsum(sizes[order]), wanted) + 1])
+                return self._frames_of(~held), self._frames_of(held)
         return self.frames, None
 
 
-def projected(frames: Frames, matrix: Floats, variations: Iterable[Doubles]) -> Frames:
-    """The frames under a Kaldi transform (linear or affine) that follows a random one of the variations."""
+def folded(matrix: Floats, variations: Iterable[Doubles]) -> Projections:
+    """A Kaldi transform (linear or affine) that follows a random one of the variations."""
     matrices = []
     for variation in variations:
         window = len(variation)
         offset = matrix[:, window] if matrix.shape[1] > window else np.zeros(len(matrix))
-        matrices.append(np.vstack([(matrix[:, :window] @ variation).T, offset]))
-    return replace(frames, projections=Projections.of(np.array(matrices, np.float32)))
+        matrices.append(np.vstack([(matrix[:, :window] @ variation).T, offset]).astype(np.float32))
+    return Projections.of(np.array(matrices))
 
 
-def read_labels(ali_dir: PathLike, transitions: TransitionModel) -> dict[str, Ints]:
-    """The pdf of each frame of each utterance whose alignment is not empty."""
-    own_model = Path(ali_dir, "final.mdl")
-    if own_model.exists() and read_transition_model(own_model).fingerprint != transitions.fingerprint:
-        raise InputError(own_model, "is from another tree than the model's, so its alignments do not apply")
-    labels: dict[str, Ints] = {}
-    phones = broken = 0
-    for path in job_files(ali_dir, "ali", ".gz"):
-        for key, ids in read_alignments(path):
-            if key in labels:
-                raise InputError(path, "is aligned twice", f"key {key}")
-            if not len(ids):
-                continue
-            if ids.min() < 1 or ids.max() > transitions.num_ids:
-                cause = f"has transition-ids outside 1 to {transitions.num_ids}, so it is from another model"
-                raise InputError(path, cause, f"key {key}")
-            entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
-            phones, broken = phones + len(entered), broken + int(np.count_nonzero(entered))
-            labels[key] = transitions.pdf[ids]
-    # Ids of another tree may all be in range, but their phones then begin in any state.
-    if broken > BROKEN_SHARE * phones:
-        cause = f"{broken:,} of {phones:,} phones begin in mid-HMM, so the alignments are from another tree"
-        raise InputError(ali_dir, cause)
-    return labels
+def _projections(pipeline: FeaturePipeline, stored_dim: int, project: bool, data: DataDir) -> Projections:
+    window = stored_dim * (sum(pipeline.context) + 1)
+    try:
+        matrix = pipeline.projection(stored_dim) if project else np.eye(window, dtype=np.float32)
+    except LoglinError as error:
+        raise InputError(data.file("feats.scp"), str(error)) from error
+    return folded(matrix, [np.eye(window)])
 
 
-def _join(
-    utterances: Iterable[tuple[str, Floats]], labels: dict[str, Ints], context: tuple[int, int], room: int
-) -> tuple[Floats, dict[str, Ints], list[str]]:
-    """Lays the utterances end to end, with their edges repeated to fill the context."""
-    rows, used = np.empty((0, 0), np.float32), 0
-    kept: dict[str, Ints] = {}
-    mismatched = []
-    for key, features in utterances:
-        pdfs = labels[key]
-        if not len(features) or abs(len(features) - len(pdfs)) > LENGTH_TOLERANCE:
-            mismatched.append(f"{key}: {len(features)} frames of features, but {len(pdfs)} in the alignment")
-            continue
-        if not kept:
-            rows = np.empty((room, features.shape[1]), np.float32)
-        kept[key] = pdfs[: len(features)]
-        places = np.arange(-context[0], len(kept[key]) + context[1])
-        features.take(places, axis=0, mode="clip", out=rows[used : used + len(places)])
-        used += len(places)
-    return rows[:used], kept, mismatched
+def _layout(rows: Mapping[str, int], ranks: Ranks) -> tuple[dict[str, int], dict[str, int], int]:
+    """Cuts the utterances into even shares: the rank of each; the first rows and the size of this rank's."""
+    owners, firsts = {}, {}
+    total, before, used = sum(rows.values()), 0, 0
+    for key, count in rows.items():
+        owners[key] = (before + count // 2) * ranks.size // total
+        before += count
+        if owners[key] == ranks.rank:
+            firsts[key] = used
+            used += count
+    return owners, firsts, used
 
 
-def _require_most(data: DataDir, ali_dir: PathLike, lost: int, fault: str, examples: list[str]) -> None:
-    if 2 * lost > len(data.utterances):
-        cause = (
-            f"{lost} of the {len(data.utterances)} utterances of {data.path} {fault}, such as {examples[0]}"
-        )
-        raise InputError(ali_dir, cause)
+def _delivered(alignments: Alignments, owners: Mapping[str, int], ranks: Ranks) -> Iterator[tuple[str, Ints]]:
+    """The labels of this rank's utterances, whichever rank reads their file."""
+    wanted = ((key, pdfs) for key, pdfs in alignments.labels() if key in owners)
+    while True:
+        parcels: list[list[tuple[str, Ints]]] = [[] for _ in range(ranks.size)]
+        for key, pdfs in islice(wanted, PARCEL):
+            parcels[owners[key]].append((key, pdfs))
+        if not any(ranks.gather(any(parcels))):
+            return
+        yield from chain(*ranks.deliver(parcels))

@@ -2,25 +2,25 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.classifier import Assessment, Classifier
-from loglin.acoustic.frames import Frames
+from loglin.acoustic.frames import FrameSet
 from loglin.acoustic.gaussians import gaussian_scores
 from loglin.acoustic.objective import CrossEntropy
-from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, FitOptions
+from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, FitOptions
 from loglin.acoustic.quick_sgd import QuickSgd
 from loglin.arrays import Doubles, Floats
 from loglin.errors import LoglinError
 from loglin.features.maps import Clusters, FeatureMap, Quadratic
-from loglin.optim.base import BatchOptimizer, Optimizer, Plan
+from loglin.optim.base import BatchOptimizer, Optimizer, Plan, State, StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
-from loglin.optim.objective import Batch
-from loglin.optim.run import minimise
+from loglin.optim.run import Descent
 from loglin.optim.tuning import descend, tune
 from loglin.options import flag
 from loglin.parallel import single_threaded_blas
@@ -39,6 +39,7 @@ SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
 CLEAR_GAIN = 0.05  # nats a frame
 GAUSSIAN_SCALE = 0.4
 TRIAL_FRAMES = 1_000_000  # in one trial of a rate, at most
+SYNCS = 64  # in a run, at least
 MAX_PARAMETERS = 2**28
 
 
@@ -53,49 +54,83 @@ class Run:
 
     @classmethod
     def prepare(
-        cls, train: Frames, held_out: Frames | None, options: FitOptions, initial: Classifier | None = None
+        cls,
+        train: FrameSet,
+        held_out: FrameSet | None,
+        options: FitOptions,
+        initial: Classifier | None = None,
+        sync_steps: int = SYNC_STEPS,
     ) -> Self:
-        start = _continued(initial, train, options) if initial else _fresh(train, held_out or train, options)
-        objective = CrossEntropy(train, start.feature_map, options.alpha, options.threads, start.parameters)
-        start, method = start.measured(train), OPTIMIZERS[options.optimizer]
-        if options.optimizer == "sgd" and not options.exact:
-            if start.quantisable and options.normalise:
-                method = QuickSgd
-            else:
-                log.info("8-bit products are too coarse for these features, so the gradients are exact")
-        stochastic = not issubclass(method, BatchOptimizer)
+        judge = train if held_out is None else held_out
+        start = _continued(initial, train, options) if initial else _fresh(train, judge, options)
+        start = train.ranks.broadcast(start).measured(train)
+        objective, method = _problem(start, train, options)
+        stochastic = issubclass(method, StochasticOptimizer)
+        at_once = method.batches_at_once(objective) if issubclass(method, StochasticOptimizer) else 1
         usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
-        batch_size = min(options.batch_size, max(len(train) // 16, 1))
+        sweeps = usual_sweeps if options.sweeps is None else options.sweeps
+        batch_size = min(options.batch_size, max(train.total // (16 * at_once), 1))
         plan = Plan(
-            sweeps=usual_sweeps if options.sweeps is None else options.sweeps,
-            rate=options.rate or method.natural_rate(objective, batch_size),
+            sweeps=sweeps,
+            rate=train.ranks.broadcast(options.rate or method.natural_rate(objective, batch_size)),
             batch_size=batch_size,
             tau=0.5 if options.schedule == "inverse" else None,
             seed=options.seed,
+            sync_steps=int(np.clip(sweeps * train.total / (batch_size * at_once * SYNCS), 1, sync_steps)),
         )
         if stochastic and options.rate is None and plan.sweeps:
-            plan = _tuned(cls(start, objective, method, plan), options.start == "gaussians" and not initial)
+            from_gaussians = options.start == "gaussians" and not initial
+            plan = _tuned(cls(start, objective, method, plan), from_gaussians, at_once)
         return cls(start, objective, method, plan)
 
-    def models(self, stops: Sequence[float]) -> Iterator[tuple[float, Classifier]]:
+    def state(self) -> State:
+        start = self.start
+        feature_map = start.feature_map.header(), start.feature_map.arrays()
+        model = start.parameters, start.counts, start.quantisable
+        return {"feature map": feature_map, "start": model, "plan": asdict(self.plan)}
+
+    @classmethod
+    def restored(cls, state: State, train: FrameSet, options: FitOptions) -> Self:
+        start = Classifier(FeatureMap.from_stored(*state["feature map"]), *state["start"])
+        return cls(start, *_problem(start, train, options), Plan(**state["plan"]))
+
+    def descent(self) -> Descent:
+        return Descent(self.method, self.objective, self.start.parameters, self.plan)
+
+    def models(
+        self, descent: Descent, stops: Sequence[float], pause: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[float, Classifier]]:
         """The model at each of these sweeps."""
-        iterates = minimise(self.method, self.objective, self.start.parameters, self.plan, stops)
-        for sweep, parameters in iterates:
+        for sweep, parameters in descent.through(stops, pause):
             model = replace(self.start, parameters=parameters.astype(np.float32, copy=False))
             yield sweep, model.measured(self.objective.frames)
 
 
+def _problem(start: Classifier, train: FrameSet, options: FitOptions) -> tuple[CrossEntropy, type[Optimizer]]:
+    objective = CrossEntropy(train, start.feature_map, options.alpha, options.threads, start.parameters)
+    if options.optimizer == "sgd" and not options.exact:
+        if start.quantisable and start.feature_map.normalised:
+            return objective, QuickSgd
+        log.info("8-bit products are too coarse for these features, so the gradients are exact")
+    return objective, OPTIMIZERS[options.optimizer]
+
+
 def fit(
-    train: Frames, held_out: Frames | None, options: FitOptions, initial: Classifier | None = None
+    train: FrameSet,
+    held_out: FrameSet | None,
+    options: FitOptions,
+    initial: Classifier | None = None,
+    checkpoints: Checkpoints | None = None,
+    sync_steps: int = SYNC_STEPS,
 ) -> tuple[Classifier, list[Record]]:
     """The trained classifier, and a record of each check on the way. The last is of that classifier."""
     began = time.perf_counter()
     history: list[Record] = []
 
     def check(model: Classifier, sweep: float, **more: float) -> float:
-        sample = Batch.spread(len(train), OBJECTIVE_FRAMES)
+        sample = train.spread(OBJECTIVE_FRAMES)
         record = {"sweep": sweep, **more, "objective": run.objective.value(model.parameters, sample)}
-        if held_out:
+        if held_out is not None:
             found = _assess(model, held_out, options, CHECK_FRAMES)
             record["held_out_cross_entropy"], record["held_out_frame_error"], _ = found
         record["seconds"] = time.perf_counter() - began
@@ -103,19 +138,39 @@ def fit(
         history.append(record)
         return record.get("held_out_cross_entropy", 0.0)
 
+    def state() -> State:
+        choice = {"best": (best.parameters, best.quantisable, best_sweep), "losses": losses}
+        past = {"history": history, "seconds": time.perf_counter() - began}
+        return {"run": run.state(), "descent": descent.state(), **choice, **past}
+
+    def pause() -> None:
+        if checkpoints:
+            checkpoints.offer(state)
+
     with single_threaded_blas():
-        run = Run.prepare(train, held_out, options, initial)
-        best, best_sweep, losses = run.start, 0.0, [check(run.start, 0, rate=run.plan.rate)]
+        if saved := checkpoints and checkpoints.resumed():
+            run = Run.restored(saved["run"], train, options)
+            descent = run.descent()
+            descent.restore(saved["descent"])
+            parameters, quantisable, best_sweep = saved["best"]
+            best = replace(run.start, parameters=parameters, quantisable=quantisable)
+            losses, history, began = saved["losses"], saved["history"], began - saved["seconds"]
+            log.info("resuming from sweep %.4g of %.4g", saved["descent"]["sweep"], run.plan.sweeps)
+            del saved, parameters  # the run replaces these arrays, which must then be freed
+        else:
+            run = Run.prepare(train, held_out, options, initial, sync_steps)
+            descent = run.descent()
+            best, best_sweep, losses = run.start, 0.0, [check(run.start, 0, rate=run.plan.rate)]
         judge = held_out if options.early_stopping else None
-        for sweep, model in run.models(_stops(run)) if run.plan.sweeps else ():
+        for sweep, model in run.models(descent, _stops(run), pause) if run.plan.sweeps else ():
             losses.append(check(model, sweep))
             # The start is left out: shrinking comes back to it if need be.
-            if not judge or losses[-1] <= min(losses[1:]):
+            if judge is None or losses[-1] <= min(losses[1:]):
                 best, best_sweep = model, sweep
             elif len(losses) > PATIENCE + 1 and (np.diff(losses[-PATIENCE - 1 :]) > 0).all():
                 log.info("stopped early: the held-out cross-entropy keeps rising")
                 break
-        if judge and best_sweep:
+        if judge is not None and best_sweep:
             best, share = _shrunk(best, run.start, judge, options)
             if share < 1 or best_sweep < history[-1]["sweep"]:
                 check(best, best_sweep, kept_share=share)
@@ -123,7 +178,7 @@ def fit(
 
 
 def _shrunk(
-    model: Classifier, start: Classifier, judge: Frames, options: FitOptions
+    model: Classifier, start: Classifier, judge: FrameSet, options: FitOptions
 ) -> tuple[Classifier, float]:
     """Regularises after the event: keeps only a share of the way from the start, if that is better.
 
@@ -139,14 +194,14 @@ def _shrunk(
     return best, share
 
 
-def _tuned(run: Run, from_gaussians: bool) -> Plan:
+def _tuned(run: Run, from_gaussians: bool, batches_at_once: int) -> Plan:
     """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
     plan, length = run.plan, run.plan.sweeps * run.objective.size
     if from_gaussians:
         wanted = min(length / 64, 24 * plan.batch_size)
     else:
         wanted = max(min(length / 64, TRIAL_FRAMES), min(length / 12, 100 * plan.batch_size))
-    samples = round(max(wanted, 8 * plan.batch_size))
+    samples = round(max(wanted, 8 * plan.batch_size * batches_at_once))
     plan = tune(run.method, run.objective, run.start.parameters, plan, samples)
     if from_gaussians and plan.tau is None:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.
@@ -163,7 +218,7 @@ def _stops(run: Run) -> list[float]:
     return [sweeps * (number + 1) / checks for number in range(checks)]
 
 
-def _assess(model: Classifier, frames: Frames, options: FitOptions, limit: int) -> Assessment:
+def _assess(model: Classifier, frames: FrameSet, options: FitOptions, limit: int) -> Assessment:
     return model.assess(frames, options.threads, limit, quick=not options.exact)
 
 
@@ -173,17 +228,21 @@ def _log_shares(counts: Doubles) -> Floats:
     return np.asarray(logs - logs.mean(), np.float32)
 
 
-def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
-    dim = train.dim
+def feature_count(dim: int, classes: int, options: FitOptions) -> int:
+    """With the constant one."""
     width = dim * (dim + 3) // 2 if options.order == 2 else dim
-    if (width + options.clusters) * train.classes > MAX_PARAMETERS or width > 2**15:
+    if (width + options.clusters) * classes > MAX_PARAMETERS or width > 2**15:
         raise LoglinError(
-            f"{dim} dimensions give {width:,} features for each of {train.classes:,} classes, "
+            f"{dim} dimensions give {width:,} features for each of {classes:,} classes, "
             "which is too many; reduce the dimension, or use order 1"
         )
-    sample = train.sample(NORMALISATION_FRAMES)
+    return width + options.clusters + 1
+
+
+def _fresh(train: FrameSet, judge: FrameSet, options: FitOptions) -> Classifier:
+    feature_count(train.dim, train.classes, options)
     feature_map = FeatureMap.estimate(
-        sample, options.order, options.clusters, options.normalise, options.seed
+        train.sample(NORMALISATION_FRAMES), options.order, options.clusters, options.normalise, options.seed
     )
     zero = Classifier(
         feature_map,
@@ -210,10 +269,11 @@ def _fresh(train: Frames, judge: Frames, options: FitOptions) -> Classifier:
 def feature_settings(feature_map: FeatureMap) -> dict[str, Any]:
     """The options that made this map."""
     widths = {term.name: term.width(feature_map.dim) for term in feature_map.terms}
-    return {"order": 2 if Quadratic.name in widths else 1, "clusters": widths.get(Clusters.name, 0)}
+    order, clusters = 2 if Quadratic.name in widths else 1, widths.get(Clusters.name, 0)
+    return {"order": order, "clusters": clusters, "normalise": feature_map.normalised}
 
 
-def _continued(initial: Classifier, train: Frames, options: FitOptions) -> Classifier:
+def _continued(initial: Classifier, train: FrameSet, options: FitOptions) -> Classifier:
     """The same likelihoods under the new data's priors. Classes that only the old data had stay seen."""
     dim = train.dim
     if (dim, train.classes) != (initial.feature_map.dim, initial.classes):
@@ -223,9 +283,8 @@ def _continued(initial: Classifier, train: Frames, options: FitOptions) -> Class
         )
     for name, own in feature_settings(initial.feature_map).items():
         if getattr(options, name) not in (own, getattr(FitOptions, name)):
-            raise LoglinError(
-                f"{flag(name)} cannot change the features of the initial model, which has {own}"
-            )
+            given, has = (flag(f"no_{name}"), "normalised ones") if own is True else (flag(name), own)
+            raise LoglinError(f"{given} cannot change the features of the initial model, which has {has}")
     counts: Doubles = initial.counts * min(1, 10 * initial.classes / initial.counts.sum()) + train.counts()
     parameters = initial.parameters.copy()
     parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from loglin.acoustic.corpus import projected
-from loglin.acoustic.frames import Frames
+from loglin.acoustic.corpus import folded
+from loglin.acoustic.frames import FrameSet
 from loglin.errors import InputError
 from loglin.features.pipeline import FeaturePipeline
 from loglin.features.warps import MfccConfig, simulated_speakers
@@ -15,6 +15,7 @@ from loglin.text import read_lines
 log = logging.getLogger(__name__)
 
 APPENDED_COLUMNS = 4  # pitch or voicedness may follow the cepstra
+DEVIATION_FRAMES = 16384
 
 
 def find_mfcc_config(data: PathLike) -> Path | None:
@@ -38,10 +39,10 @@ def front_end_files(data: PathLike, named_config: Path | None) -> dict[str, byte
 
 
 def with_warps(
-    frames: Frames, pipeline: FeaturePipeline, data: PathLike, named_config: Path | None, seed: int
-) -> Frames:
+    frames: FrameSet, pipeline: FeaturePipeline, data: PathLike, named_config: Path | None, seed: int
+) -> FrameSet:
     """The frames as simulated speakers say them. A named configuration must fit; a found one need not."""
-    dim = frames.rows.shape[1]
+    dim = frames.stored_dim
     try:
         if (path := named_config or find_mfcc_config(data)) is None:
             raise InputError(data, "is not known to hold MFCCs; if it does, name their --mfcc-config")
@@ -56,6 +57,6 @@ def with_warps(
         log.info("no warps: %s", error)
         return frames
     log.info("warping the MFCCs that %s describes", path)
-    deviations = frames.rows[:: len(frames.rows) // 65536 + 1].std(axis=0, dtype=float)
+    deviations = frames.under(None).sample(DEVIATION_FRAMES).std(axis=0, dtype=float)
     speakers = simulated_speakers(config, deviations, sum(pipeline.context) + 1, seed)
-    return projected(frames, pipeline.projection(dim), speakers)
+    return frames.under(folded(pipeline.projection(dim), speakers))

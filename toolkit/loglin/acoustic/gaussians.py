@@ -1,82 +1,87 @@
 """A closed-form start: a Gaussian for each class is a second-order log-linear model."""
 
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from loglin.acoustic.frames import Frames
-from loglin.arrays import Doubles, Floats
+from loglin.acoustic.frames import FrameSet
+from loglin.arrays import Doubles, Floats, Ints
 from loglin.features.maps import FeatureMap, Quadratic
-from loglin.optim.objective import Batch
+from loglin.kernels.simd import moments
 from loglin.parallel import ordered_map
 
 POOLED_WEIGHT = 300.0  # frames that the pooled covariance counts for in each class's own
 RIDGE = 1e-3  # keeps constant or repeated inputs from making the covariance singular
-FRAMES_OF_A_CLASS = 8192  # more would not change its moments
 CLASSES_AT_ONCE = 64
+BLOCK = 65536  # frames sorted by class at once
+PIECE = 4096
+PARTS = 16  # sets of classes that threads share out; fixed, so that their number changes no sum
 
 
-def _class_moments(
-    frames: Frames, prepare: Callable[[Floats], Floats], threads: int
-) -> Iterator[tuple[Doubles, Doubles]]:
-    """For each class, the mean of `prepare(frames)` and the sum of outer products about it."""
-    counts = frames.counts()
-    # NumPy sorts 16-bit keys by radix, several times faster.
-    order = np.argsort(frames.labels.astype(np.min_scalar_type(frames.classes)), kind="stable")
-    firsts = np.cumsum(counts) - counts
+def _moments(
+    frames: FrameSet, prepare: Callable[[Floats], Floats], slots: int, threads: int
+) -> tuple[Doubles, Doubles, Doubles]:
+    """Of `prepare(frames)`: each class's mean, the upper triangles of `slots` sums of outer products that
+    the classes take in turn, and the covariance within the classes."""
+    sums, squares = np.zeros((frames.classes, frames.dim)), np.zeros((slots, frames.dim, frames.dim))
+    room = np.empty((min(len(frames), BLOCK), frames.dim), np.float32)
 
-    def measure(label: int) -> tuple[Doubles, Doubles]:
-        members = order[firsts[label] + Batch.spread(counts[label], FRAMES_OF_A_CLASS).indices]
-        inputs = prepare(frames[Batch(members, int(firsts[label]))])
-        share = 1 / max(len(inputs), 1)
-        mean = np.full(len(inputs), share, np.float32) @ inputs
-        inputs -= mean
-        return mean.astype(np.float64), (inputs.T @ inputs).astype(np.float64) * counts[label] * share
+    def fill(at: int) -> Ints:
+        inputs, labels = frames.take(frames.stretch(slice(at, min(at + PIECE, len(frames)))))
+        room[at % BLOCK :][: len(inputs)] = prepare(inputs)
+        return labels
 
-    groups = np.array_split(np.arange(frames.classes), -(-frames.classes // CLASSES_AT_ONCE))
-    return chain.from_iterable(ordered_map(lambda labels: list(map(measure, labels)), groups, threads))
+    for first in range(0, len(frames), BLOCK):
+        pieces = range(first, min(first + BLOCK, len(frames)), PIECE)
+        labels = np.concatenate(list(ordered_map(fill, pieces, threads)))
+        # NumPy sorts 16-bit keys by radix, several times faster.
+        order = np.argsort(labels.astype(np.min_scalar_type(frames.classes)), kind="stable")
+        bounds = np.cumsum(np.bincount(labels + 1, minlength=frames.classes + 1))
+        add = partial(moments.add, room, order, bounds, sums, squares, parts=PARTS)
+        list(ordered_map(add, range(PARTS), threads))
+    frames.ranks.sum(sums)
+    frames.ranks.sum(squares)
+    means = sums / np.maximum(frames.counts(), 1)[:, None]
+    return means, squares, (_symmetric(squares.sum(axis=0)) - means.T @ sums) / frames.total
 
 
-def pooled_moments(frames: Frames, threads: int) -> tuple[Doubles, Doubles, Doubles]:
+def _symmetric(upper: Doubles) -> Doubles:
+    return upper + np.triu(upper, 1).swapaxes(-1, -2)
+
+
+def pooled_moments(frames: FrameSet, threads: int) -> tuple[Doubles, Doubles, Doubles]:
     """The classes' counts and means, and the covariance within them."""
-    means, within = [], np.zeros(())
-    for mean, scatter in _class_moments(frames, lambda inputs: inputs, threads):
-        means.append(mean)
-        within = within + scatter / len(frames)
-    return frames.counts().astype(np.float64), np.array(means), within
+    means, _, within = _moments(frames, lambda inputs: inputs, min(PARTS, frames.classes), threads)
+    return frames.counts().astype(np.float64), means, within
 
 
-def gaussian_scores(frames: Frames, feature_map: FeatureMap, threads: int) -> Floats:
+def gaussian_scores(frames: FrameSet, feature_map: FeatureMap, threads: int) -> Floats:
     """Parameters whose scores are log N(x; mean, covariance) of each class, but for a constant of the frame.
 
     Without quadratic features, all classes have the pooled covariance.
     """
     dim, quadratic = feature_map.dim, Quadratic.name in feature_map.header()
-    if quadratic:
-        moments = _class_moments(frames, feature_map.standardised, threads)
-        all_means, all_scatters = map(np.array, zip(*moments, strict=True))
-        pooled = all_scatters.sum(axis=0) / len(frames)
-    else:
-        _, all_means, pooled = pooled_moments(frames, threads)
-        all_means = (all_means - feature_map.input_mean) * feature_map.input_scale
-        pooled = pooled * np.outer(feature_map.input_scale, feature_map.input_scale)
+    slots = frames.classes if quadratic else min(PARTS, frames.classes)
+    all_means, squares, pooled = _moments(frames, feature_map.standardised, slots, threads)
     ridge = RIDGE * np.diag(np.diag(pooled) + RIDGE**2)
-    counts = frames.counts()
+    counts = frames.counts()[:, None, None]
     rows, columns = np.triu_indices(dim)
     raw = np.zeros((frames.classes, feature_map.width))
-    for at in range(0, frames.classes, CLASSES_AT_ONCE):
+
+    def solve(at: int) -> None:
         some = slice(at, at + CLASSES_AT_ONCE)
         own, means, covariances = raw[some], all_means[some], pooled[None]
         if quadratic:
-            covariances = (all_scatters[some] + POOLED_WEIGHT * pooled) / (
-                counts[some, None, None] + POOLED_WEIGHT
-            )
+            scatters = _symmetric(squares[some]) - counts[some] * means[:, :, None] * means[:, None, :]
+            covariances = (scatters + POOLED_WEIGHT * pooled) / (counts[some] + POOLED_WEIGHT)
         precisions = np.linalg.inv(covariances + ridge)
         own[:, :dim] = (precisions @ means[:, :, None])[:, :, 0]
         own[:, -1] = (np.linalg.slogdet(precisions).logabsdet - (own[:, :dim] * means).sum(axis=1)) / 2
         if quadratic:
             own[:, dim : dim + len(rows)] = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+
+    list(ordered_map(solve, range(0, frames.classes, CLASSES_AT_ONCE), threads))
     raw[:, -1] += raw @ feature_map.mean
     raw /= feature_map.scale
     raw -= raw.mean(axis=0)  # the softmax ignores this, and the weights quantise better

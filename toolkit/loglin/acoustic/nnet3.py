@@ -3,6 +3,7 @@
 The features are products of two affine functions of the input: z[i] * 1 and z[i] * z[j].
 """
 
+import os
 import struct
 
 import numpy as np
@@ -11,17 +12,22 @@ from loglin.acoustic.model import AcousticModel
 from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.maps import Linear, Quadratic
-from loglin.files import PathLike, atomic_file, open_binary, refuse_overwriting
+from loglin.files import PathLike, atomic_file, is_stream, open_binary, refuse_overwriting
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.source import BINARY_MARKER, encode_integer
 
 END_OF_TRANSITIONS = b"</TransitionModel>"
+SEARCHED_BYTES = 64 << 20  # the network comes after a transition model, which is far smaller
 Item = str | int | float | Floats
 
 
 def export_nnet3(model: AcousticModel, path: PathLike) -> None:
     """The network takes the features of `model.pipeline`. Its priors are folded into the last layer."""
     refuse_overwriting(path, model.files())
+    if os.path.isfile(path) and os.path.getsize(path) and not is_stream(path):
+        with open_binary(path) as file:
+            if b"<Nnet3>" not in file.read(SEARCHED_BYTES):
+                raise InputError(path, "exists and is no nnet3 model, so it is kept; choose another name")
     with open_binary(model.system_dir / "final.mdl") as file:
         transitions = file.read().partition(END_OF_TRANSITIONS)[0] + END_OF_TRANSITIONS + b" "
     # A Kaldi file is all binary or all text, so the transition model decides.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from loglin.acoustic.frames import Frames
-from loglin.arrays import Floats
+from loglin.acoustic.frames import FrameSet
+from loglin.arrays import Floats, Longs
 from loglin.features.maps import FeatureMap
 from loglin.kernels.simd import posteriors
 from loglin.optim.objective import Array, Batch, Evaluation
-from loglin.optim.summation import sum_over
+from loglin.optim.summation import mean_over
 
 BIAS_SHARE = 0.1  # of the rate
 
@@ -17,18 +17,24 @@ class CrossEntropy:
 
     def __init__(
         self,
-        frames: Frames,
+        frames: FrameSet,
         feature_map: FeatureMap,
         alpha: float,
         threads: int,
         anchor: Floats | None = None,
     ) -> None:
         self.frames, self.feature_map, self.alpha, self.threads = frames, feature_map, alpha, threads
-        self.size = len(frames)
+        self.size, self.ranks = frames.total, frames.ranks
         self.anchor = np.zeros((frames.classes, feature_map.width), np.float32) if anchor is None else anchor
         self.curvature = float(np.square(feature_map(frames.sample(1024))).sum(axis=1).mean())
         self.relative_rates: Array = np.ones(feature_map.width, np.float32)
         self.relative_rates[-1] = BIAS_SHARE
+
+    def spread(self, limit: int) -> Batch:
+        return self.frames.spread(limit)
+
+    def shuffled(self, seed: int, position: int, count: int) -> Longs:
+        return self.frames.shuffled(seed, position, count)
 
     def value(self, parameters: Array, batch: Batch | None = None) -> float:
         (loss,) = self._means(parameters, batch, derivatives=0)
@@ -56,8 +62,9 @@ class CrossEntropy:
         """The loss, then its gradient and its Hessian's diagonal, as far as asked."""
         weights = parameters.astype(np.float32, copy=False)
 
-        def terms(piece: Batch) -> list[Array]:
-            features, labels = self.feature_map(self.frames[piece]), self.frames.labels[piece.indices]
+        def terms(piece: slice) -> list[Array]:
+            inputs, labels = self.frames.take(self.frames.stretch(piece) if batch is None else batch[piece])
+            features = self.feature_map(inputs)
             errors = features @ weights.T
             found: list[Array] = [np.array(posteriors.errors(errors, labels))]
             if derivatives > 0:
@@ -68,8 +75,5 @@ class CrossEntropy:
                 found.append(errors.T @ np.square(features, out=features))
             return found
 
-        batch = batch or self.frames.everything()
-        totals = sum_over(batch, terms, self.threads, parameters.dtype)
-        for total in totals:
-            total /= len(batch)
-        return totals
+        count = len(self.frames if batch is None else batch)
+        return mean_over(count, terms, self.threads, self.ranks, parameters.dtype)

@@ -4,11 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from loglin.checkpoint import checkpoint_option
+from loglin.errors import LoglinError
+from loglin.memory import memory_budget, memory_option
 from loglin.optim.methods import OPTIMIZERS
 from loglin.options import Options, option, seed_option, threads_option
 
 STOCHASTIC_SWEEPS = 3
 BATCH_SWEEPS = 50
+SYNC_STEPS = 32
 SINGLE_RPROP = "rprop-float32"
 
 
@@ -50,7 +54,7 @@ class FitOptions(Options):
 
 @dataclass(frozen=True)
 class TrainOptions(FitOptions):
-    """Adds what is particular to speech."""
+    """Adds what is particular to speech, and to long runs."""
 
     warps: bool = option(
         True, "Simulate more speakers, where the features are MFCCs of a known configuration."
@@ -62,6 +66,22 @@ class TrainOptions(FitOptions):
         None, "Estimate an LDA to this dimension, in place of ALI_DIR's features.", minimum=1
     )
     lda_context: int = option(4, "Frames spliced on either side for that LDA.", minimum=0, maximum=50)
+    memory: str | None = memory_option()
+    temp_dir: Path | None = option(None, "Where frames that do not fit in memory go. [default: MODEL_DIR]")
+    checkpoint_minutes: float = checkpoint_option()
+    sync_steps: int = option(
+        SYNC_STEPS, "Steps of default sgd between the averagings of MPI ranks.", minimum=1, maximum=2**20
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        memory_budget(self.memory)
+        if self.temp_dir and not Path(self.temp_dir).is_dir():
+            raise LoglinError(f"--temp-dir {self.temp_dir} is not a directory")
+
+
+# These belong to the machine, so a run may resume with others.
+MACHINE_OPTIONS = ("threads", "memory", "temp_dir", "checkpoint_minutes")
 
 
 @dataclass(frozen=True)

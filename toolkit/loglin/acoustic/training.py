@@ -3,91 +3,33 @@
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from loglin.acoustic.classifier import Assessment
-from loglin.acoustic.corpus import Corpus, projected
+from loglin.acoustic.alignments import Alignments, Join
+from loglin.acoustic.checkpoints import Checkpoints
+from loglin.acoustic.classifier import BLOCK, Assessment
 from loglin.acoustic.fitting import Record, feature_settings, fit
-from loglin.acoustic.frames import Frames
-from loglin.acoustic.front_end import front_end_files, with_warps
-from loglin.acoustic.gaussians import pooled_moments
-from loglin.acoustic.model import AcousticModel, check_destination
-from loglin.acoustic.options import ForwardOptions, TrainOptions
-from loglin.arrays import Floats
-from loglin.errors import InputError, LoglinError
-from loglin.features.lda import estimate_lda
-from loglin.features.pipeline import FeaturePipeline
+from loglin.acoustic.front_end import front_end_files
+from loglin.acoustic.material import Material, Sources, digest
+from loglin.acoustic.model import MODEL_FILE, AcousticModel, check_destination
+from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
+from loglin.arrays import Floats, Ints
+from loglin.checkpoint import checkpoint_directory, claimed, identity
 from loglin.files import PathLike
-from loglin.kaldi.data import DataDir, existing_directory
-from loglin.kaldi.transitions import TransitionModel, read_transition_model
+from loglin.kaldi.data import DataDir
+from loglin.optim.run import DivergenceError
 from loglin.parallel import ordered_map
+from loglin.ranks import together
+
+__all__ = ["Sources", "evaluate", "forward", "train"]
 
 log = logging.getLogger(__name__)
 
 HISTORY_FILE = "history.jsonl"
-
-
-@dataclass(frozen=True)
-class Sources:
-    """Where the training data is. Without dev data, some of the training speakers are held out."""
-
-    data: PathLike
-    ali: PathLike
-    dev_data: PathLike | None = None
-    dev_ali: PathLike | None = None
-    transform_dir: PathLike | None = None  # the dev data's fMLLR transforms, if dev_ali lacks them
-
-    def __post_init__(self) -> None:
-        if (self.dev_data is None) != (self.dev_ali is None):
-            raise LoglinError("--dev-data and --dev-ali go together")
-        if self.transform_dir is not None and self.dev_data is None:
-            raise LoglinError("--transform-dir is for --dev-data; the training transforms are in ALI_DIR")
-        for directory in (self.data, self.ali, self.dev_data, self.dev_ali):
-            if directory is not None:
-                existing_directory(directory)
-
-
-@dataclass(frozen=True)
-class Material:
-    """The frames to train on, and the system that they come from."""
-
-    train: Frames
-    held_out: Frames | None
-    pipeline: FeaturePipeline
-    transitions: TransitionModel
-
-    @classmethod
-    def read(cls, sources: Sources, options: TrainOptions, initial: AcousticModel | None = None) -> Self:
-        if initial and options.lda_dim:
-            raise LoglinError("--lda-dim cannot change the features of an --initial model")
-        transitions = (
-            initial.transitions if initial else read_transition_model(Path(sources.ali, "final.mdl"))
-        )
-        pipeline = initial.pipeline if initial else FeaturePipeline.from_directory(sources.ali)
-        if options.lda_dim:
-            pipeline, corpus = _with_lda(sources, pipeline, transitions, options)
-        else:
-            corpus = Corpus.read(sources.data, sources.ali, pipeline, transitions)
-        train, held_out = corpus.frames, None
-        if initial:
-            initial.check_dimension(train.dim, sources.data)
-        if sources.dev_data is not None and sources.dev_ali is not None:
-            dev = Corpus.read(sources.dev_data, sources.dev_ali, pipeline, transitions, sources.transform_dir)
-            held_out = dev.frames
-            if held_out.rows.shape[1] != train.rows.shape[1]:
-                cause = (
-                    f"has {held_out.rows.shape[1]} features a frame; {sources.data} has {train.rows.shape[1]}"
-                )
-                raise InputError(sources.dev_data, cause)
-        elif options.early_stopping:
-            train, held_out = corpus.hold_out(options.seed)
-        if options.warps:
-            train = with_warps(train, pipeline, sources.data, options.mfcc_config, options.seed)
-        return cls(train, held_out, pipeline, transitions)
 
 
 def train(
@@ -95,28 +37,62 @@ def train(
     model_dir: PathLike,
     options: TrainOptions | None = None,
     initial_dir: PathLike | None = None,
+    restart_if_changed: bool = False,
 ) -> tuple[AcousticModel, list[Record]]:
-    """Trains a model, or continues the one in `initial_dir`, and saves it with its history."""
-    options = options or TrainOptions()
+    """Trains a model, or continues the one in `initial_dir`, and saves it with its history.
+
+    An unfinished run in `model_dir` is resumed. If it had other data or options that is an error, unless
+    `restart_if_changed`. Under mpiexec all ranks must make this call; they train one model, and all get it.
+    """
+    model_dir, options = Path(model_dir), options or TrainOptions()
+    with together() as ranks, ExitStack() as claim:
+        options = replace(options, threads=ranks.threads(options.threads))
+        if ranks.first:
+            claim.enter_context(_claimed(model_dir))
+        directory = checkpoint_directory(model_dir / MODEL_FILE)
+        checkpoints = Checkpoints(directory, options.checkpoint_minutes, restart_if_changed, ranks)
+        checkpoints.identify(identity([options], {}, MACHINE_OPTIONS))
+        ranks.wait()
+        front_end = front_end_files(sources.data, options.mfcc_config)
+        initial = None if initial_dir is None else AcousticModel.load(initial_dir)
+        material = Material.read(sources, options, initial, ranks, model_dir)
+        config = {"the MFCC configuration": digest(front_end.get("mfcc.conf", b""))}
+        checkpoints.identify(identity([options], material.digests | config, MACHINE_OPTIONS))
+        try:
+            start = initial.classifier if initial else None
+            classifier, history = fit(
+                material.train, material.held_out, options, start, checkpoints, options.sync_steps
+            )
+        except DivergenceError:
+            checkpoints.discard()  # it would only diverge again
+            raise
+        if unseen := np.count_nonzero(classifier.counts == 0):
+            message = "%d of %d states have no training frames, and get a very low score"
+            log.warning(message, unseen, classifier.classes)
+        settings = {name: value for name, value in asdict(options).items() if name not in MACHINE_OPTIONS}
+        settings = json.loads(json.dumps(settings, default=str)) | feature_settings(classifier.feature_map)
+        settings["frames"] = material.train.total
+        system_dir = initial.system_dir if initial else Path(sources.ali)
+        model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
+        if ranks.first:
+            lines = "".join(json.dumps(record) + "\n" for record in history)
+            model.save(model_dir, {HISTORY_FILE: lines.encode(), **front_end})
+            checkpoints.discard()
+    return replace(model, system_dir=model_dir), history
+
+
+@contextmanager
+def _claimed(model_dir: Path) -> Iterator[None]:
+    """Keeps other runs out. A directory that was made only for this goes again."""
     check_destination(model_dir)
-    front_end = front_end_files(sources.data, options.mfcc_config)
-    initial = None if initial_dir is None else AcousticModel.load(initial_dir)
-    material = Material.read(sources, options, initial)
-    classifier, history = fit(
-        material.train, material.held_out, options, initial.classifier if initial else None
-    )
-    if unseen := np.count_nonzero(classifier.counts == 0):
-        log.warning(
-            "%d of %d states have no training frames, and get a very low score", unseen, classifier.classes
-        )
-    settings = json.loads(json.dumps(asdict(options), default=str)) | feature_settings(classifier.feature_map)
-    settings["frames"] = len(material.train)
-    del settings["threads"]
-    system_dir = initial.system_dir if initial else Path(sources.ali)
-    model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
-    lines = "".join(json.dumps(record) + "\n" for record in history)
-    model.save(model_dir, {HISTORY_FILE: lines.encode(), **front_end})
-    return model, history
+    existed = model_dir.exists()
+    try:
+        with claimed(model_dir / MODEL_FILE):
+            yield
+    finally:
+        if not existed:
+            with suppress(OSError):  # it holds the model, or a checkpoint
+                model_dir.rmdir()
 
 
 def evaluate(
@@ -126,9 +102,28 @@ def evaluate(
     threads: int,
     transform_dir: PathLike | None = None,
 ) -> Assessment:
-    frames = Corpus.read(data, ali_dir, model.pipeline, model.transitions, transform_dir).frames
-    model.check_dimension(frames.dim, data)
-    return model.classifier.assess(frames, threads)
+    """Streams the features. The labels are in memory, at two bytes a frame."""
+    alignments = Alignments(ali_dir, model.transitions)
+    join, small = Join(DataDir(data), alignments), np.min_scalar_type(model.classifier.classes)
+    labels = {key: pdfs.astype(small) for key, pdfs in alignments.labels()}
+    transforms = transform_dir or (ali_dir if model.pipeline.fmllr else None)
+    utterances = model.pipeline.read(DataDir(data, only=join.keys), transforms)
+    lengths: dict[str, int] = {}
+
+    def blocks() -> Iterator[tuple[Floats, Ints]]:
+        inputs, pdfs = np.empty((0, model.classifier.feature_map.dim), np.float32), np.empty(0, np.int32)
+        for key, features, lengths[key] in join.fitting(utterances, len(join.keys)):
+            model.check_dimension(features.shape[1], data)
+            inputs = np.concatenate([inputs, features[: lengths[key]]])
+            pdfs = np.concatenate([pdfs, labels[key][: lengths[key]]])
+            while len(pdfs) >= BLOCK:
+                yield inputs[:BLOCK], pdfs[:BLOCK]
+                inputs, pdfs = inputs[BLOCK:], pdfs[BLOCK:]
+        yield inputs, pdfs
+
+    tally = sum(ordered_map(lambda block: model.classifier.tally(*block), blocks(), threads), np.zeros(3))
+    join.conclude(lengths)
+    return Assessment.of(tally)
 
 
 def forward(
@@ -143,19 +138,3 @@ def forward(
         return key, model.log_likelihoods(features, options.quick)
 
     return ordered_map(score, model.pipeline.read(data, transform_dir), options.threads)
-
-
-def _with_lda(
-    sources: Sources, old: FeaturePipeline, transitions: TransitionModel, options: TrainOptions
-) -> tuple[FeaturePipeline, Corpus]:
-    """A pipeline that keeps only the CMVN of the old one, and the corpus under it."""
-    context, placeholder = options.lda_context, np.empty((0, 0), np.float32)
-    pipeline = replace(old, left_context=context, right_context=context, fmllr=False, matrix=placeholder)
-    corpus = Corpus.read(sources.data, sources.ali, pipeline, transitions, project=False)
-    spliced = corpus.frames.dim
-    assert options.lda_dim is not None
-    if options.lda_dim > spliced:
-        raise LoglinError(f"--lda-dim must be at most the {spliced} dimensions of the spliced frames")
-    matrix = estimate_lda(*pooled_moments(corpus.frames, options.threads), options.lda_dim)
-    frames = projected(corpus.frames, matrix, [np.eye(spliced)])
-    return replace(pipeline, matrix=matrix), replace(corpus, frames=frames)

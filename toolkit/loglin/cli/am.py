@@ -9,18 +9,17 @@ from loglin.acoustic import comparison, training
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
-from loglin.cli.common import PATH, json_option, options_from, report
+from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option
 from loglin.errors import LoglinError
 from loglin.files import refuse_overwriting
-from loglin.kaldi.data import DataDir
+from loglin.kaldi.data import DataDir, maybe_gzipped
 from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.stream import split_offset
 from loglin.kaldi.table import named_file, read_script
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.objective import Batch
 from loglin.progress import progress
-
-transform_option = click.option("--transform-dir", type=PATH, help="The data's fMLLR transforms (trans.*).")
+from loglin.ranks import together
 
 
 def _use_preset(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -36,6 +35,9 @@ def _use_preset(context: click.Context, _: click.Parameter, name: str | None) ->
 @click.option("--dev-ali", type=PATH, help="Its alignments.")
 @click.option("--transform-dir", type=PATH, help="Its fMLLR transforms. [default: those in --dev-ali]")
 @click.option("--initial", type=PATH, help="Continue from this model, with its features and tree.")
+@click.option(
+    "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other data or options."
+)
 @click.option(
     "--preset",
     type=click.Choice(list(PRESETS)),
@@ -54,27 +56,32 @@ def train(
     dev_ali: Path | None,
     transform_dir: Path | None,
     initial: Path | None,
+    restart_if_changed: bool,
     options: TrainOptions,
     as_json: bool,
 ) -> None:
     """Train a log-linear model of the states that ALI_DIR gives the frames of DATA.
 
+    The same command resumes a run that was interrupted. Under mpiexec the ranks train together.
+
     \b
     Example:
       loglin am train data/train exp/tri2b_ali exp/loglin
     """
-    sources = training.Sources(data, ali_dir, dev_data, dev_ali, transform_dir)
-    model, history = training.train(sources, model_dir, options, initial)
-    states, features = model.classifier.parameters.shape
-    sizes = {"frames": model.training["frames"], "states": states, "features": features - 1}
-    report(sizes | history[-1], as_json)
+    with together(command=True) as ranks:
+        sources = training.Sources(data, ali_dir, dev_data, dev_ali, transform_dir)
+        model, history = training.train(sources, model_dir, options, initial, restart_if_changed)
+    if ranks.first:
+        states, features = model.classifier.parameters.shape
+        sizes = {"frames": model.training["frames"], "states": states, "features": features - 1}
+        report(sizes | history[-1], as_json)
 
 
 @click.command()
 @click.argument("model_dir", type=PATH)
 @click.argument("data", type=PATH)
 @click.argument("ali_dir", type=PATH)
-@transform_option
+@transform_dir_option
 @options_from(ThreadOptions)
 @json_option
 def evaluate(
@@ -98,8 +105,8 @@ def evaluate(
 @click.command()
 @click.argument("model_dir", type=PATH)
 @click.argument("data", type=PATH)
-@click.argument("wspec")
-@transform_option
+@click.argument("wspec", type=NAME)
+@transform_dir_option
 @options_from(ForwardOptions)
 def forward(
     model_dir: Path, data: Path, wspec: str, transform_dir: Path | None, options: ForwardOptions
@@ -117,7 +124,9 @@ def forward(
         refuse_overwriting(output, inputs)
     scored = training.forward(model, directory, options, transform_dir)
     with matrix_writer(wspec) as write:
-        for key, scores in progress(scored, total=len(directory.utterances), desc="scoring", unit="utt"):
+        for key, scores in progress(
+            scored, total=len(directory.utterances), desc="scoring", unit="utterances"
+        ):
             write(key, scores)
 
 
@@ -137,7 +146,7 @@ def _feature_files(data: DataDir, transform_dir: Path | None) -> list[Path]:
 
 @click.command()
 @click.argument("model_dir", type=PATH)
-@click.argument("output", type=PATH)
+@click.option("--output", type=PATH, required=True, help="The nnet3 model to write.")
 def export(model_dir: Path, output: Path) -> None:
     """Write an nnet3 model that gives the same log-likelihoods.
 
@@ -145,7 +154,7 @@ def export(model_dir: Path, output: Path) -> None:
 
     \b
     Example:
-      loglin am export exp/loglin exp/loglin/nnet3.mdl
+      loglin am export exp/loglin --output exp/loglin/nnet3.mdl
     """
     export_nnet3(AcousticModel.load(model_dir), output)
 
@@ -155,7 +164,7 @@ def export(model_dir: Path, output: Path) -> None:
 @click.argument("ali_dir", type=PATH)
 @click.argument("output_dir", type=PATH)
 @click.option("--dev-data", type=PATH, help="Data to decode for the WER columns.")
-@click.option("--graph", type=PATH, help="The graph directory to decode it with.")
+@click.option("--graph-dir", type=PATH, help="The graph directory to decode it with.")
 @click.option("--transform-dir", type=PATH, help="Its fMLLR transforms.")
 @options_from(CompareOptions)
 def compare(
@@ -163,7 +172,7 @@ def compare(
     ali_dir: Path,
     output_dir: Path,
     dev_data: Path | None,
-    graph: Path | None,
+    graph_dir: Path | None,
     transform_dir: Path | None,
     options: CompareOptions,
 ) -> None:
@@ -175,13 +184,13 @@ def compare(
     \b
     Example:
       loglin am compare data/train exp/tri2b_ali exp/compare --frames 200000 --lda-dim 20 \\
-        --dev-data data/dev --graph exp/tri2b/graph --utterances 100
+        --dev-data data/dev --graph-dir exp/tri2b/graph --utterances 100
     """
-    if (dev_data is None) != (graph is None):
-        raise LoglinError("--dev-data and --graph go together")
+    if (dev_data is None) != (graph_dir is None):
+        raise LoglinError("--dev-data and --graph-dir go together")
     judge = None
-    if dev_data and graph:
-        judge = _word_error_rate(dev_data, graph, ali_dir, transform_dir, options)
+    if dev_data and graph_dir:
+        judge = _word_error_rate(dev_data, graph_dir, ali_dir, transform_dir, options)
     points = comparison.compare(training.Sources(data, ali_dir), output_dir, options, judge)
     click.echo(comparison.table(points), nl=False)
 
@@ -201,7 +210,8 @@ def _word_error_rate(
         data_dir, [keys[i] for i in Batch.spread(len(keys), options.utterances or len(keys)).indices]
     )
     graph = Graph.from_directory(graph_dir, read_transition_model(ali_dir / "final.mdl"))
-    references, words = data.transcripts(), read_symbols(graph_dir / "words.txt")
+    words, ignore = read_symbols(maybe_gzipped(graph_dir / "words.txt")), unknown_words(graph_dir)
+    references = {key: [w for w in said if w not in ignore] for key, said in data.transcripts().items()}
 
     def measure(model: AcousticModel) -> float:
         features, scorer = (
@@ -211,11 +221,7 @@ def _word_error_rate(
         results = decode_utterances(graph, features, DecodeOptions(threads=options.threads), scorer)
         lattices = ((key, result.lattice) for key, result in results if result)
         sweep = sweep_lattices(
-            lattices,
-            references,
-            words,
-            SweepOptions(threads=options.threads),
-            ignore=unknown_words(graph_dir),
+            lattices, references, words, SweepOptions(threads=options.threads), ignore=ignore
         )
         return min(scores.total.wer for scores in sweep.values())
 

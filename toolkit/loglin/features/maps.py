@@ -135,6 +135,10 @@ class FeatureMap:
         """The number of features, with the constant one."""
         return len(self.mean)
 
+    @property
+    def normalised(self) -> bool:
+        return bool(self.mean.any() or (self.scale != 1).any() or (self.input_scale != 1).any())
+
     def standardised(self, frames: Floats) -> Floats:
         return np.ascontiguousarray((frames - self.input_mean) * self.input_scale, np.float32)
 

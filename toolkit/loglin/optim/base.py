@@ -4,13 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from loglin.optim.objective import Array, Batch, Objective
+
+State = dict[str, Any]  # JSON, but for arrays at any depth
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Plan:
     batch_size: int
     tau: float | None = None  # as a share of the run; None lets the rate fall linearly to zero
     seed: int = 0
+    sync_steps: int = 1  # between averagings, where ranks step by themselves
 
     def rate_at(self, sweep: float) -> float:
         done = sweep / self.sweeps
@@ -32,6 +33,10 @@ class Optimizer(ABC):
     """Improves its own copy of the parameters."""
 
     precision: ClassVar[type[np.floating[Any]]]
+    # Memory, in copies of the parameters.
+    remembered: ClassVar[int] = 0  # between steps, in float32
+    scratch: ClassVar[int] = 2  # within a step, in `precision`
+    sums: ClassVar[int] = 1  # that each piece of a batch yields
 
     def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
         self.objective = objective
@@ -45,7 +50,14 @@ class Optimizer(ABC):
 
     @abstractmethod
     def advance(self, start: float, stop: float) -> Iterator[float]:
-        """Do the part of the plan between two sweeps, yielding the sweep reached after each step."""
+        """Do the part of the plan between two sweeps, yielding the sweep reached wherever the ranks agree."""
+
+    def state(self) -> State:
+        """All that later steps depend on. The arrays are not copies."""
+        return {"parameters": self.parameters}
+
+    def restore(self, state: State) -> None:
+        self.parameters = state["parameters"]
 
 
 class BatchOptimizer(Optimizer):
@@ -63,7 +75,10 @@ class BatchOptimizer(Optimizer):
 
 
 class StochasticOptimizer(Optimizer):
-    """Steps on mini-batches, in an order that depends only on the seed and the sweep."""
+    """Steps on mini-batches, in an order that depends only on the seed and the sweep.
+
+    Ranks share out each batch, and so keep one state between them.
+    """
 
     precision = np.float32
 
@@ -71,17 +86,22 @@ class StochasticOptimizer(Optimizer):
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         return min(batch_size / objective.curvature, 0.5 / objective.alpha if objective.alpha else math.inf)
 
+    @classmethod
+    def batches_at_once(cls, objective: Objective) -> int:
+        return 1
+
     def advance(self, start: float, stop: float) -> Iterator[float]:
-        size, plan = self.objective.size, self.plan
+        size, plan, ranks = self.objective.size, self.plan, self.objective.ranks
         position, end = round(start * size), round(stop * size)
+        full = plan.batch_size * self.batches_at_once(self.objective)
         while position < end:
-            sweep, offset = divmod(position, size)
-            count = min(plan.batch_size, end - position)
-            indices = _shuffled(size, plan.seed, sweep)[offset : offset + count]
+            count = min(full, end - position)
+            first, last = ((at + ranks.rank) // ranks.size for at in (position, position + count))
+            indices = self.objective.shuffled(plan.seed, first, last - first)
             # A short batch takes a short step, so that every sample has the same weight.
-            rate = plan.rate_at(position / size) * len(indices) / plan.batch_size
-            self.step(Batch(indices, plan.seed + position), rate)
-            position += len(indices)
+            rate = plan.rate_at(position / size) * count / full
+            self.step(Batch(indices, plan.seed + position + ranks.share(count).start), rate)
+            position += count
             yield position / size
 
     @abstractmethod
@@ -92,8 +112,3 @@ class StochasticOptimizer(Optimizer):
         direction *= -rate * self.objective.relative_rates
         self.parameters += direction
         return direction
-
-
-@lru_cache(maxsize=1)  # the trials of rates and the run itself share their first sweep's order
-def _shuffled(size: int, seed: int, sweep: int) -> NDArray[np.int64]:
-    return np.random.default_rng([seed, sweep]).permutation(size)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loglin.optim.base import BatchOptimizer, Plan
+from loglin.optim.base import BatchOptimizer, Plan, State
 from loglin.optim.objective import Array, Evaluation, Objective
 from loglin.optim.secants import Secants
 
@@ -14,6 +14,8 @@ MAX_TRIALS = 12
 class Lbfgs(BatchOptimizer):
     """Takes the unit step, whose evaluation is also the next gradient, and searches only if that fails."""
 
+    remembered, scratch = 2 * HISTORY + 2, 6
+
     def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
         super().__init__(objective, parameters, plan)
         self._secants = Secants(HISTORY)
@@ -23,6 +25,15 @@ class Lbfgs(BatchOptimizer):
     @classmethod
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         return 1.0  # the length of the first step
+
+    def state(self) -> State:
+        own = {"secants": list(self._secants.pairs), "here": self._here and vars(self._here)}
+        return super().state() | own | {"converged": self._converged}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._secants.restore(state["secants"])
+        self._here, self._converged = state["here"] and Evaluation(**state["here"]), state["converged"]
 
     def iterate(self) -> None:
         here = self._here = self._here or self.objective.evaluate(self.parameters)

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from loglin.ranks import Ranks
+
 Array = NDArray[np.floating[Any]]
 
 
@@ -19,9 +21,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.indices)
 
+    def __getitem__(self, place: slice) -> "Batch":
+        """A sample keeps its own seed: the batch's, plus its position."""
+        return Batch(self.indices[place], self.seed + place.start)
+
     def split(self, size: int) -> list["Batch"]:
-        """Consecutive pieces. A sample keeps its own seed: the batch's, plus its position."""
-        return [Batch(self.indices[at : at + size], self.seed + at) for at in range(0, len(self), size)]
+        return [self[at : at + size] for at in range(0, len(self), size)]
 
     @classmethod
     def spread(cls, total: int, limit: int) -> "Batch":
@@ -38,12 +43,22 @@ class Evaluation:
 
 
 class Objective(Protocol):
-    """F(w) = the mean loss of `size` samples + alpha/2 |w - anchor|^2."""
+    """F(w) = the mean loss of `size` samples + alpha/2 |w - anchor|^2.
+
+    The ranks share out the samples. Each gives its own part of a batch, and all get the result for the whole.
+    """
 
     size: int
+    ranks: Ranks
     alpha: float
     curvature: float  # roughly the largest curvature of one sample's loss: it sets the scale of rates
     relative_rates: Array  # each parameter's share of the rate; broadcasts against the parameters
+
+    def spread(self, limit: int) -> Batch:
+        """This rank's part of at most `limit` evenly spaced samples."""
+
+    def shuffled(self, seed: int, position: int, count: int) -> NDArray[np.int64]:
+        """Some places of an endless order of this rank's samples, which has each once in each sweep."""
 
     def value(self, parameters: Array, batch: Batch | None = None) -> float:
         """F on a batch, or on all samples."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from loglin.optim.base import BatchOptimizer, Plan
+from loglin.optim.base import BatchOptimizer, Plan, State
 from loglin.optim.objective import Array, Objective
 
 GROWTH, SHRINKAGE = 1.2, 0.5
@@ -17,6 +17,8 @@ class Rprop(BatchOptimizer):
     Where the sign flips the size shrinks, and the last step is undone if the objective rose.
     """
 
+    remembered, scratch = 4, 6
+
     def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
         super().__init__(objective, parameters, plan)
         self._sizes = np.full_like(self.parameters, plan.rate)
@@ -27,6 +29,13 @@ class Rprop(BatchOptimizer):
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         # All parameters move at once, so the first step must be small.
         return min(0.01, 2 / objective.curvature)
+
+    def state(self) -> State:
+        return super().state() | {"last": (self._sizes, self._signs, self._value)}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._sizes, self._signs, self._value = state["last"]
 
     def iterate(self) -> None:
         here = self.objective.evaluate(self.parameters)

@@ -1,14 +1,14 @@
 """Running an optimiser to the end of its plan, and recovering when it diverges."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from loglin.errors import LoglinError
-from loglin.optim.base import Optimizer, Plan
-from loglin.optim.objective import Array, Batch, Objective
+from loglin.optim.base import Optimizer, Plan, State
+from loglin.optim.objective import Array, Objective
 from loglin.progress import Progress, progress
 
 log = logging.getLogger(__name__)
@@ -22,40 +22,75 @@ class DivergenceError(LoglinError):
     """No rate that was tried kept the objective down."""
 
 
-def minimise(
-    method: type[Optimizer], objective: Objective, start: Array, plan: Plan, stops: Sequence[float]
-) -> Iterator[tuple[float, Array]]:
-    """Yield the sweep and a copy of the parameters at each of the increasing `stops`.
+class Descent:
+    """A run of an optimiser. A stretch that ends far above the starting objective is done again, slower."""
 
-    A stretch that ends far above the starting objective is done again at a lower rate.
-    """
-    probe = Batch.spread(objective.size, PROBE_SAMPLES)
-    first = objective.value(start, probe)
-    optimizer = method(objective, start, plan)
-    sweep, shown, good, rollbacks = 0.0, 0.0, start, 0
-    bar: Progress[None] = progress(total=stops[-1] * objective.size, desc="training", unit="samples")
-    with bar:
-        for stop in stops:
-            while True:
-                with np.errstate(all="ignore"):
-                    for reached in optimizer.advance(sweep, stop):
-                        bar.update(max(reached - shown, 0) * objective.size)
-                        shown = max(reached, shown)
-                    value = objective.value(optimizer.parameters, probe)
-                if value <= 1.5 * first + 0.5:  # false for NaN
-                    break
-                cause = f"the objective went from {first:.3g} to {value:.3g} by sweep {stop:.3g}"
-                rollbacks += 1
-                if rollbacks > MAX_ROLLBACKS:
-                    raise DivergenceError(
-                        f"training diverged: {cause}, even at a rate of {plan.rate:.3g}; "
-                        "check the features for extreme values, and leave normalisation on"
-                    )
-                log.warning(
-                    "diverged at rate %.3g: %s; going back to sweep %.3g with 1/%d of that rate",
-                    *(plan.rate, cause, sweep, SLOWDOWN),
-                )
-                plan = replace(plan, rate=plan.rate / SLOWDOWN)
-                optimizer = method(objective, good, plan)
-            sweep, good = stop, optimizer.parameters.copy()
-            yield sweep, good
+    def __init__(self, method: type[Optimizer], objective: Objective, start: Array, plan: Plan) -> None:
+        self._method, self._objective, self._plan = method, objective, plan
+        self._probe = objective.spread(PROBE_SAMPLES)
+        self._first = objective.value(start, self._probe)
+        self._optimizer = method(objective, start, plan)
+        self._good, self._good_sweep = start, 0.0  # at the last stop
+        self._sweep, self._rollbacks = 0.0, 0
+
+    def state(self) -> State:
+        return {
+            "optimizer": self._optimizer.state(),
+            "rate": self._plan.rate,
+            "good": (self._good, self._good_sweep),
+            "sweep": self._sweep,
+            "rollbacks": self._rollbacks,
+        }
+
+    def restore(self, state: State) -> None:
+        self._good, self._good_sweep = state["good"]
+        self._sweep, self._rollbacks = state["sweep"], state["rollbacks"]
+        self._restart(state["rate"])
+        self._optimizer.restore(state["optimizer"])
+
+    def _restart(self, rate: float) -> None:
+        self._plan = replace(self._plan, rate=rate)
+        del self._optimizer  # it may hold dozens of copies of the parameters
+        self._optimizer = self._method(self._objective, self._good, self._plan)
+
+    def through(
+        self, stops: Sequence[float], pause: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[float, Array]]:
+        """Yields the sweep and a copy of the parameters at each of the increasing `stops` still ahead.
+
+        Calls `pause` wherever all ranks have the same `state`, and a run restored from it would go on alike.
+        """
+        size, shown = self._objective.size, self._sweep
+        bar: Progress[None] = progress(total=(stops[-1] - shown) * size, desc="training", unit="samples")
+        with bar:
+            for stop in stops:
+                while self._good_sweep < stop:
+                    with np.errstate(all="ignore"):
+                        for reached in self._optimizer.advance(self._sweep, stop):
+                            bar.update(max(reached - shown, 0) * size)
+                            self._sweep, shown = reached, max(reached, shown)
+                            pause()
+                        # Ranks on different CPUs round differently, and must not drift apart.
+                        self._objective.ranks.copy_first(self._optimizer.parameters)
+                        value = self._objective.value(self._optimizer.parameters, self._probe)
+                    if value <= 1.5 * self._first + 0.5:  # false for NaN
+                        self._good = self._optimizer.parameters.copy()
+                        self._sweep = self._good_sweep = stop
+                        yield stop, self._good
+                    else:
+                        self._roll_back(value, stop)
+
+    def _roll_back(self, value: float, stop: float) -> None:
+        rate, cause = self._plan.rate, f"from {self._first:.3g} to {value:.3g} by sweep {stop:.3g}"
+        self._rollbacks += 1
+        if self._rollbacks > MAX_ROLLBACKS:
+            raise DivergenceError(
+                f"training diverged: the objective went {cause}, even at a rate of {rate:.3g}; "
+                "check the features for extreme values, and leave normalisation on"
+            )
+        log.warning(
+            "diverged at rate %.3g: the objective went %s; going back to sweep %.3g with 1/%d of that rate",
+            *(rate, cause, self._good_sweep, SLOWDOWN),
+        )
+        self._sweep = self._good_sweep
+        self._restart(rate / SLOWDOWN)

@@ -1,7 +1,7 @@
 """The limited-memory model of the inverse Hessian that both kinds of L-BFGS use."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class Secants:
 
     def __init__(self, history: int) -> None:
         self.pairs: deque[Secant] = deque(maxlen=history)
+
+    def restore(self, pairs: list[Any]) -> None:
+        self.pairs.extend(Secant(*pair) for pair in pairs)
 
     def add(self, step: Array, change: Array) -> None:
         step, change = step.astype(np.float32, copy=False), change.astype(np.float32, copy=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loglin.optim.base import Plan, StochasticOptimizer
+from loglin.optim.base import Plan, State, StochasticOptimizer
 from loglin.optim.objective import Array, Batch, Objective
 
 SKIP = 16  # steps between estimates of the scaling
@@ -15,10 +15,19 @@ class SgdQn(StochasticOptimizer):
     B is the published matrix times alpha, so it starts at 1 and stays in [0.01, 1].
     """
 
+    remembered, scratch = 1, 7
+
     def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
         super().__init__(objective, parameters, plan)
         self._scaling = np.ones_like(self.parameters)
         self._steps = 0
+
+    def state(self) -> State:
+        return super().state() | {"scaling": self._scaling, "steps": self._steps}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._scaling, self._steps = state["scaling"], state["steps"]
 
     def step(self, batch: Batch, rate: float) -> None:
         gradient = self.objective.evaluate(self.parameters, batch).gradient

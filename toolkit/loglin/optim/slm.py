@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loglin.optim.base import StochasticOptimizer
+from loglin.optim.base import State, StochasticOptimizer
 from loglin.optim.objective import Array, Batch
 
 SMOOTHING = 0.05  # the newest batch's share of the diagonal
@@ -14,8 +14,16 @@ class StochasticLevenbergMarquardt(StochasticOptimizer):
     The damping mu is the median of the first diagonal, so it follows the scale of the problem.
     """
 
+    remembered, scratch, sums = 1, 3, 2
     _diagonal: Array | None = None
     _damping = 1.0
+
+    def state(self) -> State:
+        return super().state() | {"diagonal": self._diagonal, "damping": self._damping}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._diagonal, self._damping = state["diagonal"], state["damping"]
 
     def step(self, batch: Batch, rate: float) -> None:
         found = self.objective.evaluate(self.parameters, batch, diagonal=True)

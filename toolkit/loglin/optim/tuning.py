@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from loglin.optim.base import Optimizer, Plan
-from loglin.optim.objective import Array, Batch, Objective
+from loglin.optim.objective import Array, Objective
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ MAX_MOVES = 12
 
 def tune(method: type[Optimizer], objective: Objective, start: Array, plan: Plan, samples: int) -> Plan:
     """`plan` with the rate, and tau if it has one, that end lowest in a run of `samples` samples."""
-    probe = Batch.spread(objective.size, max(samples // 4, 2048))
+    probe = objective.spread(max(samples // 4, 2048))
 
     @cache
     def outcome(rate: float, tau: float | None) -> float:

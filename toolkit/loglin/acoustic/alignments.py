@@ -1,0 +1,110 @@
+"""The labels in an alignment directory, and which of a data directory's utterances they fit."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from loglin.arrays import Floats, Ints
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.kaldi.alignment import read_alignments
+from loglin.kaldi.data import DataDir, job_files
+from loglin.kaldi.transitions import TransitionModel, read_transition_model
+from loglin.progress import progress
+from loglin.ranks import ALONE, Ranks
+
+log = logging.getLogger(__name__)
+
+LENGTH_TOLERANCE = 2  # frames; front ends differ by so much at the edges
+BROKEN_SHARE = 0.2
+
+
+class Alignments:
+    """Checks the alignments and notes their lengths, but keeps no labels. Ranks share out the files."""
+
+    def __init__(self, directory: PathLike, transitions: TransitionModel, ranks: Ranks = ALONE) -> None:
+        self.directory, self._transitions = directory, transitions
+        own_model = Path(directory, "final.mdl")
+        if own_model.exists() and read_transition_model(own_model).fingerprint != transitions.fingerprint:
+            cause = "is from another tree than the model's, so its alignments do not apply"
+            raise InputError(own_model, cause)
+        self._files = job_files(directory, "ali", ".gz")[ranks.rank :: ranks.size]
+        found, tally = [], np.zeros(2, np.int64)
+        for path, key, ids in self._read():
+            entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
+            tally += len(entered), np.count_nonzero(entered)
+            found.append((path, key, len(ids)))
+        self.lengths: dict[str, int] = {}  # of those that are not empty
+        for theirs in ranks.gather(found):
+            for path, key, length in theirs:
+                if key in self.lengths:
+                    raise InputError(path, "is aligned twice", f"key {key}")
+                self.lengths[key] = length
+        ranks.sum(tally)
+        phones, broken = tally
+        # Ids of another tree may all be in range, but their phones then begin in any state.
+        if broken > BROKEN_SHARE * phones:
+            cause = (
+                f"{broken:,} of {phones:,} phones begin in mid-HMM, so the alignments are from another tree"
+            )
+            raise InputError(directory, cause)
+
+    def _read(self) -> Iterator[tuple[Path, str, Ints]]:
+        most = self._transitions.num_ids
+        for path in self._files:
+            for key, ids in read_alignments(path):
+                if not len(ids):
+                    continue
+                if ids.min() < 1 or ids.max() > most:
+                    cause = f"has transition-ids outside 1 to {most}, so it is from another model"
+                    raise InputError(path, cause, f"key {key}")
+                yield path, key, ids
+
+    def labels(self) -> Iterator[tuple[str, Ints]]:
+        """The pdf of each frame, from this rank's files."""
+        for path, key, ids in self._read():
+            if len(ids) != self.lengths.get(key):
+                raise InputError(path, "has changed while it was being read", f"key {key}")
+            yield key, self._transitions.pdf[ids]
+
+
+class Join:
+    """Names the utterances that must be skipped, and refuses to go on if they are most."""
+
+    def __init__(self, data: DataDir, alignments: Alignments) -> None:
+        self._data, self._alignments = data, alignments
+        self.keys = [key for key in data.utterances if key in alignments.lengths]
+        missing = [key for key in data.utterances if key not in alignments.lengths]
+        self._require_most(len(missing), "have no alignment", missing)
+        for key in missing:
+            log.warning("skipped %s: %s has no alignment for it", key, alignments.directory)
+        self._mismatched: list[str] = []
+
+    def fitting(
+        self, utterances: Iterable[tuple[str, Floats]], count: int
+    ) -> Iterator[tuple[str, Floats, int]]:
+        """Those that are about as long as their alignments, each with the shorter of the two lengths."""
+        for key, features in progress(utterances, total=count, desc="reading", unit="utterances"):
+            aligned = self._alignments.lengths[key]
+            if len(features) and abs(len(features) - aligned) <= LENGTH_TOLERANCE:
+                yield key, features, min(len(features), aligned)
+            else:
+                problem = f"{key}: {len(features)} frames of features, but {aligned} in the alignment"
+                self._mismatched.append(problem)
+
+    def conclude(self, lengths: Mapping[str, int], ranks: Ranks = ALONE) -> None:
+        """Takes the utterances that were kept, by all ranks."""
+        mismatched = sorted(problem for theirs in ranks.gather(self._mismatched) for problem in theirs)
+        skipped = len(self._data.utterances) - len(lengths)
+        self._require_most(skipped, "cannot be used", mismatched)
+        for problem in mismatched:
+            log.warning("skipped %s", problem)
+        frames = f"{sum(lengths.values()):,}"
+        log.info("%s: %s frames of %d utterances; %d skipped", self._data.path, frames, len(lengths), skipped)
+
+    def _require_most(self, lost: int, fault: str, examples: list[str]) -> None:
+        if 2 * lost > (total := len(self._data.utterances)):
+            cause = f"{lost} of the {total} utterances of {self._data.path} {fault}, such as {examples[0]}"
+            raise InputError(self._alignments.directory, cause)

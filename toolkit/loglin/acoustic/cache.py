@@ -1,0 +1,159 @@
+"""Frames that do not fit in memory: a cache on disk, read and shuffled a window at a time."""
+
+import mmap
+import os
+import sys
+import tempfile
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from loglin.acoustic.frames import Frames, FrameSet, Projections, ranges
+from loglin.arrays import Floats, Ints, Longs
+from loglin.optim.objective import Batch
+from loglin.ranks import Ranks
+from loglin.staging import naming
+
+CHUNKS = 2048  # stretches of speech in a window
+MAPPED_BYTES = 4 << 20
+
+
+class CacheFile:
+    """An array in a file that has no name, so that it goes with the process, however that ends."""
+
+    def __init__(self, directory: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.shape, self._directory = shape, directory
+        self._row = np.dtype((dtype, shape[1:]))
+        size = max(shape[0] * self._row.itemsize, 1)
+        with naming(directory):
+            self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.truncate(size)
+            if sys.platform == "linux":  # ranks that share a disk find out now, not after reading
+                os.posix_fallocate(self._file.fileno(), 0, size)
+
+    def __setitem__(self, place: slice, rows: NDArray[Any]) -> None:
+        with naming(self._directory):
+            self._file.seek(place.start * self._row.itemsize)
+            self._file.write(np.ascontiguousarray(rows, self._row.base).data)
+            self._file.flush()
+
+    def gather(self, firsts: Longs, lengths: Longs) -> NDArray[Any]:
+        """These increasing ranges of rows, end to end. Mapped pages count as memory, so few are at a time."""
+        out, size, used = np.empty(lengths.sum(), self._row), self._row.itemsize, 0
+        target = out.reshape(-1).view(np.uint8).data
+        begins = firsts * size
+        spans = np.column_stack([begins, begins + lengths * size])
+        for near in np.split(spans, np.flatnonzero(np.diff(begins // MAPPED_BYTES)) + 1) if len(out) else ():
+            offset = int(near[0, 0] - near[0, 0] % mmap.ALLOCATIONGRANULARITY)
+            pairs = (near - offset).tolist()
+            with mmap.mmap(self._file.fileno(), pairs[-1][1], access=mmap.ACCESS_READ, offset=offset) as data:
+                # Ask for just these pages, and all at once: reading ahead would fetch ten times as much.
+                data.madvise(mmap.MADV_RANDOM)
+                for begin, end in pairs:
+                    page = begin - begin % mmap.PAGESIZE
+                    data.madvise(mmap.MADV_WILLNEED, page, end - page)
+                for begin, end in pairs:
+                    target[used : used + end - begin] = data[begin:end]
+                    used += end - begin
+        return out
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A row and a label for each stored frame, and how many frames may be in memory at once."""
+
+    rows: CacheFile
+    labels: CacheFile
+    window: int
+
+
+@dataclass(frozen=True)
+class _Window:
+    key: tuple[int, int, int]  # the seed, the sweep, and the window's number in it
+    frames: Frames
+    shifts: Longs  # for each chunk, what to add to an index to find it in `frames`; far too little if absent
+    order: Longs
+
+
+class CachedFrames(FrameSet):
+    """A sweep deals the chunks of consecutive frames out to windows at random, and shuffles each window."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        firsts: Longs,
+        lengths: Longs,
+        span: int,
+        classes: int,
+        projections: Projections | None,
+        ranks: Ranks,
+    ) -> None:
+        """Each utterance has its first row and its number of frames. A frame takes `span` rows."""
+        super().__init__(int(lengths.sum()), cache.rows.shape[1], classes, projections, ranks)
+        self._cache, self._span, self._firsts, self._lengths = cache, span, firsts, lengths
+        self._ends = np.cumsum(lengths)
+        self._shifts = firsts - (self._ends - lengths)
+        self._chunk = max(cache.window // CHUNKS, 1)
+        self._dealt: tuple[tuple[int, int], list[Longs], Longs] | None = None
+        self._window: _Window | None = None
+
+    def under(self, projections: Projections | None) -> "CachedFrames":
+        frames = super().under(projections)
+        frames._window = None
+        return frames
+
+    def take(self, batch: Batch) -> tuple[Floats, Ints]:
+        if window := self._window:
+            places = batch.indices + window.shifts[batch.indices // self._chunk]
+            if places.min(initial=0) >= 0:
+                return window.frames.take(Batch(places, batch.seed))
+        indices, places = np.unique(batch.indices, return_inverse=True)
+        return self.subset(indices).take(Batch(places, batch.seed))
+
+    def subset(self, chosen: Longs) -> Frames:
+        """The indices must increase."""
+        starts = self._shifts[np.searchsorted(self._ends, chosen, "right")]
+        starts += chosen
+        # Frames whose rows touch are read as one run.
+        heads = np.flatnonzero(np.diff(starts, prepend=-self._span - 1) > self._span)
+        counts, firsts = np.diff(heads, append=len(starts)), starts[heads]
+        lengths = starts[heads + counts - 1] + self._span - firsts
+        starts -= np.repeat(firsts - (np.cumsum(lengths) - lengths), counts)
+        rows, labels = (table.gather(firsts, lengths) for table in (self._cache.rows, self._cache.labels))
+        return Frames(rows, starts, labels[starts], self.classes, self.projections)
+
+    def _own_counts(self) -> Longs:
+        counts = np.zeros(self.classes, np.int64)
+        for some in np.array_split(np.arange(len(self._firsts)), len(self) // (1 << 18) + 1):
+            labels = self._cache.labels.gather(self._firsts[some], self._lengths[some])
+            counts += np.bincount(labels, minlength=self.classes)
+        return counts
+
+    def _sizes(self, chunks: Longs) -> Longs:
+        return np.minimum(len(self) - chunks * self._chunk, self._chunk)
+
+    def _in_order(self, seed: int, sweep: int, offset: int, count: int) -> Longs:
+        if not self._dealt or self._dealt[0] != (seed, sweep):
+            random = np.random.default_rng([seed, sweep, self.ranks.rank])
+            chunks = random.permutation(-(-len(self) // self._chunk))
+            hands = np.array_split(chunks, -(-len(chunks) * self._chunk // self._cache.window))
+            self._dealt = (seed, sweep), hands, np.cumsum([0, *(self._sizes(hand).sum() for hand in hands)])
+        _, hands, begins = self._dealt
+        number = int(np.searchsorted(begins, offset, "right")) - 1
+        if not self._window or self._window.key != (seed, sweep, number):
+            self._window = None  # there is room for one
+            self._window = self._load((seed, sweep, number), np.sort(hands[number]))
+        return self._window.order[offset - begins[number] :][:count].copy()
+
+    def _load(self, key: tuple[int, int, int], chunks: Longs) -> _Window:
+        indices = ranges(chunks * self._chunk, self._sizes(chunks))
+        frames = self.subset(indices)
+        shifts = np.full(-(-len(self) // self._chunk), -len(self))
+        shifts[chunks] = (np.arange(len(chunks)) - chunks) * self._chunk
+        np.random.default_rng([*key, self.ranks.rank, 1]).shuffle(indices)
+        return _Window(key, frames, shifts, indices)

@@ -1,0 +1,120 @@
+"""What training will need of memory and disk, and so where its frames go."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from loglin.acoustic import gaussians
+from loglin.acoustic.cache import CHUNKS, Cache, CacheFile
+from loglin.acoustic.classifier import BLOCK
+from loglin.acoustic.corpus import Extent, InMemory
+from loglin.acoustic.fitting import NORMALISATION_FRAMES, feature_count
+from loglin.acoustic.options import TrainOptions
+from loglin.memory import memory_budget, memory_limit, require_disk, require_memory, size_text
+from loglin.optim.methods import OPTIMIZERS
+from loglin.optim.summation import LARGEST_PIECE
+from loglin.parallel import READ_AHEAD
+from loglin.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+# Measured as peak resident memory, and rounded up.
+PROGRAM_BYTES = 100 << 20
+MPI_BYTES = 60 << 20
+UTTERANCE_BYTES = 1600
+FRAME_BYTES = 36  # beside its row: two labels, a start, and its place in two sweeps' orders
+WINDOW_FRAME_BYTES = 52
+KEPT_MODELS = 4  # the start, the present one, that of the last check and the best
+CHECKED_MODELS = 5  # made while checking, shrinking and saving
+
+SMALLEST_WINDOW = 1 << 17
+LARGEST_WINDOW = 1 << 21  # frames; more would not shuffle better
+
+
+@dataclass
+class Room:
+    """Gives the training data, and then the dev data, a place in memory if it fits and on disk if not."""
+
+    options: TrainOptions
+    classes: int
+    features: int | None  # of an initial model
+    ranks: Ranks
+    model_dir: Path | None
+    _spare: int | None = None
+
+    def __call__(self, extent: Extent) -> InMemory | Cache:
+        row = 4 * extent.stored_dim
+        whole, window, disk = extent.rows * (row + FRAME_BYTES), 1, 0
+        if self._spare is None:
+            # Each chunk of a window brings the context of its last frame.
+            frame = row * (1 + extent.span * CHUNKS / SMALLEST_WINDOW) + WINDOW_FRAME_BYTES
+            self._spare, disk = self._reserve(extent, min(whole, int(SMALLEST_WINDOW * frame)))
+            window = min(1 << int(np.log2(max(self._spare / frame, 1))), LARGEST_WINDOW)
+            window = max(window, SMALLEST_WINDOW)
+            in_window = int(window * frame)
+        else:
+            self._spare -= extent.utterances * UTTERANCE_BYTES
+            in_window = 0  # dev data is only sampled
+        if whole <= self._spare:
+            self._spare -= whole
+            return InMemory.of(extent)
+        self._spare -= in_window
+        directory, size = self._cache_directory(), extent.rows * (row + 4)
+        disk = size + (0 if self.options.temp_dir else disk)
+        require_disk(directory, disk, "the cache of frames", "; raise --memory, or name another --temp-dir")
+        log.info("the frames do not fit in memory, so %s go to a cache in %s", size_text(size), directory)
+        rows = CacheFile(directory, (extent.rows, extent.stored_dim), np.float32)
+        return Cache(rows, CacheFile(directory, (extent.rows,), np.int32), window)
+
+    def _cache_directory(self) -> Path:
+        directory = (self.options.temp_dir or self.model_dir or Path()).absolute()
+        return next(place for place in (directory, *directory.parents) if place.is_dir())
+
+    def _reserve(self, extent: Extent, least_for_frames: int) -> tuple[int, int]:
+        """Refuses what cannot fit. Returns the memory left for frames, and the disk needed for the rest."""
+        options, ranks = self.options, self.ranks
+        dim = options.lda_dim or extent.dim
+        width = self.features or feature_count(dim, self.classes, options)
+        model, method = 4 * self.classes * width, OPTIMIZERS[options.optimizer]
+        fixed = PROGRAM_BYTES + MPI_BYTES * (ranks.size > 1) + extent.utterances * UTTERANCE_BYTES
+        fixed += max(self._starting(extent, dim, model), self._descending(width, model))
+        limit = memory_limit() // ranks.on_host
+        if options.memory is not None:
+            limit = budget = min(memory_budget(options.memory), memory_limit())
+        else:  # half is a courtesy, and no reason to refuse
+            budget = max(memory_budget(None) // ranks.on_host, fixed + least_for_frames)
+        what = f"training {self.classes:,} states of {width - 1:,} features by {options.optimizer}"
+        remedy = "; raise --memory, or use fewer threads or features"
+        require_memory(fixed + least_for_frames, f"{what}, even from a cache on disk,", remedy, limit)
+        # A checkpoint is written beside the one before.
+        disk = model * (1 + 2 * (KEPT_MODELS + method.remembered)) if self.model_dir and ranks.first else 0
+        require_disk(self.model_dir or Path(), disk, "the model, with its checkpoints,")
+        return budget - fixed, disk
+
+    def _starting(self, extent: Extent, dim: int, model: int) -> int:
+        options = self.options
+        sample = min(extent.rows * self.ranks.size, NORMALISATION_FRAMES) * (20 * dim + 8 * options.clusters)
+        slots = self.classes if options.order == 2 else gaussians.PARTS
+        solving = (
+            options.threads * 6 * gaussians.CLASSES_AT_ONCE if options.order == 2 else options.threads * 6
+        )
+        start = 8 * dim * dim * (slots + solving) + 3 * model + 4 * dim * gaussians.BLOCK
+        lda = extent.dim * (8 * extent.dim * (gaussians.PARTS + 8) + 4 * gaussians.BLOCK + 24 * self.classes)
+        return max(sample, start if options.start == "gaussians" else 0, lda if options.lda_dim else 0)
+
+    def _descending(self, width: int, model: int) -> int:
+        """Default SGD counts as exact, which it becomes if the features quantise badly."""
+        options, method = self.options, OPTIMIZERS[self.options.optimizer]
+        size = np.dtype(method.precision).itemsize // 4
+        samples = LARGEST_PIECE * options.threads
+        pieces = READ_AHEAD * options.threads if options.threads > 1 else 2
+        if size == 1:
+            samples = min(samples, options.batch_size)
+            pieces = min(pieces, max(-(-options.batch_size // LARGEST_PIECE), options.threads))
+        scores = 4 * (self.classes + width) * max(samples, BLOCK * options.threads)
+        step = scores + model * (pieces * method.sums + size * method.scratch)
+        # A checkpoint is mapped while it is copied.
+        state = model * (KEPT_MODELS + 2 * (size - 1) + method.remembered)
+        return state + max(step, scores + model * CHECKED_MODELS, state)
