@@ -34,7 +34,7 @@ class Alignments:
         found, tally = [], np.zeros(2, np.int64)
         for path, key, ids in self._read():
             entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
-            tally += len(entered), np.count_nonzero(entered)
+            tally += len(entered), int(np.count_nonzero(entered))
             found.append((path, key, len(ids)))
         self.lengths: dict[str, int] = {}  # of those that are not empty
         for theirs in ranks.gather(found):

@@ -44,7 +44,7 @@ class Checkpoints:
 
     def resumed(self) -> State | None:
         stored = store.load(self._path, KIND, VERSION) if self._earlier else None
-        text = self._ranks.broadcast(stored and stored.header["state"])
+        text = self._ranks.broadcast(stored.header["state"] if stored else "null")
 
         def with_arrays(entry: dict[str, Any]) -> Any:
             if ARRAY not in entry:
@@ -53,7 +53,7 @@ class Checkpoints:
             self._ranks.copy_first(array)
             return array
 
-        return text and json.loads(text, object_hook=with_arrays)  # type: ignore[no-any-return]
+        return json.loads(text, object_hook=with_arrays)  # type: ignore[no-any-return]
 
     def offer(self, state: Callable[[], State]) -> None:
         """Writes the state if it is time to. The other ranks need not know: they have the same."""
