@@ -4,7 +4,6 @@ import errno
 import glob
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -56,7 +55,7 @@ def _remove(path: Path) -> None:
 def scratch_for(output: Path, directory: Path, name: str) -> Iterator[Path]:
     """Yields an unused name in `directory`, which errors show as `output`. Keeps other runs out meanwhile."""
     lock = directory / f".part-lock-{name}"
-    scratch = directory / f".part-{secrets.token_hex(4)}-{name}"
+    scratch = directory / f".part-{os.urandom(4).hex()}-{name}"
     follows_a_kill = os.path.exists(lock)
     try:
         with naming(output), locked(lock, output) as alone:
