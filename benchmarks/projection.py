@@ -1,9 +1,10 @@
 """A model of the time on many ranks, from compute and bytes measured on one. Its figures are projections.
 
-    time(n) = serial + parallel / n + exchanges(n) * (local + 3 log2(n) latency + 2 (n - 1) / n bytes(n) / bandwidth)
+    time(n) = serial + parallel / n + exchanges(n) * (local(n) + transfer(n))
+    transfer(n) = 3 log2(n) latency + 2 (n - 1) / n * payload(n) / bandwidth
 
-An exchange is a roll call and an all-reduce by halving and doubling. Each rank has one thread and a link of its
-own, and all are equally fast. The model says nothing of how well the result learns.
+An exchange is a roll call and an all-reduce by halving and doubling. Each rank has one thread and a link of
+its own, and all are equally fast. The model says nothing of how well the result learns.
 """
 
 import math
