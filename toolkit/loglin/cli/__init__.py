@@ -87,7 +87,7 @@ def command_paths(table: Table) -> Iterator[list[str]]:
 
 @cache
 def _imported(module: str) -> ModuleType:
-    """Modules are never garbage, and looking for it among them, now and at exit, is a sixth of start-up."""
+    """Modules are never garbage, so the collector need not search them, now or at exit."""
     gc.disable()
     try:
         return importlib.import_module(f"{__name__}.{module}")
