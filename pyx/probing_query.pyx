@@ -2,23 +2,24 @@
 
     P(w | h) = P(the longest n-gram that ends h w) * the backoff weights of the longer ends of h
 
-KenLM waits for memory at each order of each word. Here a batch goes through the orders together, and all
-its slots are fetched before the first is read.
+KenLM waits for memory at each order of each word. Here a batch goes through the orders together, and
+slots are fetched well before they are read.
 """
 
 import numpy as np
 
 from libc.math cimport M_LN10, copysignf, signbit
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
 from numbering cimport Numbering, number_of, start_numbering
 from probing_keys cimport key_of, longer_key, prefetch
-from word_table cimport hash_word
+from word_table cimport hash_word, is_space
 
 cdef enum:
     ORDERS = 6
     BATCH = 256
+    AHEAD = 24  # slots on their way from memory
 
 MAX_ORDER = ORDERS
 
@@ -71,6 +72,8 @@ cdef class ProbingTables:
     cdef object error
     cdef Table tables[ORDERS + 1]  # by order, with the vocabulary at 1
     cdef int order
+    cdef Match begin
+    cdef int32_t end
 
     def __init__(self, vocabulary, const int32_t[:, ::1] unigrams, list grams, error):
         """Arrays with a row for each slot; `grams` has the orders from 2. `error(cause)` reports damage."""
@@ -79,6 +82,8 @@ cdef class ProbingTables:
         self.unigrams, self.memory, self.order = unigrams, [vocabulary, *grams], 1 + len(grams)
         for order, slots in enumerate(self.memory, 1):
             self.tables[<int>order] = Table(&slots[0, 0], slots.shape[0], slots.shape[1])
+        self.start_match(&self.begin, self.index(b"<s>"))
+        self.end = self.index(b"</s>")
 
     cdef inline int has(self, const Table* table, uint64_t key, const int32_t** slot) except -1 nogil:
         cdef int found = find(table, key, slot)
@@ -89,7 +94,10 @@ cdef class ProbingTables:
 
     cpdef int32_t index(self, bytes word) except -1:
         """The word's id, which is 0 if the model lacks it."""
-        cdef uint64_t key = hash_word(word, len(word))
+        return self.id_of(word, len(word))
+
+    cdef inline int32_t id_of(self, const uint8_t* word, int64_t length) except -1:
+        cdef uint64_t key = hash_word(word, length)
         cdef const int32_t* slot = home_of(&self.tables[1], key)
         if not key or not self.has(&self.tables[1], key, &slot):
             return 0
@@ -108,7 +116,7 @@ cdef class ProbingTables:
         return not signbit(weights.score)
 
     cdef int match(self, Batch* batch, const int32_t* words, int count, float* scores) except -1 nogil:
-        """Fills `after` and the natural log probabilities. A context may be the `after` of an earlier word."""
+        """Fills `after` and the natural log probabilities. A context may be an earlier word's `after`."""
         cdef int32_t going[BATCH]
         cdef uint64_t keys[BATCH]
         cdef const int32_t* slots[BATCH]
@@ -128,10 +136,13 @@ cdef class ProbingTables:
                 i = going[k]
                 keys[i] = longer_key(keys[i], batch.before[i].words[order - 2])
                 slots[k] = home_of(table, keys[i])
-                prefetch(slots[k])
-                prefetch(slots[k] + 12)  # a probe often runs into the next cache line
             live = 0
-            for k in range(asked):
+            for k in range(-AHEAD, asked):
+                if k + AHEAD < asked:
+                    prefetch(slots[k + AHEAD])
+                    prefetch(slots[k + AHEAD] + 8)  # a probe may run into the next cache line
+                if k < 0:
+                    continue
                 i = going[k]
                 if self.has(table, keys[i], &slots[k]):
                     after, weights = &batch.after[i], <const Weights*>(slots[k] + 2)
@@ -152,6 +163,55 @@ cdef class ProbingTables:
             score += before.backoffs[k]
         return score
 
+    cdef int score_ids(
+        self, const vector[int32_t]& text, bint bos, float* scores, int32_t* lengths
+    ) except -1 nogil:
+        """Running text, in which -1 ends a sentence."""
+        cdef Batch batch
+        cdef Match start = self.begin
+        start.length = bos
+        cdef Match carried = start
+        cdef int32_t ids[BATCH]
+        cdef size_t first = 0
+        cdef int i, count
+        while first < text.size():
+            count = min(<size_t>BATCH, text.size() - first)
+            batch.before[0] = &carried
+            for i in range(count):
+                ids[i] = text[first + i] if text[first + i] >= 0 else self.end
+            for i in range(count - 1):
+                batch.before[i + 1] = &batch.after[i] if text[first + i] >= 0 else &start
+            self.match(&batch, ids, count, scores + first)
+            for i in range(count if lengths else 0):
+                lengths[first + i] = batch.after[i].length
+            first += count
+            carried = batch.after[count - 1] if text[first - 1] >= 0 else start
+        return 0
+
+    def score_line(self, bytes line, bytes unknown, bint bos, bint eos):
+        """The natural log probability of one sentence, with no array made on the way."""
+        cdef const uint8_t* letters = line
+        cdef int64_t place, start = 0, size = len(line)
+        cdef vector[int32_t] text
+        cdef int32_t word
+        for place in range(size + 1):
+            if place == size or is_space(letters[place]):
+                if place > start:
+                    word = self.id_of(letters + start, place - start)
+                    if not word:
+                        word = self.index(unknown)
+                    text.push_back(word)
+                start = place + 1
+        if eos:
+            text.push_back(-1)
+        cdef vector[float] scores = vector[float](text.size())
+        self.score_ids(text, bos, scores.data(), NULL)
+        cdef double total = 0
+        cdef float score
+        for score in scores:
+            total += score
+        return total
+
 
 cdef inline bint starts_nothing(float backoff) noexcept nogil:
     return backoff == 0 and signbit(backoff)
@@ -162,14 +222,12 @@ cdef class ProbingStates:
 
     cdef ProbingTables tables
     cdef const int32_t[::1] ids
-    cdef Match begin
     cdef vector[Match] states
     cdef Numbering numbering
 
     def __init__(self, ProbingTables tables, const int32_t[::1] ids):
-        """`ids` has the model's id of each word, and last that of </s>, which word -1 stands for."""
+        """`ids` has the model's id of each word. Word -1 is </s>."""
         self.tables, self.ids = tables, ids
-        tables.start_match(&self.begin, tables.index(b"<s>"))
         self.clear()
 
     def __len__(self):
@@ -180,10 +238,10 @@ cdef class ProbingStates:
         start_numbering(&self.numbering)
 
     def start(self):
-        return self.handle(self.begin)
+        return self.handle(self.tables.begin)
 
     cdef inline int32_t id_of(self, int32_t word) noexcept nogil:
-        return self.ids[word if word >= 0 else self.ids.shape[0] - 1]
+        return self.ids[word] if word >= 0 else self.tables.end
 
     cdef int32_t handle(self, Match state) except -1 nogil:
         state.length = min(state.length, self.tables.order - 1)
@@ -234,24 +292,10 @@ cdef class ProbingStates:
         """Scores running text, in which -1 ends a sentence. `lengths` gets those of the n-grams."""
         result = np.empty(len(tokens), np.float32)
         cdef float[::1] scores = result
-        cdef Batch batch
-        cdef Match start = self.begin
-        start.length = bos
-        cdef Match carried = start
-        cdef int32_t ids[BATCH]
-        cdef int64_t first = 0
-        cdef int i, count
+        cdef vector[int32_t] text = vector[int32_t](tokens.shape[0])
+        cdef int64_t i
         with nogil:
-            while first < tokens.shape[0]:
-                count = min(<int64_t>BATCH, tokens.shape[0] - first)
-                batch.before[0] = &carried
-                for i in range(count):
-                    ids[i] = self.id_of(tokens[first + i])
-                for i in range(count - 1):
-                    batch.before[i + 1] = &batch.after[i] if tokens[first + i] >= 0 else &start
-                self.tables.match(&batch, ids, count, &scores[first])
-                for i in range(0 if lengths is None else count):
-                    lengths[first + i] = batch.after[i].length
-                first += count
-                carried = batch.after[count - 1] if tokens[first - 1] >= 0 else start
+            for i in range(tokens.shape[0]):
+                text[i] = self.ids[tokens[i]] if tokens[i] >= 0 else -1
+            self.tables.score_ids(text, bos, &scores[0], <int32_t*>NULL if lengths is None else &lengths[0])
         return result

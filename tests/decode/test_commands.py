@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 from contextlib import chdir
@@ -5,11 +6,13 @@ from contextlib import chdir
 import numpy as np
 import pytest
 
+from loglin.acoustic.model import AcousticModel
+from loglin.decode.align import Aligner, AlignOptions
 from loglin.decode.decoder import Decoder, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.errors import InputError
 from loglin.kaldi.alignment import read_alignments
-from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.data import DataDir, maybe_gzipped
 from loglin.kaldi.matrix import matrix_writer, read_matrices
 from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import read_lattices
@@ -177,6 +180,15 @@ def test_align_writes_a_directory_to_train_from(loglin, demo, work, tmp_path, ca
     )
     assert agree.mean() > 0.85
     assert json.loads(loglin("am", "evaluate", work / "am", data, out, "--json"))["frames"] == len(agree)
+
+
+def test_scoring_only_the_transcripts_states_keeps_the_alignment(work):
+    model, data = AcousticModel.load(work / "am"), DataDir(work / "dev")
+    aligner = Aligner(model.transitions, work / "am/tree", "data/lang", AlignOptions(quick=False))
+    for key, features in itertools.islice(model.pipeline.read(data), 3):
+        words = data.transcripts()[key]
+        expected = aligner.align(words, model.log_likelihoods(features)).alignment
+        np.testing.assert_array_equal(aligner.align_features(words, features, model).alignment, expected)
 
 
 def test_align_refuses_another_phone_set_and_mostly_failed_runs(loglin, demo, work, tmp_path):

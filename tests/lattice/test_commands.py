@@ -2,7 +2,6 @@ import json
 import os
 from pathlib import Path
 
-import kenlm
 import numpy as np
 import pytest
 
@@ -34,7 +33,7 @@ def egs(tmp_path, monkeypatch):
 
 
 def assert_rescored(lattices):
-    model = kenlm.Model("lm.arpa")
+    model = pytest.importorskip("kenlm").Model("lm.arpa")
 
     def change(words):
         new = -np.log(10) * model.score(" ".join(WORDS[word] for word in words))

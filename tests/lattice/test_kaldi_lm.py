@@ -1,7 +1,6 @@
 import itertools
 import math
 
-import kenlm
 import numpy as np
 import pytest
 
@@ -44,7 +43,10 @@ def carpa(kaldi, tmp_path_factory):
 
 
 def test_const_arpa_scores_as_kenlm_does(carpa):
-    model, reference = load_any_model(carpa, SYMBOLS), kenlm.Model(str(carpa.with_name("lm.arpa")))
+    model, reference = (
+        load_any_model(carpa, SYMBOLS),
+        pytest.importorskip("kenlm").Model(str(carpa.with_name("lm.arpa"))),
+    )
     assert (model.order, model.unknown, model.words) == (3, "<unk>", list("abcd"))
     found = [scores.sum() for scores in model.word_scores(SENTENCES)]
     np.testing.assert_allclose(found, [reference.score(sentence) for sentence in SENTENCES], atol=1e-4)
@@ -68,7 +70,7 @@ def test_a_damaged_const_arpa_never_crashes(carpa, tmp_path):
 
 
 def test_exact_backoff_in_g_fst_is_the_arpa_model(kaldi, tmp_path):
-    reference = kenlm.Model(str(write_arpa(tmp_path / "lm.arpa")))
+    reference = pytest.importorskip("kenlm").Model(str(write_arpa(tmp_path / "lm.arpa")))
     write_words(tmp_path / "words.txt")
     kaldi("arpa2fst --disambig-symbol=#0 --read-symbol-table=words.txt lm.arpa G.fst", tmp_path)
     sentences = [sentence for sentence in SENTENCES if "j" not in sentence]

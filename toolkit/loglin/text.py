@@ -28,7 +28,7 @@ def decode(data: bytes) -> str:
 
 def split(line: str) -> list[str]:
     """Splits as Kaldi does; `str.split` would also cut at a no-break space."""
-    return _WORD.findall(line)
+    return line.split() if line.isprintable() else _WORD.findall(line)  # the one printable space is " "
 
 
 def clean_blocks(file: io.BufferedIOBase, source: object, must_end: bool = False) -> Iterator[bytes]:

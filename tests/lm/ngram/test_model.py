@@ -1,6 +1,5 @@
 import re
 
-import kenlm
 import numpy as np
 import pytest
 
@@ -31,7 +30,7 @@ def test_gives_the_scores_of_query(shared):
 @pytest.mark.parametrize("eos", [True, False])
 @pytest.mark.parametrize("bos", [True, False])
 def test_feels_like_kenlm(path, bos, eos):
-    ours, theirs = load_model(path), kenlm.Model(str(path))
+    ours, theirs = load_model(path), pytest.importorskip("kenlm").Model(str(path))
     for sentence in ("w0 w1 w4", "w2 stranger w0 w0", ""):
         assert ours.score(sentence, bos, eos) == pytest.approx(theirs.score(sentence, bos, eos))
         assert ours.perplexity(sentence) == pytest.approx(theirs.perplexity(sentence), rel=1e-5)

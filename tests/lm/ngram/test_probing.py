@@ -1,4 +1,3 @@
-import kenlm
 import numpy as np
 import pytest
 
@@ -15,7 +14,9 @@ def test_stock_kenlm_reads_the_same_model_as_from_the_arpa(tmp_path, monkeypatch
     sentences = random_text(order, sentences=100)
     for name in ("lm.arpa", "lm.bin"):
         trained(tmp_path / name, sentences, order=order, prune=prune)
-    arpa, binary = (kenlm.Model(str(tmp_path / name)) for name in ("lm.arpa", "lm.bin"))
+    arpa, binary = (
+        pytest.importorskip("kenlm").Model(str(tmp_path / name)) for name in ("lm.arpa", "lm.bin")
+    )
     for words in sentences + random_text(99, sentences=50, words=70):
         assert list(binary.full_scores(" ".join(words))) == list(arpa.full_scores(" ".join(words)))
 

@@ -14,10 +14,12 @@ from tests.lm.helpers import random_text, trained
 
 
 def assert_scores_as_kenlm(path, monkeypatch, prefix="w"):
+    pytest.importorskip("kenlm")
     assert ProbingQueries.open(path, path)
     ours = load_model(path)
     with monkeypatch.context() as patch:
         patch.setattr(ProbingQueries, "open", lambda *_: None)
+        patch.setattr("loglin.lm.ngram.model.check_for_kenlm", lambda _: None)
         theirs = load_model(path)
     sentences = [*random_text(0, prefix=prefix)[:40], *random_text(1, 40, 70, prefix), []]
     words, tokens = number_words(sentences)
@@ -26,6 +28,9 @@ def assert_scores_as_kenlm(path, monkeypatch, prefix="w"):
         np.testing.assert_array_equal(ours.score_text(words, tokens, bos), expected)
         for each in sentences[::9]:
             assert ours.ngram_lengths(each, bos) == theirs.ngram_lengths(each, bos)
+            for eos in (False, True):
+                line = " \t".join(each) + " x\r\n"
+                assert ours.score(line, bos, eos) == pytest.approx(theirs.score(line, bos, eos), abs=1e-9)
     for model in (ours, theirs):
         np.testing.assert_array_equal(score_by_steps(model.scorer(words), tokens), expected)
 

@@ -138,25 +138,33 @@ def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_j
       loglin lm score lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
     for block in evaluate.score_file(model, text, options.threads):
-        sys.stdout.write("".join(_score_lines(block, per_word, as_json)))
+        lines = _word_lines(block, as_json) if per_word or as_json else _sentence_lines(block)
+        sys.stdout.write("".join(lines))
 
 
-def _score_lines(block: evaluate.ScoredText, per_word: bool, as_json: bool) -> Iterator[str]:
+def _totals(block: evaluate.ScoredText) -> list[float]:
+    totals = np.add.reduceat(block.scores, sentence_starts(block.tokens), dtype=np.float64) / LN_10
+    return list(map(float, totals.round(6)))
+
+
+def _sentence_lines(block: evaluate.ScoredText) -> Iterator[str]:
+    text = " ".join(np.array([*block.words, "\n"], object)[block.tokens].tolist())
+    return map("{:.6f}\t{}\n".format, _totals(block), text[:-2].split(" \n "))
+
+
+def _word_lines(block: evaluate.ScoredText, as_json: bool) -> Iterator[str]:
     words = np.array([*block.words, END_WORD], object)[block.tokens].tolist()
-    logs, starts = block.scores.astype(np.float64) / LN_10, sentence_starts(block.tokens)
-    scores, unknown = logs.round(6).tolist(), block.is_unknown.tolist()
-    totals, bounds = np.add.reduceat(logs, starts).round(6).tolist(), [*starts.tolist(), len(words)]
-    for total, start, stop in zip(totals, bounds, bounds[1:], strict=False):
+    scores, unknown = (block.scores.astype(np.float64) / LN_10).round(6).tolist(), block.is_unknown.tolist()
+    bounds = [*sentence_starts(block.tokens).tolist(), len(words)]
+    for total, start, stop in zip(_totals(block), bounds, bounds[1:], strict=False):
         span = slice(start, stop)
         if as_json:
             parts = {"words": words[span], "scores": scores[span], "unknown": unknown[span]}
             yield json.dumps({"score": total, **parts}) + "\n"
-        elif per_word:
+        else:
             for value, word, lacked in zip(scores[span], words[span], unknown[span], strict=True):
                 yield f"{value:.6f}\t{word}\tunknown\n" if lacked else f"{value:.6f}\t{word}\n"
             yield "\n"
-        else:
-            yield f"{total:.6f}\t{' '.join(words[start : stop - 1])}\n"
 
 
 @click.command()

@@ -3,8 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,7 @@ from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, atomic_files
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
-from loglin.kaldi.fst import read_fst
+from loglin.kaldi.fst import Fst, read_fst
 from loglin.kaldi.matrix import matrix_writer, read_matrices
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
@@ -48,9 +47,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class AlignOptions(Options):
-    """The scales are those of Kaldi's scripts. The beams are wider, since that costs next to nothing here."""
+    """The scales are those of Kaldi's scripts. The beams are wider, since theirs lose a few best paths."""
 
-    beam: float = option(40.0, "Keep tokens within this cost of the frame's best.", above=0, maximum=MAX_BEAM)
+    beam: float = option(20.0, "Keep tokens within this cost of the frame's best.", above=0, maximum=MAX_BEAM)
     retry_beam: float = option(
         400.0, "The beam of a second try, if it is wider.", minimum=0, maximum=MAX_BEAM
     )
@@ -88,11 +87,27 @@ class Aligner:
         hmms = Hmms(read_tree(tree), transitions, costs)
         self._compiler = GraphCompiler(read_fst(maybe_gzipped(self._lang / "L.fst")), hmms)
 
-    def align(
-        self, words: Sequence[str], features: Floats, score: Score = lambda scores: scores
-    ) -> Hypothesis:
-        """`score` turns the features into log-likelihoods. Unknown words stand for that of `oov.txt`."""
-        graph, options = self._graph(words), self.options
+    def align(self, words: Sequence[str], log_likelihoods: Floats) -> Hypothesis:
+        """Unknown words stand for that of `oov.txt`."""
+        graph = Graph(self._compile(words), self.transitions, self._lang / "L.fst")
+        return self._search(graph, len(words), log_likelihoods, lambda scores: scores)
+
+    def align_features(self, words: Sequence[str], features: Floats, model: "AcousticModel") -> Hypothesis:
+        """Scores only the transcript's pdfs. That shifts all of a frame's costs alike, so the path stays."""
+        fst = self._compile(words)
+        graph, pdfs = Graph(fst, self.transitions, self._lang / "L.fst").narrowed(fst.arcs["ilabel"])
+        whole = model.classifier
+        part = replace(whole, parameters=whole.parameters[pdfs], counts=whole.counts[pdfs])
+        log_priors = model.log_priors[pdfs]
+        return self._search(
+            graph,
+            len(words),
+            features,
+            lambda chunk: part.log_posteriors(chunk, self.options.quick) - log_priors,
+        )
+
+    def _search(self, graph: Graph, words: int, features: Floats, score: Score) -> Hypothesis:
+        options = self.options
         for beam in sorted({options.beam, max(options.beam, options.retry_beam)}):
             search = SearchOptions(
                 beam, lattice_beam=0, min_active=MIN_ACTIVE, acoustic_scale=options.acoustic_scale
@@ -104,11 +119,9 @@ class Aligner:
                 continue
             if (best := decoder.best()).complete and len(features):
                 return best
-        raise AlignmentError(
-            f"its {len(words)} words do not fit its {len(features)} frames, with beam {beam:g}"
-        )
+        raise AlignmentError(f"its {words} words do not fit its {len(features)} frames, with beam {beam:g}")
 
-    def _graph(self, words: Sequence[str]) -> Graph:
+    def _compile(self, words: Sequence[str]) -> Fst:
         ids = [self.words.ids.get(word) or self.words.ids.get(self.unknown or "", 0) for word in words]
         if 0 in ids:
             raise AlignmentError(f"{words[ids.index(0)]} is not in words.txt, and there is no oov.txt")
@@ -123,7 +136,7 @@ class Aligner:
             raise AlignmentError(
                 f"L.fst has no pronunciation of {lacking[0] if lacking else 'its transcript'}"
             )
-        return Graph(fst, self.transitions, self._lang / "L.fst")
+        return fst
 
 
 def align_directory(
@@ -139,7 +152,6 @@ def align_directory(
     check_ali_dir(ali_dir, model_dir, transform_dir)
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
-    score = partial(model.log_likelihoods, quick=aligner.options.quick)
     transcripts = data.transcripts()
     if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
         log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])
@@ -149,7 +161,7 @@ def align_directory(
         try:
             if key not in transcripts:
                 raise AlignmentError("it has no transcript")
-            return key, aligner.align(transcripts[key], features, score)
+            return key, aligner.align_features(transcripts[key], features, model)
         except AlignmentError as error:
             log.warning("%s: skipped: %s", key, error)
             return key, None

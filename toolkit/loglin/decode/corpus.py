@@ -20,7 +20,7 @@ from loglin.lattice import archive
 from loglin.lattice.directory import FIRST_ARCHIVE, new_lattices
 from loglin.options import option, threads_option
 from loglin.parallel import ordered_map
-from loglin.progress import progress
+from loglin.progress import Total, progress
 
 if TYPE_CHECKING:
     from loglin.acoustic.model import AcousticModel
@@ -116,7 +116,7 @@ def decode_utterances(
 
 
 def _lattices(
-    results: Iterable[tuple[str, Result | None]], totals: Totals, expected: int | None
+    results: Iterable[tuple[str, Result | None]], totals: Totals, expected: Total
 ) -> Iterator[archive.Keyed]:
     for key, result in progress(results, total=expected, desc="decoding", unit="utterances"):
         totals.count(None if result is None else result.best)
@@ -129,7 +129,7 @@ def _lattices(
 
 
 def write_lattices(
-    results: Iterable[tuple[str, Result | None]], wspec: PathLike, expected: int | None = None
+    results: Iterable[tuple[str, Result | None]], wspec: PathLike, expected: Total = None
 ) -> Totals:
     totals = Totals()
     archive.write_lattices(wspec, _lattices(results, totals, expected))

@@ -1,10 +1,12 @@
 """A decoding graph, checked against the model that is to score it."""
 
+import copy
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from loglin.arrays import Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kaldi.fst import Fst, read_fst
@@ -51,6 +53,14 @@ class Graph:
         self.pdfs[0] = self.num_pdfs  # the search keeps the cost of epsilon after those of the pdfs
         if self.kernel.has_epsilon_cycle():
             raise InputError(name, "the graph has a cycle of arcs without input labels")
+
+    def narrowed(self, labels: Ints) -> tuple[Self, Ints]:
+        """A graph that reads only the pdfs of its input labels, side by side; and those pdfs."""
+        other, pdfs = copy.copy(self), np.unique(self.pdfs[labels[labels != 0]])
+        columns = np.zeros(self.num_pdfs + 1, np.int32)
+        columns[pdfs], columns[-1] = np.arange(len(pdfs)), len(pdfs)
+        other.num_pdfs, other.pdfs = len(pdfs), columns.take(self.pdfs)
+        return other, pdfs
 
     @classmethod
     def read(cls, hclg: PathLike, model: PathLike | TransitionModel | None = None) -> Self:

@@ -1,12 +1,10 @@
 """Reading and resampling audio."""
 
-import importlib
 import io
 import math
 import os
 import re
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
+from loglin.extras import extra
 from loglin.files import PathLike
 from loglin.kaldi.stream import open_input, split_offset
 
@@ -60,13 +59,6 @@ class Audio(NamedTuple):
         return self.samples[:, index]
 
 
-def audio_library(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise LoglinError(f"audio needs {name}: pip install soundfile kaldi-native-fbank") from error
-
-
 def _contents(name: PathLike) -> bytes:
     with open_input(name) as source:
         if split_offset(name):  # one WAV file inside an archive
@@ -89,7 +81,8 @@ def _check_whole(name: PathLike, file: Any, head: bytes) -> None:
 
 def read_audio(name: PathLike) -> Audio:
     """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
-    soundfile = audio_library("soundfile")
+    with extra("audio"):
+        import soundfile
     # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
     if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
         name = Path(flac[1])

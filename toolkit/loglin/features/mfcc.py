@@ -8,7 +8,8 @@ import numpy as np
 
 from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
-from loglin.features.audio import HIGHEST_RATE, LOWEST_RATE, audio_library, resample
+from loglin.extras import extra
+from loglin.features.audio import HIGHEST_RATE, LOWEST_RATE, resample
 from loglin.features.spectrum import Analyser
 from loglin.files import PathLike
 from loglin.kaldi.config import read_config
@@ -95,7 +96,9 @@ class Mfcc:
 
     def __init__(self, options: MfccOptions) -> None:
         self.options = options
-        self._library = audio_library("kaldi_native_fbank")
+        with extra("audio"):
+            import kaldi_native_fbank
+        self._library = kaldi_native_fbank
         self._framing: Any = self._library.FrameExtractionOptions()
         self._framing.samp_freq, self._framing.frame_length_ms = (
             options.sample_frequency,

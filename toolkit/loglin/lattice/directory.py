@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from loglin.errors import InputError
 from loglin.files import PathLike, atomic_files
+from loglin.kaldi.counting import counter
 from loglin.kaldi.data import job_files
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
 from loglin.progress import progress
@@ -41,7 +42,8 @@ def read_directory(decode_dir: PathLike) -> Iterator[Keyed]:
 def rescore_archive(rescorer: "Rescorer", rspec: PathLike, wspec: PathLike) -> int:
     """Returns the number of lattices. An empty one stays empty."""
     rescored = rescorer.rescore_all(tallied(read_lattices(rspec), rspec, keep_empty=True), rspec)
-    return write_lattices(wspec, progress(rescored, desc="rescoring", unit="lattices"))
+    total = counter(rspec, read_lattices)
+    return write_lattices(wspec, progress(rescored, total=total, desc="rescoring", unit="lattices"))
 
 
 def rescore_directory(rescorer: "Rescorer", source_dir: PathLike, output_dir: PathLike) -> int:

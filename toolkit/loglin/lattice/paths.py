@@ -11,7 +11,7 @@ from loglin.arrays import Doubles, Ints
 from loglin.errors import LoglinError
 from loglin.kernels import lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError
-from loglin.lattice.spelling import check_words
+from loglin.lattice.spelling import spell
 from loglin.options import Options, option
 
 DEFAULT_ACOUSTIC_SCALE = 0.1
@@ -56,8 +56,7 @@ class Path:
 
     def spelled(self, words: Sequence[str]) -> list[str]:
         """Its words as a symbol table spells them."""
-        check_words(self.as_lattice(), words)
-        return [words[word] for word in self.words.tolist()]
+        return spell(self.words.tolist(), words)
 
     @property
     def transition_ids(self) -> Ints:

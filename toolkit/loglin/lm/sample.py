@@ -50,7 +50,7 @@ def sample(model: LanguageModel, options: SampleOptions | None = None) -> Iterat
         yield from sentences
 
 
-def _draw(scorer: Scorer, states: Ints, candidates: Ints, random: np.random.Generator) -> Ints:
+def _draw(scorer: Scorer, states: Ints, candidates: Ints, random: "np.random.Generator") -> Ints:
     """A word for each state. A model that sums to less than one is drawn from again, within its sum."""
     drawn = np.empty(len(states), np.int32)
     waiting, totals = np.arange(len(states)), np.ones(len(states))

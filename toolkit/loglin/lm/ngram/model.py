@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from loglin.arrays import Floats, Ints
+from loglin.extras import extra
 from loglin.files import PathLike
 from loglin.lm.ngram.probing import BinaryWords, check_for_kenlm, is_binary, write_probing
 from loglin.lm.ngram.probing_queries import ProbingQueries
-from loglin.lm.protocol import END, LanguageModel, Scorer, checked
+from loglin.lm.protocol import END, LN_10, LanguageModel, Scorer, Sentence, checked
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
     DEFAULT_UNKNOWN,
@@ -71,13 +72,20 @@ class NgramModel(LanguageModel):
     def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
         return self._queries.states(words, self.unknown).score_text(checked(tokens, len(words), END), bos)
 
+    def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
+        has_no_marker = isinstance(sentence, str) and "s>" not in sentence
+        if has_no_marker and isinstance(self._queries, ProbingQueries):
+            return self._queries.score_line(str(sentence), self.unknown, bos, eos) / LN_10
+        return super().score(sentence, bos, eos)
+
     def ngram_lengths(self, words: Sequence[str], bos: bool) -> list[int]:
         return self._queries.ngram_lengths(words, self.unknown, bos)
 
 
 def _through_kenlm(path: PathLike) -> "KenlmQueries":
     check_for_kenlm(path)
-    from loglin.lm.ngram.kenlm_queries import KenlmQueries
+    with extra("kenlm"):
+        from loglin.lm.ngram.kenlm_queries import KenlmQueries
 
     return KenlmQueries(path)
 

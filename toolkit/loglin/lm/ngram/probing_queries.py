@@ -14,7 +14,6 @@ from loglin.files import PathLike
 from loglin.kernels.probing_query import MAX_ORDER, ProbingStates, ProbingTables
 from loglin.lm.ngram.probing import HEADER, PROBING, SANITY, UNKNOWN_STRING, table_size
 from loglin.lm.protocol import END
-from loglin.lm.vocabulary import END_WORD
 from loglin.text import encode
 
 MAX_MULTIPLIER = 1e6
@@ -54,9 +53,12 @@ class ProbingQueries:
         return self._tables.index(encode(word)) != 0
 
     def states(self, words: Sequence[str], unknown: str) -> ProbingStates:
-        ids = self._tables.indices([*words, END_WORD])
-        ids[:-1][ids[:-1] == 0] = self._tables.index(encode(unknown))
+        ids = self._tables.indices(list(words))
+        ids[ids == 0] = self._tables.index(encode(unknown))
         return ProbingStates(self._tables, ids)
+
+    def score_line(self, line: str, unknown: str, bos: bool, eos: bool) -> float:
+        return self._tables.score_line(encode(line), encode(unknown), bos, eos)
 
     def ngram_lengths(self, words: Sequence[str], unknown: str, bos: bool) -> list[int]:
         tokens = np.array([*range(len(words)), END], np.int32)
