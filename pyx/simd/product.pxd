@@ -1,21 +1,25 @@
-"""One register tile of a matrix product, in three precisions.
+"""One register tile of a matrix product, in four precisions.
 
-Operands are arrays of 32-bit lanes. A lane holds one float, two bfloat16 or four bytes, which are
-neighbours along the summed dimension. Strides and the depth count lanes.
+Operands are arrays of 32-bit lanes. A lane holds one float, two bfloat16, two shorts or four bytes, which
+are neighbours along the summed dimension. Strides and the depth count lanes.
 """
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, uint32_t
 from vector cimport (
-    LANES, TILE_ROWS, TILE_VECTORS, as_float, as_int, dot_bfloat, dot_int8, load, load_int, multiply_add,
-    splat, splat_lane, store, to_float, vfloat, vint
+    LANES, TILE_ROWS, TILE_VECTORS, as_float, as_int, dot_bfloat, dot_int8, dot_shorts, load, load_int,
+    multiply_add, splat, splat_lane, store, to_float, vfloat, vint
 )
 
 ctypedef uint32_t bfloat_pair
 ctypedef int32_t byte_quad  # unsigned bytes up to UINT8_LIMIT on the left, signed bytes on the right
 
+ctypedef struct short_pair:
+    int16_t even, odd
+
 ctypedef fused lane:
     float
     bfloat_pair
+    short_pair
     byte_quad
 
 cdef enum:
@@ -51,13 +55,15 @@ cdef inline void multiply_tile(
                     sums[i][j] = multiply_add(as_float(row), as_float(columns[j]), sums[i][j])
                 elif lane is bfloat_pair:
                     sums[i][j] = dot_bfloat(row, columns[j], sums[i][j])
+                elif lane is short_pair:
+                    whole_sums[i][j] = dot_shorts(row, columns[j], whole_sums[i][j])
                 else:
                     whole_sums[i][j] = dot_int8(row, columns[j], whole_sums[i][j])
         left += left_step
         right += right_step
     for i in range(TILE_ROWS):
         for j in range(TILE_VECTORS):
-            total = to_float(whole_sums[i][j]) if lane is byte_quad else sums[i][j]
+            total = sums[i][j] if lane is float or lane is bfloat_pair else to_float(whole_sums[i][j])
             if accumulate:
                 total = total + load(out + i * out_row + j * LANES)
             store(out + i * out_row + j * LANES, total)

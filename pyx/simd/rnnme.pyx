@@ -10,16 +10,18 @@ from libc.string cimport memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport sort
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
-from product cimport TILE_COLUMNS, bfloat_pair, multiply_tile
+from product cimport TILE_COLUMNS, bfloat_pair, multiply_tile, short_pair
 from vector cimport (
-    FAST_BFLOAT, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load, load_first, max_lanes,
-    maximum, minimum, multiply_add, prefetch, splat, square_root, store, store_int, sum_lanes, vfloat
+    FAST_BFLOAT, FAST_SHORTS, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load, load_first,
+    max_lanes, maximum, minimum, multiply_add, prefetch, short_pairs, splat, square_root, store, store_int,
+    sum_lanes, vfloat, vint
 )
 
 import numpy as np
 
 include "rnnme/rows.pxi"
 include "rnnme/products.pxi"
+include "rnnme/packing.pxi"
 include "rnnme/features.pxi"
 include "rnnme/network.pxi"
 include "rnnme/scorer.pxi"

@@ -129,3 +129,13 @@ THIN vfloat dot_bfloat(vint a, vint b, vfloat sum) {
 }
 
 #endif
+
+#if defined(__AVX2__) && !defined(__AVX512BF16__)
+enum { FAST_SHORTS = 1 };
+THIN vint dot_shorts(vint a, vint b, vint sum) { return sum + (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+#else
+enum { FAST_SHORTS = 0 };
+THIN vint dot_shorts(vint a, vint b, vint sum) {
+    return sum + (a >> 16) * (b >> 16) + ((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16);
+}
+#endif

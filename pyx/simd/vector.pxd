@@ -8,6 +8,7 @@ cdef extern from "vector.h" nogil:
         TILE_ROWS  # with TILE_VECTORS, the largest block of sums that stays in registers
         TILE_VECTORS
         FAST_BFLOAT  # whether dot_bfloat beats float32 here; it is right everywhere
+        FAST_SHORTS
         FAST_INT8
         UINT8_LIMIT  # the largest unsigned byte that dot_int8 takes without saturating
 
@@ -43,6 +44,7 @@ cdef extern from "vector.h" nogil:
     uint32_t mask_bits(vint mask)  # a bit a lane
 
     vfloat dot_bfloat(vint a, vint b, vfloat sum)  # adds two bfloat16 products to each lane
+    vint dot_shorts(vint a, vint b, vint sum)  # adds two products of 16-bit integers to each lane
     vint dot_int8(vint a, vint b, vint sum)  # adds four products of unsigned a and signed b to each lane
 
 
@@ -65,6 +67,11 @@ cdef inline vfloat exponential(vfloat x) noexcept nogil:
 cdef inline vint bfloat_pairs(vfloat even, vfloat odd) noexcept nogil:
     """Rounds both to bfloat16 and joins them lane by lane, as dot_bfloat takes them."""
     return shift_right_unsigned(as_int(even) + 0x8000, 16) | ((as_int(odd) + 0x8000) & splat_int(-0x10000))
+
+
+cdef inline vint short_pairs(vfloat even, vfloat odd) noexcept nogil:
+    """Rounds both to 16-bit integers, which they must fit, and joins them as dot_shorts takes them."""
+    return (round_to_int(even) & 0xffff) | (round_to_int(odd) << 16)
 
 
 cdef inline vint next_random(vint *state) noexcept nogil:

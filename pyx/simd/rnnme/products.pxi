@@ -6,27 +6,26 @@ cdef extern from "rnnme/sums.h" nogil:
 ctypedef fused operand:
     float
     bfloat_pair
-
-cdef enum:
-    OUTER_DEPTH = 256  # rows that add_outer packs at a time
+    short_pair
 
 cdef struct Matrix:
     # Element (i, j) is at data[i * row + j * column]; or, on the right of a product, where the columns come
     # in panels of TILE_COLUMNS, at data[i * row + j // TILE_COLUMNS * column + j % TILE_COLUMNS].
     float *data
     Py_ssize_t row, column
+    float *units  # of shorts: what 1 stands for in each row on the left, or in each column on the right
 
 
 cdef inline Matrix plain(const float *data, Py_ssize_t width) noexcept nogil:
-    return Matrix(<float *>data, width, 1)
+    return Matrix(<float *>data, width, 1, NULL)
 
 
 cdef inline Matrix transposed(const float *data, Py_ssize_t width) noexcept nogil:
-    return Matrix(<float *>data, 1, width)
+    return Matrix(<float *>data, 1, width, NULL)
 
 
 cdef inline Matrix unpacked(const float *data, Py_ssize_t width) noexcept nogil:
-    return Matrix(<float *>data, width, TILE_COLUMNS)
+    return Matrix(<float *>data, width, TILE_COLUMNS, NULL)
 
 
 cdef inline void multiply_row(
@@ -47,6 +46,16 @@ cdef inline void multiply_row(
         store(out + j * LANES, sums[j])
 
 
+cdef inline void scale_row(
+    float *out, const float *sums, float unit, const float *units, Py_ssize_t width, bint accumulate
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef vfloat value
+    for j from 0 <= j < width by LANES:
+        value = load(sums + j) * (load(units + j) * splat(unit))
+        store(out + j, value + load(out + j) if accumulate else value)
+
+
 cdef void multiply_as(
     const operand *_kind, Matrix left, Matrix right, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth,
     float *out, bint accumulate,
@@ -64,7 +73,7 @@ cdef void multiply_as(
             strip = <operand *>(left.data + row * left.row)
             height = min(<Py_ssize_t>TILE_ROWS, rows - row)
             corner = out + row * columns + column
-            if height == TILE_ROWS and width == TILE_COLUMNS:
+            if operand is not short_pair and height == TILE_ROWS and width == TILE_COLUMNS:
                 multiply_tile(
                     strip, left.row, left.column, panel, right.row, depth, corner, columns, accumulate
                 )
@@ -80,7 +89,12 @@ cdef void multiply_as(
                     strip, left.row, left.column, panel, right.row, depth, edge, TILE_COLUMNS, False
                 )
             for i in range(height):
-                if accumulate:
+                if operand is short_pair:
+                    scale_row(
+                        corner + i * columns, edge + i * TILE_COLUMNS, left.units[row + i],
+                        right.units + column, width, accumulate,
+                    )
+                elif accumulate:
                     add_scaled(corner + i * columns, edge + i * TILE_COLUMNS, 1, width)
                 else:
                     copy_row(corner + i * columns, edge + i * TILE_COLUMNS, width)
@@ -125,139 +139,3 @@ cdef void dot_rows(
                     )
             store_four_sums(out + row * width + column, sums[0][0], sums[0][1], sums[0][2], sums[0][3])
         right += 4 * depth
-
-
-# In bfloat16, a lane pairs index k of the summed dimension with k + LANES, in blocks of 2 * LANES.
-
-cdef inline Py_ssize_t paired(Py_ssize_t depth) noexcept nogil:
-    return round_up(depth, 2 * LANES) // 2
-
-
-cdef void pair_along_rows(
-    const float *source, Py_ssize_t rows, Py_ssize_t width, float *target
-) noexcept nogil:
-    cdef Py_ssize_t _row, k
-    cdef vfloat second
-    for _row in range(rows):
-        for k from 0 <= k < width by 2 * LANES:
-            second = load(source + k + LANES) if k + LANES < width else splat(0)
-            store_int(target + k // 2, bfloat_pairs(load(source + k), second))
-        source += width
-        target += paired(width)
-
-
-cdef void pack_rows(
-    const float *source, Py_ssize_t rows, Py_ssize_t width, Matrix target, bint bfloat
-) noexcept nogil:
-    """Packs a matrix whose rows are summed over."""
-    cdef Py_ssize_t lane, row, column
-    cdef vfloat first, second
-    cdef float *place
-    for lane in range(paired(rows) if bfloat else rows):
-        row = lane + lane // LANES * LANES if bfloat else lane
-        for column from 0 <= column < width by LANES:
-            place = target.data + lane * target.row
-            place += column // TILE_COLUMNS * target.column + column % TILE_COLUMNS
-            first = load(source + row * width + column) if row < rows else splat(0)
-            if bfloat:
-                second = load(source + (row + LANES) * width + column) if row + LANES < rows else splat(0)
-                store_int(place, bfloat_pairs(first, second))
-            else:
-                store(place, first)
-
-
-@cython.final
-cdef class Packed:
-    """The right side of products, in panels. In float32 it can be shared by threads."""
-
-    cdef Scratch scratch
-    cdef Matrix panels
-    cdef Py_ssize_t depth, columns
-    cdef bint bfloat
-    cdef float *pairs
-
-    def __cinit__(self, Py_ssize_t depth, Py_ssize_t columns, Py_ssize_t rows=0):
-        """The largest sizes to come. Given the left side's rows, it uses bfloat16 if that is faster."""
-        self.scratch = Scratch()
-        self.bfloat = FAST_BFLOAT and rows > 0
-        depth = round_up(depth, 2 * PADDING)
-        self.panels = Matrix(self.scratch.matrix(depth, round_up(columns, TILE_COLUMNS)), TILE_COLUMNS, 0)
-        self.pairs = self.scratch.matrix(
-            max(rows, <Py_ssize_t>TILE_COLUMNS) if self.bfloat else 0, depth // 2
-        )
-
-    cdef inline Py_ssize_t resize(self, Py_ssize_t depth, Py_ssize_t columns) noexcept nogil:
-        cdef Py_ssize_t lanes = paired(depth) if self.bfloat else depth
-        self.depth, self.columns = depth, round_up(columns, PADDING)
-        self.panels.column = lanes * TILE_COLUMNS
-        return lanes
-
-    cdef void pack(self, const float *source, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-        self.resize(rows, width)
-        pack_rows(source, rows, width, self.panels, self.bfloat)
-
-    cdef void pack_transposed(self, const float *source, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-        cdef Py_ssize_t first, count, i, k, lanes = self.resize(width, rows)
-        cdef const float *block
-        cdef float *panel = self.panels.data
-        for first from 0 <= first < rows by TILE_COLUMNS:
-            block, count = source + first * width, min(<Py_ssize_t>TILE_COLUMNS, rows - first)
-            if self.bfloat:
-                pair_along_rows(block, count, width, self.pairs)
-                block = self.pairs
-            for k from 0 <= k < lanes by LANES:
-                for i in range(count):
-                    scatter_lanes(panel + k * TILE_COLUMNS + i, block + i * lanes + k)
-            panel += self.panels.column
-
-    cdef void multiply(self, const float *left, Py_ssize_t rows, float *out) noexcept nogil:
-        """out = left * this, where the rows of `left` are padded."""
-        cdef Py_ssize_t width = round_up(self.depth, PADDING)
-        if not self.bfloat:
-            multiply(plain(left, width), self.panels, rows, self.columns, self.depth, out)
-            return
-        pair_along_rows(left, rows, width, self.pairs)
-        multiply_as(
-            <bfloat_pair *>NULL, plain(self.pairs, paired(width)), self.panels, rows, self.columns,
-            paired(self.depth), out, False,
-        )
-
-
-cdef inline void scatter_lanes(float *column, const float *row) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(LANES):
-        memcpy(column + k * TILE_COLUMNS, row + k, sizeof(float))
-
-
-@cython.final
-cdef class Outer:
-    """Sums of outer products, as the gradient of a matrix is."""
-
-    cdef Packed right
-    cdef float *left
-
-    def __cinit__(self, Py_ssize_t left_width, Py_ssize_t right_width):
-        self.right = Packed(OUTER_DEPTH, right_width, 1)
-        self.left = self.right.scratch.matrix(OUTER_DEPTH, left_width + PADDING)
-
-    cdef void compute(
-        self, const float *left, Py_ssize_t left_width, const float *right, Py_ssize_t right_width,
-        Py_ssize_t rows, float *out,
-    ) noexcept nogil:
-        """out = transpose(left) * right."""
-        cdef Py_ssize_t first, count
-        cdef Py_ssize_t stride = left_width | PADDING  # a power of two would crowd a few cache sets
-        cdef Matrix strips = transposed(self.left, stride)
-        for first from 0 <= first < rows by OUTER_DEPTH:
-            count = min(<Py_ssize_t>OUTER_DEPTH, rows - first)
-            pack_rows(left + first * left_width, count, left_width, unpacked(self.left, stride), FAST_BFLOAT)
-            self.right.pack(right + first * right_width, count, right_width)
-            if FAST_BFLOAT:
-                multiply_as(
-                    <bfloat_pair *>NULL, strips, self.right.panels, left_width, right_width, paired(count),
-                    out, first > 0,
-                )
-            else:
-                multiply_as(
-                    <float *>NULL, strips, self.right.panels, left_width, right_width, count, out, first > 0
-                )

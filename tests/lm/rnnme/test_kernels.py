@@ -92,3 +92,15 @@ def test_state_is_carried_between_batches_and_a_short_stream_is_padded(kind):
     loss, count = np.sum([learner.learn(tokens, step, STILL, 1, 0) for step in (0, 4, 8)], axis=0)
     assert count == len(tokens)
     assert loss == pytest.approx(-log_probabilities(model.architecture, model.arrays, tokens).sum(), rel=1e-5)
+
+
+def test_narrow_products_neither_overflow_nor_lose_small_values(variant):
+    """Equal weights make the largest sums, and the outputs' errors here span twelve orders of magnitude."""
+    model, tokens = random_model("lstm alone"), random_text([5, 2] * 12)
+    model.arrays["cell"][model.arrays["cell"] != 0] = 0.05
+    model.arrays["output"][:, :65] *= np.logspace(-12, 0, 65, dtype=np.float32)
+    exact, found = (
+        kernel_gradients(kernels.load("rnnme", name), model, tokens, 12)["projection"]
+        for name in ("portable", variant)
+    )
+    assert (np.linalg.norm(found - exact, axis=0) <= 0.05 * np.linalg.norm(exact, axis=0)).all()
