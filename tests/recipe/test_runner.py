@@ -47,6 +47,13 @@ def test_a_failed_step_gives_its_cause_and_is_not_done(run, tmp_path):
         Runner(tmp_path, 1).seconds("ngram")
 
 
+def test_the_launcher_starts_only_a_trainer_and_does_not_hide_its_error(tmp_path):
+    runner = Runner(tmp_path, 1, ["sh", "-c", "printf 'Error: of a rank\\nof the launcher\\n' >&2; exit 1"])
+    runner.run(Step("help", ["decode", "--help"], []), outdates=tmp_path / "table")
+    with pytest.raises(LoglinError, match="am failed: of a rank "):
+        runner.run(Step("am", ["am", "train"], [], trains=True), outdates=tmp_path / "table")
+
+
 def test_two_runs_do_not_share_a_directory(tmp_path):
     with Runner(tmp_path, 1).locked(), pytest.raises(LoglinError, match="another run"):
         Runner(tmp_path, 1).locked().__enter__()

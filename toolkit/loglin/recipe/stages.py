@@ -28,15 +28,8 @@ def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
     for remaining in range(options.realign, -1, -1):
         name = f"am_{options.realign - remaining}" if remaining else "am"
         model = layout.work / name
-        train: Arguments = [
-            "am",
-            "train",
-            data,
-            alignments,
-            model,
-            *shlex.split(options.am_options),
-            "--json",
-        ]
+        train: Arguments = ["am", "train", data, alignments, model, "--restart-if-changed", "--json"]
+        train += shlex.split(options.am_options)
         yield Step(
             name, train, [*features, *configurations, alignments / "*"], [model / "final.*"], trains=True
         )
