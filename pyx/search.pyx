@@ -90,7 +90,8 @@ cdef class Search(Frontier):
         with nogil:
             self.trace_back(token)
         cdef int32_t[:, ::1] arcs = np.empty((self.trail.size(), 4), np.int32)
-        memmove(&arcs[0, 0], self.trail.data(), self.trail.size() * sizeof(Arc))
+        if self.trail.size():
+            memmove(&arcs[0, 0], self.trail.data(), self.trail.size() * sizeof(Arc))
         return self.total_offset + totals[token], arcs.base
 
     def take_lattice(self, bint use_finals):

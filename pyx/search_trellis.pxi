@@ -106,8 +106,9 @@ cdef class Trellis:
 
         memmove(self.costs.data + token_base, self.costs.data + token_top,
                 (self.costs.size - token_top) * sizeof(float))
-        memmove(self.links.data + link_base, self.links.data + link_top,
-                (self.links.size - link_top) * sizeof(Link))
+        if self.links.size:  # otherwise the data may be NULL
+            memmove(self.links.data + link_base, self.links.data + link_top,
+                    (self.links.size - link_top) * sizeof(Link))
         self.costs.size -= token_top - token_base
         self.links.size -= link_top - link_base
         for time in range(first, <int64_t> self.frames.size()):

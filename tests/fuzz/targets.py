@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from loglin.acoustic.estimator import LogLinearClassifier
 from loglin.acoustic.model import AcousticModel
@@ -19,6 +20,7 @@ from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import LoglinError
+from loglin.features.audio import read_audio
 from loglin.features.mfcc import MfccOptions
 from loglin.features.vtln import VtlnModel
 from loglin.kaldi.alignment import read_alignments
@@ -157,6 +159,11 @@ def use_acoustic(model):
         assert scores.shape == (len(FRAMES), model.transitions.num_pdfs)
 
 
+def read_sound(path):
+    pytest.importorskip("soundfile")
+    return read_audio(path)
+
+
 def read_text(path):
     with Corpus([path]) as corpus:
         return corpus.read()
@@ -189,20 +196,24 @@ def _listed(read):
 
 TARGETS = dict(
     [
-        *_targets("matrix.ark matrix.txt cm.ark cm2.ark cm3.ark", _listed(read_matrices), use_matrices),
+        *_targets(
+            "matrix.ark matrix.txt double.ark cm.ark cm2.ark cm3.ark", _listed(read_matrices), use_matrices
+        ),
         *_targets("ali.ark ali.txt", _listed(read_alignments)),
         *_targets("lattice.ark lattice.txt plain.ark plain.txt", _listed(read_lattices), use_lattices),
+        *_targets("double_lattice.ark", _listed(read_lattices), use_lattices),
         *_targets("lattice.slf", lambda path: list(read_slf(path, SYMBOLS.ids)), use_lattices),
         *_targets("final.mdl final.mdl.txt chain.mdl", read_transition_model, use_transitions),
         *_targets("tree tree.txt", read_tree, lambda tree: align(tree=tree)),
         *_targets("HCLG.fst", read_fst, lambda fst: use_lattice("u", decode(fst).lattice)),
-        *_targets("L.fst", read_fst, lambda fst: align(lexicon=fst)),
+        *_targets("L.fst aligned.fst", read_fst, lambda fst: align(lexicon=fst)),
         *_targets("G.fst", read_grammars, lambda models: [use_lm(model) for model in models]),
         *_targets("G.carpa lm.arpa lm.bin lstm.lm sigmoid.lm feedforward.lm", read_lm, use_lm),
         *_targets("rnnlm.txt rnnlm.bin", read_rnnlm, use_lm, reserves_lazily=True),
         *_targets("am/final.loglin", read_acoustic, use_acoustic),
         *_targets("classifier.loglin", LogLinearClassifier.load, lambda model: model.predict(FRAMES[:, :2])),
         *_targets("vtln.model", VtlnModel.load),
+        *_targets("audio.wav", read_sound),
         *_targets("feats.scp", read_script, marks_its_end=False),
         *_targets("words.txt", read_symbols, marks_its_end=False),
         *_targets("vocabulary.txt", read_word_list, marks_its_end=False),

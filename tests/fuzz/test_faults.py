@@ -8,12 +8,18 @@ import numpy as np
 import pytest
 
 from loglin import text
+from loglin.decode.hmm import Hmms
+from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.fst import read_fst
 from loglin.kaldi.matrix import read_matrices
+from loglin.lattice.lattice import FINAL
+from loglin.lattice.mbr import confusion_network
+from tests.decode.helpers import fst_of
 from tests.fuzz.damage import restored
-from tests.fuzz.targets import SEEDS, TARGETS
+from tests.fuzz.targets import MODEL, SEEDS, TARGETS, TREE
+from tests.lattice.helpers import lattice_of
 
 BOM = "\ufeff".encode()
 
@@ -90,6 +96,18 @@ def test_a_weight_that_is_no_number(tmp_path):
         struct.pack_into("<f", arrays, contents["arrays"]["parameters"]["offset"], np.nan)
 
     assert "holds NaN" in refusal("am/final.loglin", lambda data: restored(data, change), tmp_path)
+
+
+def test_confidences_where_costs_swamp_the_rounding():
+    arcs = [(0, 1, 1, 0, 1e9, [1]), (0, 1, 2, 0, -1e30, [1]), (1, FINAL, 0, 0, 1e9, [])]
+    chosen = confusion_network(lattice_of(arcs), 0.1).chosen
+    assert chosen[["word", "posterior"]].tolist() == [(2, 1.0)]
+
+
+def test_an_impossible_pronunciation_stays_impossible():
+    lexicon = fst_of([(0, 4, 1, np.inf, 0)], {0: 0})
+    graph = GraphCompiler(lexicon, Hmms(TREE, MODEL, np.ones(9))).compile([1, 1])
+    assert np.isinf(graph.arcs["weight"]).any() and not np.isnan(graph.arcs["weight"]).any()
 
 
 def test_the_checksum_of_a_gzipped_graph_is_tested(tmp_path):

@@ -79,7 +79,7 @@ def _assemble(joins: Doubles, hmms: list[Doubles], places: int, ends: list[int])
 
     arcs = np.zeros(len(rows), ARC)
     arcs["ilabel"], arcs["target"] = rows[:, 2], target
-    arcs["weight"] = rows[:, 3] + (local[:, 0] == ENTRY) * joins[owner, 2]
+    arcs["weight"] = rows[:, 3] + np.where(local[:, 0] == ENTRY, joins[owner, 2], 0)
     finals = np.full(places + inner_states.sum(), np.inf, np.float32)
     finals[ends] = 0
     arc_start = np.cumsum(np.bincount(source + 1, minlength=len(finals) + 1))

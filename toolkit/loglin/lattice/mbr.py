@@ -45,8 +45,11 @@ def _aligner(lattice: Lattice, costs: Doubles) -> SlotAligner:
     forward = lattice_paths.forward_costs(lattice, costs, True)
     order = np.argsort(lattice.target, kind="stable")
     source, target = lattice.source[order], lattice.target[order]
-    share = np.exp(forward[target] - forward[source] - costs[order])
     first_in = np.searchsorted(target, np.arange(lattice.num_states + 2)).astype(np.int32)
+    # Each arc's share of its target. Taken from `forward[target]`, huge costs would round it to 0 or inf.
+    through, groups = forward[source] + costs[order], first_in[1:-1]
+    share = np.exp(np.minimum.reduceat(through, groups)[target - 1] - through)
+    share /= np.add.reduceat(share, groups)[target - 1]
     return SlotAligner(first_in, source, lattice.word[order], share, state_times(lattice), BAND)
 
 
