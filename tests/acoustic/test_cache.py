@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from loglin.acoustic import cache, room
+from loglin.acoustic import alignments, cache, room
 from loglin.acoustic.cache import Cache, CacheFile
 from loglin.acoustic.corpus import Corpus
 from loglin.acoustic.model import AcousticModel
@@ -58,6 +58,7 @@ def test_each_sweep_has_every_frame_once_in_an_order_of_its_own(both):
 @pytest.fixture
 def no_room(monkeypatch):
     """As if the least memory that training can work in were all there is."""
+    monkeypatch.setattr(alignments, "KEPT_FRAMES", 1000)
     monkeypatch.setattr(room, "SMALLEST_WINDOW", WINDOW)
     monkeypatch.setattr(room, "CHUNKS", CHUNKS)
     monkeypatch.setattr(cache, "CHUNKS", CHUNKS)

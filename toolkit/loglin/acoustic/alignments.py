@@ -1,6 +1,7 @@
 """The labels in an alignment directory, and which of a data directory's utterances they fit."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -19,10 +20,14 @@ log = logging.getLogger(__name__)
 
 LENGTH_TOLERANCE = 2  # frames; front ends differ by so much at the edges
 BROKEN_SHARE = 0.2
+KEPT_FRAMES = 1 << 22
 
 
 class Alignments:
-    """Checks the alignments and notes their lengths, but keeps no labels. Ranks share out the files."""
+    """Checks the alignments and notes their lengths, and keeps the labels only if they are few.
+
+    Ranks share out the files.
+    """
 
     def __init__(self, directory: PathLike, transitions: TransitionModel, ranks: Ranks = ALONE) -> None:
         self.directory, self._transitions = directory, transitions
@@ -31,11 +36,15 @@ class Alignments:
             cause = "is from another tree than the model's, so its alignments do not apply"
             raise InputError(own_model, cause)
         self._files = job_files(directory, "ali", ".gz")[ranks.rank :: ranks.size]
-        found, tally = [], np.zeros(2, np.int64)
+        found, tally, frames = [], np.zeros(2, np.int64), 0
+        self._kept: deque[tuple[Path, str, Ints]] = deque()
         for path, key, ids in self._read():
             entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
             tally += len(entered), int(np.count_nonzero(entered))
             found.append((path, key, len(ids)))
+            self._kept.append((path, key, ids))
+            if (frames := frames + len(ids)) > KEPT_FRAMES:
+                self._kept.clear()
         self.lengths: dict[str, int] = {}  # of those that are not empty
         for theirs in ranks.gather(found):
             for path, key, length in theirs:
@@ -64,7 +73,8 @@ class Alignments:
 
     def labels(self) -> Iterator[tuple[str, Ints]]:
         """The pdf of each frame, from this rank's files."""
-        for path, key, ids in self._read():
+        kept = (self._kept.popleft() for _ in range(len(self._kept)))
+        for path, key, ids in kept if self._kept else self._read():
             if len(ids) != self.lengths.get(key):
                 raise InputError(path, "has changed while it was being read", f"key {key}")
             yield key, self._transitions.pdf[ids]

@@ -18,6 +18,7 @@ from loglin.store import Stored, fitting
 
 BLOCK = 1024  # frames scored at once in float32: enough for BLAS to amortise its packing
 QUANTISED_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
+ASSESSED_BLOCK = 4 * QUANTISED_BLOCK  # each thread holds the scores of so many
 ROUNDING_LOSS = 0.02  # nats a frame that quantising may cost; on speech it costs a tenth of that
 
 
@@ -84,7 +85,7 @@ class Classifier:
         def totals(piece: Batch) -> Doubles:
             return self.tally(*frames.take(piece), quick)
 
-        tally = sum(ordered_map(totals, batch.split(BLOCK), threads), np.zeros(3))
+        tally = sum(ordered_map(totals, batch.split(ASSESSED_BLOCK), threads), np.zeros(3))
         frames.ranks.sum(tally)
         return Assessment.of(tally)
 

@@ -8,24 +8,26 @@ import numpy as np
 
 from loglin.acoustic import gaussians
 from loglin.acoustic.cache import CHUNKS, Cache, CacheFile
-from loglin.acoustic.classifier import BLOCK
+from loglin.acoustic.classifier import ASSESSED_BLOCK
 from loglin.acoustic.corpus import Extent, InMemory
-from loglin.acoustic.fitting import NORMALISATION_FRAMES, feature_count
+from loglin.acoustic.fitting import NORMALISATION_FRAMES, OBJECTIVE_FRAMES, feature_count
 from loglin.acoustic.options import TrainOptions
 from loglin.memory import memory_budget, memory_limit, require_disk, require_memory, size_text
+from loglin.optim.base import StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
-from loglin.optim.summation import LARGEST_PIECE
+from loglin.optim.summation import LARGEST_PIECE, SMALLEST_PIECE
 from loglin.parallel import READ_AHEAD
 from loglin.ranks import Ranks
 
 log = logging.getLogger(__name__)
 
 # Measured as peak resident memory, and rounded up.
-PROGRAM_BYTES = 100 << 20
+PROGRAM_BYTES = 90 << 20
 MPI_BYTES = 60 << 20
 UTTERANCE_BYTES = 1600
 FRAME_BYTES = 36  # beside its row: two labels, a start, and its place in two sweeps' orders
 WINDOW_FRAME_BYTES = 52
+SLACK = 1.15  # the allocator keeps some of what is freed
 KEPT_MODELS = 4  # the start, the present one, that of the last check and the best
 CHECKED_MODELS = 5  # made while checking, shrinking and saving
 
@@ -79,7 +81,7 @@ class Room:
         width = self.features or feature_count(dim, self.classes, options)
         model, method = 4 * self.classes * width, OPTIMIZERS[options.optimizer]
         fixed = PROGRAM_BYTES + MPI_BYTES * (ranks.size > 1) + extent.utterances * UTTERANCE_BYTES
-        fixed += max(self._starting(extent, dim, model), self._descending(width, model))
+        fixed += int(SLACK * max(self._starting(extent, dim, model), self._descending(width, model)))
         limit = memory_limit() // ranks.on_host
         if options.memory is not None:
             limit = budget = min(memory_budget(options.memory), memory_limit())
@@ -108,12 +110,16 @@ class Room:
         """Default SGD counts as exact, which it becomes if the features quantise badly."""
         options, method = self.options, OPTIMIZERS[self.options.optimizer]
         size = np.dtype(method.precision).itemsize // 4
-        samples = LARGEST_PIECE * options.threads
-        pieces = READ_AHEAD * options.threads if options.threads > 1 else 2
-        if size == 1:
-            samples = min(samples, options.batch_size)
-            pieces = min(pieces, max(-(-options.batch_size // LARGEST_PIECE), options.threads))
-        scores = 4 * (self.classes + width) * max(samples, BLOCK * options.threads)
+        samples, pieces = LARGEST_PIECE * options.threads, READ_AHEAD * options.threads + 1
+        if issubclass(method, StochasticOptimizer):
+            pieces = min(
+                pieces,
+                -(-options.batch_size // SMALLEST_PIECE),
+                options.batch_size // LARGEST_PIECE + options.threads,
+            )
+            if options.start == "gaussians" and not self.features:  # its trials are judged on few frames
+                samples = min(samples, max(6 * options.batch_size, OBJECTIVE_FRAMES))
+        scores = 4 * (self.classes + width) * (samples + ASSESSED_BLOCK * options.threads)
         step = scores + model * (pieces * method.sums + size * method.scratch)
         # A checkpoint is mapped while it is copied.
         state = model * (KEPT_MODELS + 2 * (size - 1) + method.remembered)

@@ -18,12 +18,14 @@ from loglin.acoustic.material import Material, Sources, digest
 from loglin.acoustic.model import MODEL_FILE, AcousticModel, check_destination
 from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
 from loglin.arrays import Floats, Ints
-from loglin.checkpoint import checkpoint_directory, claimed, identity
+from loglin.checkpoint import Identity, checkpoint_directory, claimed, identity
 from loglin.files import PathLike
 from loglin.kaldi.data import DataDir
+from loglin.optim.base import StochasticOptimizer
+from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.run import DivergenceError
 from loglin.parallel import ordered_map
-from loglin.ranks import together
+from loglin.ranks import Ranks, together
 
 __all__ = ["Sources", "evaluate", "forward", "train"]
 
@@ -51,13 +53,13 @@ def train(
             claim.enter_context(_claimed(model_dir))
         directory = checkpoint_directory(model_dir / MODEL_FILE)
         checkpoints = Checkpoints(directory, options.checkpoint_minutes, restart_if_changed, ranks)
-        checkpoints.identify(identity([options], {}, MACHINE_OPTIONS))
+        checkpoints.identify(_identity(options, ranks, {}))
         ranks.wait()
         front_end = front_end_files(sources.data, options.mfcc_config)
         initial = None if initial_dir is None else AcousticModel.load(initial_dir)
         material = Material.read(sources, options, initial, ranks, model_dir)
         config = {"the MFCC configuration": digest(front_end.get("mfcc.conf", b""))}
-        checkpoints.identify(identity([options], material.digests | config, MACHINE_OPTIONS))
+        checkpoints.identify(_identity(options, ranks, material.digests | config))
         try:
             start = initial.classifier if initial else None
             classifier, history = fit(
@@ -79,6 +81,13 @@ def train(
             model.save(model_dir, {HISTORY_FILE: lines.encode(), **front_end})
             checkpoints.discard()
     return replace(model, system_dir=model_dir), history
+
+
+def _identity(options: TrainOptions, ranks: Ranks, digests: dict[str, object]) -> Identity:
+    found = identity([options], digests, MACHINE_OPTIONS)
+    if issubclass(OPTIMIZERS[options.optimizer], StochasticOptimizer):  # its order and its rate depend on it
+        found["options"]["the number of ranks"] = ranks.size
+    return found
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The commands of the acoustic model."""
 
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -9,13 +10,11 @@ from loglin.acoustic import comparison, training
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
-from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option
+from loglin.cli.common import NAME, PATH, json_option, named_files, options_from, report, transform_dir_option
 from loglin.errors import LoglinError
-from loglin.files import refuse_overwriting
+from loglin.files import PathLike, refuse_overwriting
 from loglin.kaldi.data import DataDir, maybe_gzipped
 from loglin.kaldi.matrix import matrix_writer
-from loglin.kaldi.stream import split_offset
-from loglin.kaldi.table import named_file, read_script
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.objective import Batch
 from loglin.progress import progress
@@ -120,7 +119,7 @@ def forward(
     """
     model, directory = AcousticModel.load(model_dir), DataDir(data)
     inputs = [*model.files(), *_feature_files(directory, transform_dir)]
-    for output in str(named_file(wspec)).split(","):
+    for output in named_files(wspec):
         refuse_overwriting(output, inputs)
     scored = training.forward(model, directory, options, transform_dir)
     with matrix_writer(wspec) as write:
@@ -130,18 +129,11 @@ def forward(
             write(key, scores)
 
 
-def _feature_files(data: DataDir, transform_dir: Path | None) -> list[Path]:
+def _feature_files(data: DataDir, transform_dir: Path | None) -> list[PathLike]:
     """A data directory's files, the archives that they point to, and its transforms."""
-    scripts = [path for name in ("feats.scp", "cmvn.scp") if (path := data.file(name)).exists()]
-    places = (split_offset(entry.location) for script in scripts for entry in read_script(script))
-    archives = {place[0] for place in places if place}
+    scripts = (named_files(f"scp:{data.file(name)}") for name in ("feats.scp", "cmvn.scp"))
     tables = map(data.file, ("utt2spk", "spk2utt", "text"))
-    return [
-        *scripts,
-        *tables,
-        *map(Path, archives),
-        *(transform_dir.glob("trans.*") if transform_dir else ()),
-    ]
+    return [*chain(*scripts), *tables, *(transform_dir.glob("trans.*") if transform_dir else ())]
 
 
 @click.command()

@@ -58,7 +58,7 @@ class Clusters:
     centres: Floats
 
     @classmethod
-    def estimate(cls, inputs: Floats, count: int, random: np.random.Generator, iterations: int = 5) -> Self:
+    def estimate(cls, inputs: Floats, count: int, random: "np.random.Generator", iterations: int = 5) -> Self:
         centres = random.choice(inputs, count, replace=count > len(inputs))
         for _ in range(iterations):
             nearest = cls(centres)._closeness(inputs).argmax(axis=1)

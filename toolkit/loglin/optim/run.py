@@ -61,7 +61,9 @@ class Descent:
         Calls `pause` wherever all ranks have the same `state`, and a run restored from it would go on alike.
         """
         size, shown = self._objective.size, self._sweep
-        bar: Progress[None] = progress(total=(stops[-1] - shown) * size, desc="training", unit="samples")
+        bar: Progress[None] = progress(
+            total=stops[-1] * size, desc="training", unit="samples", done=shown * size
+        )
         with bar:
             for stop in stops:
                 while self._good_sweep < stop:

@@ -1,0 +1,201 @@
+"""Acoustic training at the paper's scale: within a memory limit, on two ranks, and projected to a thousand.
+
+On two cores `size` takes about half an hour and 4 GB of disk, `ranks` seven minutes, and the others two each.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import LOGLIN, Timing, found, run
+from benchmarks.inputs import Bench, subset
+from benchmarks.projection import Job, print_projection
+from benchmarks.replicated import replicate
+from loglin.acoustic.fitting import SYNCS, Run
+from loglin.acoustic.material import Material, Sources
+from loglin.acoustic.model import AcousticModel
+from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, TrainOptions
+from loglin.optim.objective import Evaluation
+from loglin.optim.rprop import Rprop
+from loglin.parallel import single_threaded_blas
+
+LIBRI, SYNTHETIC = "data/train exp/tri2b_ali", "synthetic/data synthetic/ali"
+RPROP_THINNING, RPROP_ITERATIONS = 40, 5
+MEASURED_FRAMES = 150_000, 750_000
+TRIAL_STEPS = 5 * 8  # on many ranks: about five rates, of eight steps each
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.scale_acoustic", description=__doc__)
+    path = lambda text: Path(text).resolve()  # noqa: E731
+    parser.add_argument("--data", type=path, required=True, help="the folder that holds corpora/libri")
+    parser.add_argument("--work", type=path, help="where scratch files go; it must be a real disk")
+    parser.add_argument("--only", choices=PARTS, action="append")
+    parser.add_argument("--frames", type=int, default=37_000_000, help="of the synthetic corpus")
+    parser.add_argument("--states", type=int, default=4500, help="of the synthetic corpus")
+    parser.add_argument("--memory", default="3G", help="the limit for the synthetic corpus")
+    parser.add_argument("--sweeps", type=float, default=1, help="of each run of sgd")
+    parser.add_argument("--options", default="", help="more for `am train`: `--lda-dim 10` makes all quick")
+    return parser.parse_args()
+
+
+def heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
+def cells(*values: str) -> None:
+    print(f"| {' | '.join(values)} |", flush=True)
+
+
+def train(arguments: argparse.Namespace, sources: str, options: str = "", launcher: str = "") -> Timing:
+    line = f"am train {sources} model --sweeps {arguments.sweeps} {arguments.options} {options} --json"
+    return run(f"{launcher} {LOGLIN.removesuffix(' -q')} {line}")
+
+
+def dev_loss() -> float:
+    result = run(f"{LOGLIN} am evaluate model data/dev exp/tri2b_ali_dev --json")
+    return float(json.loads(result.stdout)["cross_entropy"])
+
+
+def place(timing: Timing) -> str:
+    return "on disk" if "go to a cache" in timing.stderr else "in memory"
+
+
+def size(arguments: argparse.Namespace) -> None:
+    columns = "frames", "states", "frames kept", "seconds", "peak MB", "ns a frame and state", "against libri"
+    heading(f"{arguments.sweeps:g} sweep, whole command", *columns)
+    replicate(Path("synthetic"), arguments.frames, arguments.states)
+    costs, limit = [], f"--memory {arguments.memory}"
+    for name, sources, options in (("libri", LIBRI, ""), (f"synthetic, `{limit}`", SYNTHETIC, limit)):
+        timing = train(arguments, sources, options)
+        frames, states = (json.loads(timing.stdout)[key] for key in ("frames", "states"))
+        costs.append(1e9 * timing.seconds / (frames * states * arguments.sweeps))
+        figures = f"{timing.seconds:,.0f}", f"{timing.peak_mb:,.0f}", f"{costs[-1]:.2f}"
+        cells(name, f"{frames:,}", f"{states:,}", place(timing), *figures, f"{costs[-1] / costs[0]:.2f}")
+
+
+def shuffle(arguments: argparse.Namespace) -> None:
+    """The least memory that training accepts gives the smallest window, and so the worst shuffle."""
+    refusal = subprocess.run(
+        f"{LOGLIN} am train {LIBRI} model {arguments.options} --memory 1M", shell=True, stderr=subprocess.PIPE
+    )
+    (least,) = re.findall(r"needs ([0-9.]+) MB", refusal.stderr.decode().replace(",", ""))
+    heading(f"libri, {arguments.sweeps:g} sweep", "frames kept", "seconds", "peak MB", "dev cross-entropy")
+    for options in ("", f"--memory {float(least) + 1:.0f}M"):
+        timing = train(arguments, LIBRI, options)
+        figures = f"{timing.seconds:.1f}", f"{timing.peak_mb:.0f}", f"{dev_loss():.4f}"
+        cells(f"`{options}`" if options else "no limit", place(timing), *figures)
+
+
+def ranks(arguments: argparse.Namespace) -> None:
+    if not found("mpiexec"):
+        raise SystemExit("mpiexec is not on PATH")
+    heading(
+        "libri, whole command", "run as", "seconds", "times as fast", "dev cross-entropy", "weights differ by"
+    )
+    subset("train", RPROP_THINNING)
+    rprop = f"--optimizer rprop --sweeps {RPROP_ITERATIONS} --no-early-stopping"
+    jobs = {
+        f"sgd, {arguments.sweeps:g} sweep": (LIBRI, ""),
+        f"rprop, {RPROP_ITERATIONS} iterations on 1/{RPROP_THINNING}": ("subset exp/tri2b_ali", rprop),
+    }
+    ways = {"one thread": (1, ""), "two ranks": (1, "mpiexec -n 2"), "two threads": (2, "")}
+    for job, (sources, options) in jobs.items():
+        results = []
+        for way, (threads, launcher) in ways.items():
+            seconds = train(arguments, sources, f"{options} --threads {threads}", launcher).seconds
+            results.append((seconds, weights := AcousticModel.load("model").classifier.parameters.copy()))
+            alone, own = results[0]
+            difference = np.linalg.norm(weights - own) / np.linalg.norm(own)
+            cells(
+                job, way, f"{seconds:.1f}", f"{alone / seconds:.2f}", f"{dev_loss():.4f}", f"{difference:.1e}"
+            )
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def projection(arguments: argparse.Namespace) -> None:
+    """Default runs on the synthetic corpus, from the costs of their parts on a little of it."""
+    starts = []
+    for frames in MEASURED_FRAMES:
+        replicate(Path(str(frames)), frames, arguments.states)
+        starts.append(train(arguments, f"{frames}/data {frames}/ali", "--sweeps 0 --threads 1").cpu_seconds)
+    reading, fixed = np.polyfit(MEASURED_FRAMES, starts, 1)
+
+    model = AcousticModel.load("model")
+    options = TrainOptions(threads=1, rate=1)
+    material = Material.read(Sources(f"{frames}/data", f"{frames}/ali"), options, model)
+    with single_threaded_blas():
+        sgd = Run.prepare(material.train, None, options, model.classifier)
+        objective, start, batch = sgd.objective, sgd.start.parameters, sgd.plan.batch_size
+        optimizer = sgd.method(objective, start, sgd.plan)
+        steps = optimizer.advance(0, 1)
+        next(steps)
+        step = cpu_seconds(lambda: [next(steps) for _ in range(20)]) / 20
+        averaging = cpu_seconds(
+            lambda: optimizer.restore(optimizer.state() | {"parameters": (start + start) / 2})
+        )
+        exact, sample = start.astype(np.float64), objective.spread(8 * batch)
+        gradient = cpu_seconds(lambda: objective.evaluate(exact, sample)) / len(sample)
+        objective.evaluate = lambda parameters: Evaluation(0, parameters - objective.anchor + 1)
+        update = cpu_seconds(Rprop(objective, exact, sgd.plan).iterate)
+        check = cpu_seconds(lambda: sgd.start.measured(material.train))
+        addition = cpu_seconds(lambda: np.add(exact, exact, out=exact))
+
+    heading("measured on one thread", "")
+    cells("reading and the Gaussian start", f"{fixed:.1f} s, and {1e6 * reading:.2f} µs a frame")
+    cells(
+        "sgd",
+        f"{1e6 * step / batch:.1f} µs a frame; {1e3 * averaging:.0f} ms, {start.nbytes:,} bytes to average",
+    )
+    cells("rprop", f"{1e6 * gradient:.0f} µs a frame; {update + check:.2f} s, {exact.nbytes:,} bytes a step")
+
+    all_steps = STOCHASTIC_SWEEPS * arguments.frames / batch
+    jobs = [
+        Job(
+            f"sgd, {STOCHASTIC_SWEEPS} sweeps",
+            parallel=arguments.frames * reading + all_steps * step,
+            serial=fixed + TRIAL_STEPS * step,
+            exchanges=lambda n: (
+                (all_steps / n + TRIAL_STEPS) / np.clip(all_steps // (n * SYNCS), 1, SYNC_STEPS)
+            ),
+            payload=lambda n: start.nbytes,
+            local=lambda n: averaging,
+        ),
+        Job(
+            f"rprop, {BATCH_SWEEPS} iterations",
+            parallel=arguments.frames * (reading + BATCH_SWEEPS * gradient),
+            serial=fixed + BATCH_SWEEPS * (update + check),
+            exchanges=lambda n: 2 * BATCH_SWEEPS,  # the gradient, and the first rank's parameters
+            payload=lambda n: exact.nbytes,
+            local=lambda n: addition,
+        ),
+    ]
+    print_projection(jobs)
+
+
+PARTS = {part.__name__: part for part in (ranks, shuffle, projection, size)}
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    for name in arguments.only or PARTS:
+        with tempfile.TemporaryDirectory(dir=arguments.work) as scratch, chdir(scratch):
+            Bench(arguments.data, Path(), Path(), False, False).enter("libri")
+            PARTS[name](arguments)
+
+
+if __name__ == "__main__":
+    main()
