@@ -1,12 +1,9 @@
 """The `loglin` command. A command's module is imported only when it runs, which keeps start-up short."""
 
-import gc
 import importlib
 import logging
 import os
 from collections.abc import Iterator
-from functools import cache
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -85,17 +82,6 @@ def command_paths(table: Table) -> Iterator[list[str]]:
             yield from ([name, *rest] for rest in command_paths(target))
 
 
-@cache
-def _imported(module: str) -> ModuleType:
-    """Modules are never garbage, so the collector need not search them, now or at exit."""
-    gc.disable()
-    try:
-        return importlib.import_module(f"{__name__}.{module}")
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 class LazyGroup(click.Group):
     def __init__(self, *args: Any, table: Table, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -114,7 +100,7 @@ class LazyGroup(click.Group):
                 cmd_name, table=target, help=f"{summary}\n\n\b\nExample:\n  loglin {first} --help"
             )
         module, function = target.split(":")
-        command: click.Command = getattr(_imported(module), function)
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
         return command
 
     def resolve_command(

@@ -1,6 +1,7 @@
 """How the command behaves as a process: its standard streams, its signals, and how it ends."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -71,6 +72,7 @@ def as_a_process() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # An exit, unlike the default action, unwinds the stack and so removes unfinished outputs.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(50_000)  # imports and word lists make many objects, and hardly any cycles
     _fill_closed_streams()
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
@@ -82,3 +84,4 @@ def as_a_process() -> Iterator[None]:
         raise
     finally:
         _drop_unwritable_output()
+        gc.freeze()  # spares the collections at exit

@@ -94,7 +94,8 @@ def export(model: Path, output: Path) -> None:
 
     \b
     Example:
-      loglin lm export rnnme.lm --output rnnlm.bin
+      loglin lm train lm/train.txt.gz --valid lm/dev.txt --cell sigmoid --epochs 1 --output sigmoid.lm
+      loglin lm export sigmoid.lm --output rnnlm.bin
     """
     mikolov.write_rnnlm(Rnnme.load(model), output)
 
