@@ -14,6 +14,7 @@ from loglin.decode.corpus import (
     write_lattices,
 )
 from loglin.decode.graph import Graph
+from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import read_matrices
 
@@ -69,7 +70,7 @@ def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: Generat
           ark:lat.1.gz --beam 10 --lattice-beam 4
     """
     results = decode_utterances(Graph.read(hclg, final_mdl), read_matrices(rspec), options, source=rspec)
-    totals = write_lattices(results, wspec)
+    totals = write_lattices(results, wspec, counter(rspec, read_matrices))
     log.info(  # not on stdout, where the lattices may be going
         "decoded %(utterances)d utterances (%(partial)d partial) and skipped %(skipped)d; "
         "%(frames)d frames, at a cost of %(cost_per_frame).5f each",
