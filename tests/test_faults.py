@@ -33,7 +33,7 @@ COMMANDS = {
     "decode": ("lat.1.gz", DECODE, "one", "few"),
     "align": ("ali.1.gz", "am align model data/lang {} out --threads 1", "one", "few"),
     "forward": ("ll.scp", "am forward model {} ark,scp:out/ll.ark,out/ll.scp --threads 1", "one", "few"),
-    "export": ("final.raw", "am export {} out/final.raw", "model", "model"),
+    "export": ("final.raw", "am export {} --output out/final.raw", "model", "model"),
     "rescore": ("lat.1.gz", f"lattice rescore {{}} out {RESCORE}", "jobs3", "jobs2"),
     "copy": ("lat.gz", "lattice copy ark:{}/lat.1.gz ark:out/lat.gz", "jobs3", "jobs2"),
     "score": (

@@ -64,7 +64,7 @@ def test_dropped_features_count_for_nothing():
 def test_a_context_has_features_from_min_count_on(tmp_path):
     (tmp_path / "text").write_text("twice x\n" * 2 + "thrice x\n" * 3)
     with Corpus([tmp_path / "text"]) as corpus:
-        model = new_model([corpus], ModelOptions(hidden=0, order=2, min_count=3), seed=0)
+        model = new_model([corpus], ModelOptions(hidden=0, order=2, min_count=3), 0, lambda sizes: None)
     before = model.word_scores(["twice x", "thrice x"])
     model.arrays["table"][:] = np.random.default_rng(0).normal(size=model.arrays["table"].shape)
     after = model.word_scores(["twice x", "thrice x"])
