@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,11 @@ from benchmarks.harness import LOGLIN, Timing, found, run
 from benchmarks.inputs import Bench, subset
 from benchmarks.projection import Job, print_projection
 from benchmarks.replicated import replicate
-from loglin.acoustic.fitting import SYNCS, Run
+from loglin.acoustic.fitting import Run
 from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, TrainOptions
+from loglin.acoustic.quick_sgd import spread_over
 from loglin.optim.objective import Evaluation
 from loglin.optim.rprop import Rprop
 from loglin.parallel import single_threaded_blas
@@ -30,7 +32,7 @@ from loglin.parallel import single_threaded_blas
 LIBRI, SYNTHETIC = "data/train exp/tri2b_ali", "synthetic/data synthetic/ali"
 RPROP_THINNING, RPROP_ITERATIONS = 40, 5
 MEASURED_FRAMES = 150_000, 750_000
-TRIAL_STEPS = 5 * 8  # on many ranks: about five rates, of eight steps each
+TRIAL_STEPS = 4 * 24  # about four rates are tried, with an averaging after every step
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -147,6 +149,7 @@ def projection(arguments: argparse.Namespace) -> None:
         averaging = cpu_seconds(
             lambda: optimizer.restore(optimizer.state() | {"parameters": (start + start) / 2})
         )
+        empty_step = cpu_seconds(lambda: optimizer.step(objective.spread(1), 1))
         exact, sample = start.astype(np.float64), objective.spread(8 * batch)
         gradient = cpu_seconds(lambda: objective.evaluate(exact, sample)) / len(sample)
         objective.evaluate = lambda parameters: Evaluation(0, parameters - objective.anchor + 1)
@@ -162,17 +165,21 @@ def projection(arguments: argparse.Namespace) -> None:
     )
     cells("rprop", f"{1e6 * gradient:.0f} µs a frame; {update + check:.2f} s, {exact.nbytes:,} bytes a step")
 
-    all_steps = STOCHASTIC_SWEEPS * arguments.frames / batch
+    plan = replace(sgd.plan, sweeps=STOCHASTIC_SWEEPS)
+    all_steps = plan.sweeps * arguments.frames / batch
+
+    def averagings(ranks: int) -> float:
+        spread = spread_over(ranks, plan, arguments.frames, SYNC_STEPS)
+        return all_steps / spread.batches_at_once / spread.sync_steps + TRIAL_STEPS
+
     jobs = [
         Job(
             f"sgd, {STOCHASTIC_SWEEPS} sweeps",
-            parallel=arguments.frames * reading + all_steps * step,
-            serial=fixed + TRIAL_STEPS * step,
-            exchanges=lambda n: (
-                (all_steps / n + TRIAL_STEPS) / np.clip(all_steps // (n * SYNCS), 1, SYNC_STEPS)
-            ),
+            parallel=arguments.frames * reading + (all_steps + TRIAL_STEPS) * step,
+            serial=fixed,
+            exchanges=averagings,
             payload=lambda n: start.nbytes,
-            local=lambda n: averaging,
+            local=lambda n: averaging + empty_step,
         ),
         Job(
             f"rprop, {BATCH_SWEEPS} iterations",

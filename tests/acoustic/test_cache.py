@@ -50,7 +50,8 @@ def test_each_sweep_has_every_frame_once_in_an_order_of_its_own(both):
         first, second = frames.shuffled(1, 0, 2 * size).reshape(2, size)
         assert sorted(first) == sorted(second) == list(range(size))
         assert np.mean(first == second) < 0.01
-        assert np.mean(np.abs(np.diff(first)) == 1) < 0.02
+        neighbours_apart = np.abs(np.diff(np.argsort(first)))
+        assert np.median(neighbours_apart) > 0.2 * size
         assert abs(np.corrcoef(first, np.arange(size))[0, 1]) < 0.25
         np.testing.assert_array_equal(frames.shuffled(1, 1000, 50), first[1000:1050])
 

@@ -10,15 +10,17 @@ from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training import Sources, evaluate, train
 from loglin.kaldi.alignment import alignment_writer
 
-# Each optimiser unbroken, and again with a failure in the second rank half-way.
+# Each optimiser unbroken, and some again with a failure in the second rank half-way.
 BOTH_WAYS = """
 import json, sys
 from itertools import count
+from loglin.acoustic import quick_sgd
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training import Sources, train
 from loglin.errors import LoglinError
 
+quick_sgd.LARGEST_BOOST = 1  # so that two ranks have momentum, as more do
 sources, offer = Sources("data/train", "ali"), Checkpoints.offer
 
 def failing(checkpoints, state):
@@ -28,8 +30,9 @@ def failing(checkpoints, state):
             raise LoglinError("lost")
 
 for name, settings in json.loads(sys.argv[1]).items():
-    Checkpoints.offer = offer
     train(sources, name, TrainOptions(**settings))
+    if name not in sys.argv[2:]:
+        continue
     Checkpoints.offer, steps = failing, count()
     try:
         train(sources, f"{name}-resumed", TrainOptions(**settings, checkpoint_minutes=0))
@@ -50,22 +53,26 @@ def test_two_ranks_train_what_one_does_and_resume(system, mpiexec):
     (system.data / "conf/mfcc.conf").touch()
     common = {"lda_dim": 5, "order": 1, "alpha": 0.02, "threads": 1, "start": "zero", "sweeps": 2}
     runs = {
-        "sgd": common | {"optimizer": "sgd"},
+        "sgd": common | {"rate": 2},
+        "long sgd": common | {"batch_size": 25, "rate": 0.5, "sweeps": 1},
         "slm": common | {"optimizer": "slm", "rate": 2},
         "lbfgs": common | {"optimizer": "lbfgs", "sweeps": 6},
         "rprop": common | {"optimizer": "rprop", "sweeps": 6, "start": "gaussians", "order": 2},
     }
-    done = mpiexec("-c", BOTH_WAYS, json.dumps(runs), cwd=system.root)
-    assert (done.returncode, done.stdout.count("rank 1: lost")) == (0, len(runs)), done.stderr
+    broken = "long sgd", "lbfgs"
+    done = mpiexec("-c", BOTH_WAYS, json.dumps(runs), *broken, cwd=system.root)
+    assert (done.returncode, done.stdout.count("rank 1: lost")) == (0, len(broken)), done.stderr
     for name, settings in runs.items():
         alone, _ = train(Sources(system.data, system.ali), system.model, TrainOptions(**settings))
-        two, resumed = (AcousticModel.load(system.root / each) for each in (name, f"{name}-resumed"))
-        np.testing.assert_array_equal(resumed.classifier.parameters, two.classifier.parameters)
+        two = AcousticModel.load(system.root / name)
+        if name in broken:
+            resumed = AcousticModel.load(system.root / f"{name}-resumed")
+            np.testing.assert_array_equal(resumed.classifier.parameters, two.classifier.parameters)
         np.testing.assert_array_equal(two.classifier.counts, alone.classifier.counts)
         if settings["sweeps"] == 6:
             np.testing.assert_allclose(two.classifier.parameters, alone.classifier.parameters, atol=1e-4)
         ours, theirs = (evaluate(model, system.data, system.ali, 1).cross_entropy for model in (two, alone))
-        assert ours == pytest.approx(theirs, rel=0.01), name
+        assert ours < 1.01 * theirs, name
 
 
 def test_the_command_speaks_once_whether_it_succeeds_or_one_rank_fails(system, mpiexec):

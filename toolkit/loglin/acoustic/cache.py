@@ -19,6 +19,8 @@ from loglin.ranks import Ranks
 from loglin.staging import naming
 
 CHUNKS = 2048  # stretches of speech in a window
+LARGEST_WINDOW = 1 << 21  # frames; more would not shuffle better
+MOST_PASSES = 4
 MAPPED_BYTES = 4 << 20
 
 
@@ -81,7 +83,11 @@ class _Window:
 
 
 class CachedFrames(FrameSet):
-    """A sweep deals the chunks of consecutive frames out to windows at random, and shuffles each window."""
+    """A pass deals the chunks of consecutive frames out to windows at random, and shuffles each window.
+
+    Neighbouring frames are nearly the same, and a small window would bring them all within a few steps.
+    A sweep is then several passes, each of which takes every so-manyth frame.
+    """
 
     def __init__(
         self,
@@ -98,8 +104,9 @@ class CachedFrames(FrameSet):
         self._cache, self._span, self._firsts, self._lengths = cache, span, firsts, lengths
         self._ends = np.cumsum(lengths)
         self._shifts = firsts - (self._ends - lengths)
-        self._chunk = max(cache.window // CHUNKS, 1)
-        self._dealt: tuple[tuple[int, int], list[Longs], Longs] | None = None
+        self._passes = min(LARGEST_WINDOW // cache.window, MOST_PASSES)
+        self._chunk = cache.window // CHUNKS  # a multiple of the passes
+        self._dealt: tuple[tuple[int, int], list[tuple[int, Longs]], Longs] | None = None
         self._window: _Window | None = None
 
     def under(self, projections: Projections | None) -> "CachedFrames":
@@ -139,21 +146,30 @@ class CachedFrames(FrameSet):
 
     def _in_order(self, seed: int, sweep: int, offset: int, count: int) -> Longs:
         if not self._dealt or self._dealt[0] != (seed, sweep):
-            random = np.random.default_rng([seed, sweep, self.ranks.rank])
-            chunks = random.permutation(-(-len(self) // self._chunk))
-            hands = np.array_split(chunks, -(-len(chunks) * self._chunk // self._cache.window))
-            self._dealt = (seed, sweep), hands, np.cumsum([0, *(self._sizes(hand).sum() for hand in hands)])
+            self._dealt = (seed, sweep), *self._deal(np.random.default_rng([seed, sweep, self.ranks.rank]))
         _, hands, begins = self._dealt
         number = int(np.searchsorted(begins, offset, "right")) - 1
         if not self._window or self._window.key != (seed, sweep, number):
             self._window = None  # there is room for one
-            self._window = self._load((seed, sweep, number), np.sort(hands[number]))
+            self._window = self._load((seed, sweep, number), *hands[number])
         return self._window.order[offset - begins[number] :][:count].copy()
 
-    def _load(self, key: tuple[int, int, int], chunks: Longs) -> _Window:
+    def _deal(self, random: "np.random.Generator") -> tuple[list[tuple[int, Longs]], Longs]:
+        """The pass and the chunks of each window, and where in the sweep each begins."""
+        chunks, windows = -(-len(self) // self._chunk), -(-len(self) // self._cache.window)
+        hands = [
+            (phase, np.sort(hand))
+            for phase in random.permutation(self._passes).tolist()
+            for hand in np.array_split(random.permutation(chunks), windows)
+        ]
+        sizes = (-((phase - self._sizes(hand)) // self._passes).sum() for phase, hand in hands)
+        return hands, np.cumsum([0, *sizes])
+
+    def _load(self, key: tuple[int, int, int], phase: int, chunks: Longs) -> _Window:
         indices = ranges(chunks * self._chunk, self._sizes(chunks))
         frames = self.subset(indices)
         shifts = np.full(-(-len(self) // self._chunk), -len(self))
         shifts[chunks] = (np.arange(len(chunks)) - chunks) * self._chunk
-        np.random.default_rng([*key, self.ranks.rank, 1]).shuffle(indices)
-        return _Window(key, frames, shifts, indices)
+        order = indices[indices % self._passes == phase]
+        np.random.default_rng([*key, self.ranks.rank, 1]).shuffle(order)
+        return _Window(key, frames, shifts, order)

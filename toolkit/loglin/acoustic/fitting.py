@@ -14,7 +14,7 @@ from loglin.acoustic.frames import FrameSet
 from loglin.acoustic.gaussians import gaussian_scores
 from loglin.acoustic.objective import CrossEntropy
 from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, FitOptions
-from loglin.acoustic.quick_sgd import QuickSgd
+from loglin.acoustic.quick_sgd import QuickSgd, spread_over
 from loglin.arrays import Doubles, Floats
 from loglin.errors import LoglinError
 from loglin.features.maps import Clusters, FeatureMap, Quadratic
@@ -39,7 +39,6 @@ SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
 CLEAR_GAIN = 0.05  # nats a frame
 GAUSSIAN_SCALE = 0.4
 TRIAL_FRAMES = 1_000_000  # in one trial of a rate, at most
-SYNCS = 64  # in a run, at least
 MAX_PARAMETERS = 2**28
 
 
@@ -66,21 +65,20 @@ class Run:
         start = train.ranks.broadcast(start).measured(train)
         objective, method = _problem(start, train, options)
         stochastic = issubclass(method, StochasticOptimizer)
-        at_once = method.batches_at_once(objective) if issubclass(method, StochasticOptimizer) else 1
         usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
         sweeps = usual_sweeps if options.sweeps is None else options.sweeps
-        batch_size = min(options.batch_size, max(train.total // (16 * at_once), 1))
+        batch_size = min(options.batch_size, max(train.total // 16, 1))
         plan = Plan(
             sweeps=sweeps,
             rate=train.ranks.broadcast(options.rate or method.natural_rate(objective, batch_size)),
             batch_size=batch_size,
             tau=0.5 if options.schedule == "inverse" else None,
             seed=options.seed,
-            sync_steps=int(np.clip(sweeps * train.total / (batch_size * at_once * SYNCS), 1, sync_steps)),
         )
         if stochastic and options.rate is None and plan.sweeps:
-            from_gaussians = options.start == "gaussians" and not initial
-            plan = _tuned(cls(start, objective, method, plan), from_gaussians, at_once)
+            plan = _tuned(cls(start, objective, method, plan), options.start == "gaussians" and not initial)
+        if method is QuickSgd:
+            plan = spread_over(train.ranks.size, plan, train.total, sync_steps)
         return cls(start, objective, method, plan)
 
     def state(self) -> State:
@@ -194,14 +192,14 @@ def _shrunk(
     return best, share
 
 
-def _tuned(run: Run, from_gaussians: bool, batches_at_once: int) -> Plan:
+def _tuned(run: Run, from_gaussians: bool) -> Plan:
     """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
     plan, length = run.plan, run.plan.sweeps * run.objective.size
     if from_gaussians:
         wanted = min(length / 64, 24 * plan.batch_size)
     else:
         wanted = max(min(length / 64, TRIAL_FRAMES), min(length / 12, 100 * plan.batch_size))
-    samples = round(max(wanted, 8 * plan.batch_size * batches_at_once))
+    samples = round(max(wanted, 8 * plan.batch_size))
     plan = tune(run.method, run.objective, run.start.parameters, plan, samples)
     if from_gaussians and plan.tau is None:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.

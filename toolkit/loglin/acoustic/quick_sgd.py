@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,18 +11,30 @@ from loglin.acoustic.objective import BIAS_SHARE, CrossEntropy
 from loglin.arrays import Floats
 from loglin.kernels.simd import posteriors, quantised
 from loglin.optim.base import Plan, State, StochasticOptimizer
-from loglin.optim.objective import Array, Batch, Objective
+from loglin.optim.objective import Array, Batch
 from loglin.parallel import single_threaded_blas
 
 DRAWS = 24  # from each frame's posteriors
+SYNCS = 64  # averagings in a run, at least
+LARGEST_BOOST = 2  # of a rank's own rate
+LONGEST_MEMORY = SYNCS / 6  # of the momentum, in averagings
+
+
+def spread_over(ranks: int, plan: Plan, samples: int, sync_steps: int) -> Plan:
+    """Gives each rank a whole batch, and averages every `sync_steps` steps, if the run is long enough."""
+    batches = plan.sweeps * samples / plan.batch_size / SYNCS
+    at_once = int(np.clip(batches, 1, ranks))
+    return replace(plan, batches_at_once=at_once, sync_steps=int(np.clip(batches / at_once, 1, sync_steps)))
 
 
 class QuickSgd(StochasticOptimizer):
     """Threads share out the frames to find the errors, then the classes to apply them.
 
     No sum depends on who does what, so the result is the same for any number of threads.
-    A step is too short to send the model over a network, so each rank takes whole batches of its own, and
-    the ranks average their parameters every few steps.
+
+    A step is too short to send the model over a network, so ranks step by themselves and average their
+    parameters now and then. With n batches at once that is 1/n of the steps. A higher rate makes up for a
+    factor of two, and momentum from one average to the next for the rest.
     """
 
     objective: CrossEntropy
@@ -29,6 +42,9 @@ class QuickSgd(StochasticOptimizer):
     def __init__(self, objective: CrossEntropy, parameters: Array, plan: Plan) -> None:
         super().__init__(objective, parameters, plan)
         self._quantise(column_balance(self.parameters))
+        self._boost = min(plan.batches_at_once, LARGEST_BOOST)
+        self._momentum = 1 - 1 / min(plan.batches_at_once / self._boost, LONGEST_MEMORY)
+        self._average = self.parameters.copy() if self._momentum else None
         self._classes = np.empty((plan.batch_size, DRAWS + 1), np.int32)
         self._errors = np.empty((plan.batch_size, DRAWS + 1), np.float32)
 
@@ -37,29 +53,32 @@ class QuickSgd(StochasticOptimizer):
         self._weights = quantised.Weights(self.parameters, balance)
         self._features = quantised.Features(self.plan.batch_size, balance)
 
-    @classmethod
-    def batches_at_once(cls, objective: Objective) -> int:
-        return objective.ranks.size
-
     def state(self) -> State:
-        return super().state() | {"balance": self._balance}
+        return super().state() | {"balance": self._balance, "average": self._average}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._quantise(state["balance"])
+        self._average = state["average"]
 
     def advance(self, start: float, stop: float) -> Iterator[float]:
         # One pool for all the steps: they are too short to start threads for.
         with single_threaded_blas(), ThreadPoolExecutor(self.objective.threads) as self._pool:
             ranks, size = self.objective.ranks, self.objective.size
             for steps, sweep in enumerate(super().advance(start, stop), 1):
-                if ranks.size > 1:
-                    if steps % self.plan.sync_steps and round(sweep * size) < round(stop * size):
-                        continue
-                    ranks.sum(self.parameters)
-                    self.parameters /= ranks.size
-                    self._quantise(self._balance)
-                yield sweep
+                if ranks.size == 1:
+                    yield sweep
+                elif steps % self.plan.sync_steps == 0 or round(sweep * size) == round(stop * size):
+                    self._meet(last=round(sweep * size) == round(self.plan.sweeps * size))
+                    yield sweep
+
+    def _meet(self, last: bool) -> None:
+        self.objective.ranks.sum(self.parameters)
+        self.parameters /= self.objective.ranks.size
+        if self._average is not None and not last:
+            earlier, self._average = self._average, self.parameters.copy()
+            self.parameters += self._momentum * (self._average - earlier)
+        self._quantise(self._balance)
 
     def step(self, batch: Batch, rate: float) -> None:
         objective, size = self.objective, len(batch)
@@ -83,7 +102,7 @@ class QuickSgd(StochasticOptimizer):
 
         def descend(part: int) -> None:
             errors = self._features, self._classes[:size], self._errors[:size]
-            step = rate, BIAS_SHARE, objective.alpha
+            step = self._boost * rate, BIAS_SHARE, objective.alpha
             self._weights.descend(self.parameters, objective.anchor, *errors, *step, part, objective.threads)
 
         self._on_all_threads(find_errors)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from loglin.acoustic import gaussians
-from loglin.acoustic.cache import CHUNKS, Cache, CacheFile
+from loglin.acoustic.cache import CHUNKS, LARGEST_WINDOW, Cache, CacheFile
 from loglin.acoustic.classifier import ASSESSED_BLOCK
 from loglin.acoustic.corpus import Extent, InMemory
 from loglin.acoustic.fitting import NORMALISATION_FRAMES, OBJECTIVE_FRAMES, feature_count
@@ -31,8 +31,7 @@ SLACK = 1.15  # the allocator keeps some of what is freed
 KEPT_MODELS = 4  # the start, the present one, that of the last check and the best
 CHECKED_MODELS = 5  # made while checking, shrinking and saving
 
-SMALLEST_WINDOW = 1 << 17
-LARGEST_WINDOW = 1 << 21  # frames; more would not shuffle better
+SMALLEST_WINDOW = 1 << 17  # frames
 
 
 @dataclass

@@ -22,7 +22,10 @@ class Plan:
     batch_size: int
     tau: float | None = None  # as a share of the run; None lets the rate fall linearly to zero
     seed: int = 0
-    sync_steps: int = 1  # between averagings, where ranks step by themselves
+    # For a method whose ranks step by themselves: the batches that they take between them in one step,
+    # and the steps after which they meet.
+    batches_at_once: int = 1
+    sync_steps: int = 1
 
     def rate_at(self, sweep: float) -> float:
         done = sweep / self.sweeps
@@ -86,14 +89,10 @@ class StochasticOptimizer(Optimizer):
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         return min(batch_size / objective.curvature, 0.5 / objective.alpha if objective.alpha else math.inf)
 
-    @classmethod
-    def batches_at_once(cls, objective: Objective) -> int:
-        return 1
-
     def advance(self, start: float, stop: float) -> Iterator[float]:
         size, plan, ranks = self.objective.size, self.plan, self.objective.ranks
         position, end = round(start * size), round(stop * size)
-        full = plan.batch_size * self.batches_at_once(self.objective)
+        full = plan.batch_size * plan.batches_at_once
         while position < end:
             count = min(full, end - position)
             first, last = ((at + ranks.rank) // ranks.size for at in (position, position + count))
