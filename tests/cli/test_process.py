@@ -19,8 +19,7 @@ PRINTING = [
 
 def run(arguments, redirection, cwd, **more):
     line = ["bash", "-c", f'exec "$@" {redirection}', "-", *LOGLIN, "-q", *arguments]
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
-    return subprocess.run(line, cwd=cwd, env=environment, stderr=subprocess.PIPE, text=True, **more)
+    return subprocess.run(line, cwd=cwd, stderr=subprocess.PIPE, text=True, **more)
 
 
 @pytest.mark.parametrize("arguments", PRINTING)

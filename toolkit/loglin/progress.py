@@ -59,7 +59,7 @@ class Progress(Generic[Item]):
 
         if callable(self._total) and seconds > 2 and self._count < SLOW_RATE * seconds:
             self._total = self._total()
-        total = None if callable(self._total) else self._total
+        total = 0 if callable(self._total) else self._total or 0  # 0 is unknown
         size = total or self._count
         return tqdm.format_meter(
             self._count,

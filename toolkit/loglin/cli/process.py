@@ -1,12 +1,13 @@
 """How the command behaves as a process: its standard streams, its signals, and how it ends."""
 
-import errno
 import gc
+import io
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -34,14 +35,24 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         sys.exit(128 + signal.SIGPIPE)  # as under `... | head`, and as any filter does
     except OSError as error:
-        place = error.filename or ("standard output" if error.errno == errno.EBADF else None)
-        cause = error.strerror or str(error)
-        raise click.ClickException(f"{place}: {cause}" if place else cause) from error
+        place = f"{error.filename}: " if error.filename else ""
+        raise click.ClickException(f"{place}{error.strerror or error}") from error
     except MemoryError as error:
         raise click.ClickException(f"out of memory. {error}") from error
     except KeyboardInterrupt as error:
         click.echo("Interrupted.", err=True)
         raise Interrupted(128 + signal.SIGINT) from error
+
+
+class _StandardOutput(io.FileIO):
+    """Gives its name to a failure, such as a full disk's."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            error.filename = "standard output"
+            raise
 
 
 def _fill_closed_streams() -> None:
@@ -74,7 +85,8 @@ def as_a_process() -> Iterator[None]:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(50_000)  # imports and word lists make many objects, and hardly any cycles
     _fill_closed_streams()
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    output = io.BufferedWriter(_StandardOutput(sys.stdout.fileno(), "w", closefd=False))
+    sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape", line_buffering=output.isatty())
     try:
         yield
     except Interrupted:

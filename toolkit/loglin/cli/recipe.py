@@ -39,7 +39,7 @@ def recipe(egs: Path, work: Path, options: RecipeOptions) -> None:
 
     \b
     Example:
-      loglin recipe --egs egs/mine/s5 --work exp/loglin --system tri3b --am-options '--sweeps 2'
+      loglin recipe --egs . --work exp/mine --system tri2b --am-options '--sweeps 2'
     """
     if table := run_recipe(egs, work, options):
         click.echo(table, nl=False)
