@@ -101,8 +101,8 @@ def mixture(bench: Bench) -> Rows:
     job = f"`lattice rescore` with the recipe's RNNME and 4-gram, {count} lattices"
     yield alone(job, figure(ours.cpu_seconds, "s"), quality, f"{ours.peak_mb:,.0f}")
     if bench.full:
-        wide = run(f"{line.replace('ark:ours', 'ark:theirs')} --beam 10 --merge-order 12 --max-arcs 500000")
-        yield compare("the same", ours, "itself at beam 10, merge order 12", wide, error_rates())
+        wide = run(f"{line.replace('ark:ours', 'ark:theirs')} --beam 9 --merge-order 24 --max-arcs 500000")
+        yield compare("the same", ours, "itself at beam 9, merge order 24", wide, error_rates())
 
 
 def tune(bench: Bench) -> Rows:

@@ -53,7 +53,7 @@ class RescoreOptions(Options):
     )
     beam: float = option(7.0, "The beam of the pruned search.", minimum=0)
     merge_order: int = option(
-        8, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
+        12, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
     )
     max_arcs: int | None = option(
         None,
