@@ -13,6 +13,7 @@ from loglin.arrays import Longs
 from loglin.checkpoint import Schedule
 from loglin.errors import LoglinError
 from loglin.lm.corpus import Corpus
+from loglin.lm.rnnme.architecture import Architecture
 from loglin.lm.rnnme.checkpoints import Checkpoints, Position
 from loglin.lm.rnnme.feed import PIECE_TOKENS, Feed, pieces, tokens_in
 from loglin.lm.rnnme.initial import initial_statistics
@@ -37,6 +38,15 @@ LARGEST_LOSS = 100  # nats a word; NaN fails the same test
 MOST_ROLLBACKS = 6
 
 
+def rounds_in_an_epoch(tokens: int, sizes: Architecture) -> int:
+    return -(-tokens // max(ROUND_TOKENS, sizes.bytes // MODEL_BYTES_A_TOKEN))
+
+
+def tokens_between_merges(epoch_tokens: int, threads: int, batch: int) -> int:
+    """For each of the threads of all ranks."""
+    return min(max(epoch_tokens // (threads * MERGES_IN_AN_EPOCH), batch), PIECE_TOKENS)
+
+
 @dataclass(frozen=True)
 class Task:
     """What the first rank has prepared for all."""
@@ -59,13 +69,13 @@ class Trainer:
         self.ranks = ranks = room.ranks
         sizes, tokens = model.architecture, task.feed.epoch_tokens
         self.plan = Plan.choose(options, sizes.hidden, tokens, task.fine_tuning)
-        self.parts = -(-tokens // max(ROUND_TOKENS, sizes.bytes // MODEL_BYTES_A_TOKEN))  # rounds in an epoch
+        self.parts = rounds_in_an_epoch(tokens, sizes)
         batch = self.plan.streams * options.bptt
         useful = max(1, tokens // self.parts // (batch * BATCHES_PER_THREAD * ranks.size))
         self.threads = min(useful, *ranks.gather(ranks.threads(options.threads)))
         self.workers = self.threads * ranks.size
-        between_merges = min(max(tokens // (self.workers * MERGES_IN_AN_EPOCH), batch), PIECE_TOKENS)
-        self.piece_tokens = options.sync_words or (between_merges if ranks.size > 1 else PIECE_TOKENS)
+        usual = tokens_between_merges(tokens, self.workers, batch) if ranks.size > 1 else PIECE_TOKENS
+        self.piece_tokens = options.sync_words or usual
         largest_class = int(np.diff(model.arrays["class_start"]).max())
         room.require_memory(sizes, self.threads * thread_bytes(sizes, batch, largest_class))
         self.statistics = initial_statistics(model, task.fine_tuning)
@@ -178,7 +188,7 @@ class Trainer:
 
         bar: Progress[None]
         epoch = f"epoch {position.rounds // self.parts + 1}"
-        with progress(total=tokens - earlier, desc=epoch, unit="words") as bar:
+        with progress(total=tokens, done=earlier, desc=epoch, unit="words") as bar:
             while waiting and math.isfinite(position.summed_loss):
                 if self.replicas:
                     loss, due = self._learn_and_merge(waiting, pace, self.replicas)
