@@ -12,8 +12,9 @@ from loglin.lm import corpus, select
 from loglin.lm.ngram.bigram import BigramCounts
 from loglin.lm.ngram.estimate import Estimator
 from loglin.lm.ngram.options import NgramOptions
+from loglin.lm.rnnme import initial
 from loglin.lm.rnnme.architecture import Architecture
-from loglin.lm.rnnme.options import Rates
+from loglin.lm.rnnme.options import ModelOptions, Rates
 from loglin.lm.vocabulary import Vocabulary
 from tests.lm.helpers import kneser_ney, random_text, write_text
 from tests.lm.rnnme.reference import table_starts
@@ -132,3 +133,15 @@ def test_the_size_of_a_text_is_foreseen_from_its_start(tmp_path, monkeypatch):
         corpus.CAUTION * 200_000, rel=0.01
     )
     assert 50_000 < corpus.foreseen_tokens([tmp_path / "text.gz"]) < 200_000
+
+
+def test_contexts_are_counted_alike_in_several_passes(tmp_path, monkeypatch):
+    def frequent():
+        with corpus.Corpus([write_text(tmp_path / "text", random_text(0))]) as text:
+            options = ModelOptions(hidden=1, table=1e-4, class_method="frequency")
+            return initial.new_model([text], options, 0, lambda _: None).arrays["contexts"]
+
+    whole = frequent()
+    monkeypatch.setattr(initial, "FEWEST_COUNTERS", 1)
+    assert whole.any()
+    np.testing.assert_array_equal(frequent(), whole)

@@ -4,6 +4,7 @@
 cdef enum:
     MAX_ORDER = 20
     PRIME_COUNT = 36
+    COUNTER_QUEUE = 32
     BLOCK_FLOATS = 64  # the unit in which ranks exchange weights
 
 cdef uint32_t[PRIME_COUNT] PRIMES = [
@@ -125,15 +126,29 @@ cdef inline void mark_features(
         memset(touched + first // BLOCK_FLOATS, 1, last // BLOCK_FLOATS - first // BLOCK_FLOATS + 1)
 
 
-def count_contexts(const int32_t[::1] tokens, int order, uint8_t[::1] counts):
-    """Counts contexts, up to 255, in the places that usable_order tests. len(counts) is a power of two."""
+def count_contexts(
+    const int32_t[::1] tokens, int order, uint64_t places, uint64_t first, uint8_t[::1] counts
+):
+    """Counts contexts, up to 255, where usable_order tests them. `counts` has the places from `first` on.
+
+    `places` is a power of two. The counters wait in a queue while they are fetched from memory.
+    """
     cdef int32_t history[MAX_ORDER]
-    cdef uint64_t place, mask = counts.shape[0] - 1
+    cdef uint8_t *queue[COUNTER_QUEUE]
+    cdef uint8_t spare = 0
+    cdef uint64_t place, turn = 0
     cdef Py_ssize_t position
     cdef int length
     with nogil:
+        for position in range(COUNTER_QUEUE):
+            queue[position] = &spare
         for position in range(tokens.shape[0]):
             read_history(&tokens[0], position, history, order - 1)
             for length in range(1, order):
-                place = scramble(hash_context(history, length)) & mask
-                counts[place] += counts[place] < 255
+                place = (scramble(hash_context(history, length)) & (places - 1)) - first
+                turn = (turn + 1) % COUNTER_QUEUE
+                queue[turn][0] += queue[turn][0] < 255
+                queue[turn] = &counts[place] if place < <uint64_t>counts.shape[0] else &spare
+                prefetch(queue[turn])
+        for position in range(COUNTER_QUEUE):
+            queue[position][0] += queue[position][0] < 255

@@ -14,10 +14,10 @@ from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import Design, ModelOptions
 from loglin.lm.vocabulary import Vocabulary
-from loglin.memory import require_memory
 
 CLUSTERING_TOKENS = 16_000_000  # float32 counts this far exactly
 MOST_CONTEXT_BITS = 1 << 30
+FEWEST_COUNTERS = 1 << 27  # in a pass
 UNSEEN_COUNT = 0.3
 FIRST_SUMS = {"word_inputs": 0.01, "output": 0.3, "output_bias": 0.3}  # of AdaGrad
 
@@ -40,7 +40,7 @@ def new_model(
     class_start = np.append(0, np.cumsum(np.bincount(word_class))).astype(np.int32)
 
     architecture = design.architecture(len(vocabulary), len(class_start) - 1)
-    contexts = _frequent_contexts(corpora, design.order, design.min_count)
+    contexts = _frequent_contexts(corpora, design)
     arrays = initial_weights(architecture, vocabulary.counts, class_start, seed) | {"contexts": contexts}
     return Rnnme(architecture, arrays, vocabulary.words, vocabulary.unknown)
 
@@ -63,17 +63,22 @@ def _joint_vocabulary(corpora: Sequence[Corpus], size: int | None) -> Vocabulary
     return _use(corpora, words, unknown)
 
 
-def _frequent_contexts(corpora: Sequence[Corpus], order: int, min_count: int) -> NDArray[np.uint8]:
-    if min_count == 1 or order < 2:
+def _frequent_contexts(corpora: Sequence[Corpus], design: Design) -> NDArray[np.uint8]:
+    """A bit for each hashed context. Counting takes several passes sooner than more memory than the table."""
+    if design.min_count == 1 or design.order < 2:
         return np.zeros(0, np.uint8)
-    contexts = max(sum(map(len, corpora)) * (order - 1), 1 << 12)
-    size = min(1 << contexts.bit_length(), MOST_CONTEXT_BITS)
-    require_memory(size, "counting contexts", "; use --min-count 1")
-    counts = np.zeros(size, np.uint8)
-    for corpus in corpora:
-        for ids in corpus.blocks():
-            kernel.count_contexts(ids, order, counts)
-    return np.packbits(np.greater_equal(counts, min_count, out=counts.view(np.bool_)), bitorder="little")
+    contexts = max(sum(map(len, corpora)) * (design.order - 1), 1 << 12)
+    places = min(1 << contexts.bit_length(), MOST_CONTEXT_BITS)
+    window = min(max(2 << design.slots.bit_length(), FEWEST_COUNTERS), places)
+    bits, counts = np.empty((places // window, window // 8), np.uint8), np.empty(window, np.uint8)
+    for part in range(len(bits)):
+        counts[:] = 0
+        for corpus in corpora:
+            for ids in corpus.blocks():
+                kernel.count_contexts(ids, design.order, places, part * window, counts)
+        frequent = np.greater_equal(counts, design.min_count, out=counts.view(np.bool_))
+        bits[part] = np.packbits(frequent, bitorder="little")
+    return bits.ravel()
 
 
 def initial_weights(architecture: Architecture, counts: Longs, class_start: Ints, seed: int) -> Arrays:
