@@ -2,6 +2,7 @@
 
 The peer is a tuned PyTorch loop for the same model, which makes one sweep from the log priors. loglin
 has its defaults but for the length, so its time includes the Gaussian start and the frequency warps.
+Importing PyTorch is not counted.
 """
 
 import json

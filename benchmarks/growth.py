@@ -65,8 +65,8 @@ def many_utterances(bench: Bench) -> Rows:
         "am forward": f"{model} subset ark:/dev/null {ONE}",
         "am align": f"{model} data/lang subset ali {ONE}",
     }
-    what = f"{subset('train', 10 * bench.every())} utterances"
-    yield from grow(what, lambda factor: subset("train", 10 * bench.every() // factor), commands)
+    what = f"{subset('train', 50 * bench.every())} utterances"
+    yield from grow(what, lambda factor: subset("train", 50 * bench.every() // factor), commands)
 
 
 def one_long_utterance(bench: Bench) -> Rows:

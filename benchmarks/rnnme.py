@@ -2,6 +2,7 @@
 
 On Penn Treebank, from the `treebank` package. A training speed is each tool's own report of its first epoch,
 with sigmoid units and 100 million hashed features of order 4 on both sides.
+Those, and the time to a perplexity, go by the clock.
 """
 
 import json
@@ -9,7 +10,7 @@ import re
 
 import numpy as np
 
-from benchmarks.harness import LOGLIN, Rows, Timing, alone, compare, figure, need, race, row, run
+from benchmarks.harness import LOGLIN, Rows, Timing, alone, compare, figure, need, race, row, run, timed
 from benchmarks.inputs import Bench, lines_of, write
 from benchmarks.ngram import MILLION, write_many_words
 
@@ -104,6 +105,13 @@ def scoring(bench: Bench) -> Rows:
     arguments = "lm perplexity tests --lm imported --threads 1 --json"
     job = "`lm perplexity`, 100 units, six times the test text"
     yield race(job, arguments, ["rnnlm"], "rnnlm -rnnlm rnnlm.bin -test tests", both)
+    write("keyed", (f"{number} {line}" for number, line in enumerate(lines_of("tests"))))
+    line = "rnnlm -rnnlm rnnlm.bin -test keyed -nbest -debug 0"
+    yield race("`lm nbest`, the same", "lm nbest keyed --lm imported --threads 1", ["rnnlm"], line)
+    ours = timed(f"{LOGLIN} lm sample --lm imported --count {len(lines_of('test'))}")
+    tokens = len(ours.stdout.split()) + ours.stdout.count("\n")
+    theirs = timed(f"rnnlm -rnnlm rnnlm.bin -gen {tokens}")
+    yield compare(f"`lm sample`, {tokens:,} words", ours, "`rnnlm`", theirs)
 
 
 def two_threads(bench: Bench) -> Rows:
