@@ -63,27 +63,27 @@ def error_rates(bench: Bench) -> Rows:
 
 
 def features(bench: Bench) -> Rows:
-    """Without dither, which takes much of the peer's time and would hide any difference."""
     bench.enter("an4")
     copies = AUDIO_COPIES // bench.every()
     keys = {f"{path.stem}-{copy:02}": path for path in unpack_audio() for copy in range(copies)}
     Path("audio_data").mkdir()
     write("audio_data/wav.scp", (f"{key} {path}\n" for key, path in keys.items()))
     write("audio_data/utt2spk", (f"{key} {key.split('-')[0]}\n" for key in keys))
-    write("mfcc.conf", [*lines_of("conf/mfcc.conf"), "--dither=0\n"])
 
     def difference(*_: Timing) -> str:
         pairs = zip(read_matrices("ark:ours/feats.ark"), read_matrices("ark:feats.ark"), strict=True)
         return f"values within {max(abs(first - second).max() for (_, first), (_, second) in pairs):.1g}"
 
-    yield race(
-        f"`features`, MFCCs of {6 * copies} minutes, without dither",
-        "features audio_data ours --mfcc-config mfcc.conf --threads 1",
-        ["compute-mfcc-feats", "compute-cmvn-stats"],
-        "compute-mfcc-feats --config=mfcc.conf scp:audio_data/wav.scp ark,scp:feats.ark,feats.scp && "
-        "compute-cmvn-stats --spk2utt=ark:ours/spk2utt scp:feats.scp ark:cmvn.ark",
-        difference,
-    )
+    for dither in (1, 0):
+        write("mfcc.conf", [*lines_of("conf/mfcc.conf"), f"--dither={dither}\n"])
+        yield race(
+            f"`features`, MFCCs of {6 * copies} minutes" + ", without dither" * (not dither),
+            "features audio_data ours --mfcc-config mfcc.conf --threads 1",
+            ["compute-mfcc-feats", "compute-cmvn-stats"],
+            "compute-mfcc-feats --config=mfcc.conf scp:audio_data/wav.scp ark,scp:feats.ark,feats.scp && "
+            "compute-cmvn-stats --spk2utt=ark:ours/spk2utt scp:feats.scp ark:cmvn.ark",
+            (lambda *_: "") if dither else difference,
+        )
 
 
 JOBS = [sweep, error_rates, features]

@@ -4,7 +4,7 @@ Every row of floats is padded with zeros to a multiple of PADDING, so loops run 
 """
 
 cimport cython
-from libc.math cimport INFINITY, logf, pow, sqrtf
+from libc.math cimport INFINITY, expf, logf, pow, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport sort

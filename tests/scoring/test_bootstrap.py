@@ -14,7 +14,9 @@ def one_word_each(errors):
     return {str(key): Counts(words=1, substitutions=int(wrong)) for key, wrong in enumerate(errors)}
 
 
-def test_the_interval_is_the_binomial_one_for_single_words():
+@pytest.mark.parametrize("draws_a_kind", [1, 1000], ids=["by kind", "by unit"])
+def test_the_interval_is_the_binomial_one_for_single_words(monkeypatch, draws_a_kind):
+    monkeypatch.setattr("loglin.scoring.bootstrap.DRAWS_A_KIND", draws_a_kind)
     interval = wer_interval(one_word_each(np.arange(400) < 100))
     np.testing.assert_allclose(interval, binom.ppf([0.025, 0.975], 400, 0.25) / 4, atol=0.26)
 

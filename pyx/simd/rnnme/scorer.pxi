@@ -21,6 +21,21 @@ cdef struct Request:
     float *scores
 
 
+cdef int pick(const float *scores, int size, const int32_t *starts, double uniform) noexcept nogil:
+    """Draws by log probabilities. Given the `starts` of classes, it passes over rnnlm's empty ones."""
+    cdef double total = 0
+    cdef int i, last = 0
+    for i in range(size if starts else 0):
+        total += expf(scores[i]) if starts[i] < starts[i + 1] else 0
+    uniform *= total if starts else 1
+    for i in range(size):
+        if not starts or starts[i] < starts[i + 1]:
+            last, uniform = i, uniform - expf(scores[i])
+            if uniform < 0:
+                break
+    return last
+
+
 @cython.final
 cdef class ScoringWeights:
     """The dense matrices of a network as they are now, packed once for all its scorers."""
@@ -113,6 +128,25 @@ cdef class Scorer:
     def score(self, const int32_t[::1] handles, const int32_t[::1] words, float[::1] out):
         with nogil:
             self.score_pairs(&handles[0], &words[0], handles.shape[0], &out[0])
+
+    def draw(self, const int32_t[::1] handles, const double[:, ::1] uniforms, int32_t[::1] words):
+        """Draws a class for each history and a word of that class, each by a number from [0, 1)."""
+        cdef Py_ssize_t i, count = handles.shape[0]
+        cdef vector[float] unused = vector[float](count)
+        cdef const int32_t *starts = &self.net.class_start[0]
+        cdef const float *scores
+        cdef int group
+        words[:] = BOUNDARY
+        with nogil:
+            self.score_pairs(&handles[0], &words[0], count, unused.data())  # for the classes' scores
+            for i in range(count):
+                scores = self.histories[handles[i]].class_scores
+                words[i] = starts[pick(scores, self.net.classes, starts, uniforms[i, 0])]
+            self.score_pairs(&handles[0], &words[0], count, unused.data())
+            for i in range(count):
+                if self.answers[i] != NULL:
+                    group = self.net.word_class[words[i]]
+                    words[i] += pick(self.answers[i], self.net.group_size(group), NULL, uniforms[i, 1])
 
     def score_text(self, const int32_t[::1] tokens, float[::1] out):
         """Scores sentences that each end in BOUNDARY, in bounded memory. Forgets all handles."""

@@ -7,6 +7,7 @@ from loglin import store
 from loglin.errors import InputError
 from loglin.lm.load import load_model
 from loglin.lm.protocol import END, LanguageModel
+from loglin.lm.rnnme import Rnnme
 from loglin.lm.rnnme.dynamic import adapting_scores
 from tests.lm.rnnme.reference import KINDS, WORDS, random_model, random_text
 
@@ -23,6 +24,17 @@ def test_probabilities_sum_to_one(kind):
         scores = scorer.score(state.repeat(len(everything)), everything)
         assert np.exp(scores, dtype=float).sum() == pytest.approx(1, abs=1e-5)
         state = scorer.advance(state, ints(word))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_words_are_drawn_with_their_probabilities(kind):
+    scorer, draws = random_model(kind).scorer([*WORDS[1:], "stranger"]), 40_000
+    state, everything = scorer.advance(ints(0), ints(5)), np.arange(END, len(WORDS) - 1, dtype=np.int32)
+    expected = draws * np.exp(scorer.score(state.repeat(len(everything)), everything), dtype=float)
+    drawn = scorer.draw(state.repeat(draws), np.random.default_rng(0))
+    assert (
+        abs(np.bincount(drawn - END, minlength=len(expected)) - expected) < 5 * np.sqrt(expected + 1)
+    ).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -98,3 +110,16 @@ def test_dynamic_evaluation_learns_only_after_scoring():
     assert totals[0] == pytest.approx(static)
     assert (np.diff(totals) > 0).all()
     assert model.score(sentence) * np.log(10) == static
+
+
+def test_an_empty_class_is_never_drawn():
+    model = random_model(next(iter(KINDS)))
+    arrays = model.arrays | {"class_start": ints(0, 0, 4, 23, len(WORDS), len(WORDS))}
+    scorer = Rnnme(model.architecture, arrays, WORDS).scorer(WORDS[1:])
+    everything, draws = np.arange(END, len(WORDS) - 1, dtype=np.int32), 20_000
+    shares = np.exp(scorer.score(np.zeros_like(everything), everything), dtype=float)
+    drawn = scorer.draw(np.zeros(draws, np.int32), np.random.default_rng(0))
+    assert shares.sum() < 0.99
+    assert np.bincount(drawn - END, minlength=len(shares)) / draws == pytest.approx(
+        shares / shares.sum(), abs=0.01
+    )

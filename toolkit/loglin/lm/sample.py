@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -52,6 +53,8 @@ def sample(model: LanguageModel, options: SampleOptions | None = None) -> Iterat
 
 def _draw(scorer: Scorer, states: Ints, candidates: Ints, random: "np.random.Generator") -> Ints:
     """A word for each state. A model that sums to less than one is drawn from again, within its sum."""
+    if hasattr(scorer, "draw"):  # an RNNME need score only one class's words
+        return cast(Ints, scorer.draw(states, random))
     drawn = np.empty(len(states), np.int32)
     waiting, totals = np.arange(len(states)), np.ones(len(states))
     while len(waiting):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loglin.arrays import Doubles
 from loglin.errors import LoglinError
@@ -12,6 +13,7 @@ from loglin.options import Options, option, seed_option
 from loglin.scoring.wer import Counts
 
 DRAWS_AT_ONCE = 1 << 16
+DRAWS_A_KIND = 8  # a binomial number costs about as much as this many uniform ones
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,18 @@ def _sample_rates(errors: list[int], words: list[int], options: BootstrapOptions
     """Errors per 100 words in sets drawn with replacement."""
     generator = np.random.default_rng(options.seed)
     units = np.array(errors) + 1j * np.array(words)  # one gather and one sum serve both
-    step = max(1, DRAWS_AT_ONCE // len(units))
-    sizes = [min(step, options.replications - done) for done in range(0, options.replications, step)]
-    sums = np.concatenate(
-        [units.take(generator.integers(len(units), size=(size, len(units)))).sum(axis=1) for size in sizes]
-    )
+    kinds, counts = np.unique(units, return_counts=True)
+    by_kind = len(kinds) * DRAWS_A_KIND < len(units)
+
+    def draw(sets: int) -> NDArray[np.complex128]:
+        if by_kind:  # how often each kind is drawn has the same distribution, and needs no draw for each unit
+            drawn = generator.multinomial(len(units), counts / len(units), sets) * kinds
+        else:
+            drawn = units.take(generator.integers(len(units), size=(sets, len(units))))
+        return np.asarray(drawn.sum(axis=1))
+
+    step, total = max(1, DRAWS_AT_ONCE // len(kinds if by_kind else units)), options.replications
+    sums = np.concatenate([draw(min(step, total - done)) for done in range(0, total, step)])
     rates: Doubles = 100 * sums.real / np.maximum(sums.imag, 1)
     return rates
 

@@ -161,5 +161,18 @@ class RnnmeScorer:
         self._scorer.advance(*self._pairs(states, words), following)
         return following
 
+    def draw(self, states: Ints, random: "np.random.Generator") -> Ints:
+        """A word after each state. The scorer's words must include all of the model's."""
+        ids = np.empty(len(states), np.int32)
+        self._scorer.draw(checked(states, len(self._scorer)), random.random((len(states), 2)), ids)
+        return self._places[ids]
+
+    @cached_property
+    def _places(self) -> Ints:
+        """Where each id first stands among the scorer's words."""
+        ids, places = np.unique(self._numbering, return_index=True)
+        places[ids == BOUNDARY] = END
+        return places[ids != NO_WORD].astype(np.int32)
+
     def clear(self) -> None:
         self._scorer.clear()
