@@ -50,10 +50,12 @@ def clean_blocks(file: io.BufferedIOBase, source: object, must_end: bool = False
         offset += len(block)
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if not block.isascii():  # Files joined by `cat` have their marks inside.
+        # One byte is found many times faster than two. Files joined by `cat` have their marks inside.
+        if codecs.BOM_UTF8[0] in block:
             block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-            if not warned and (warned := _NO_BREAK_SPACE in block):
-                log.warning("%s holds no-break spaces (U+00A0); as in Kaldi, they do not part words", source)
+        if not warned and _NO_BREAK_SPACE[0] in block and _NO_BREAK_SPACE in block:
+            log.warning("%s holds no-break spaces (U+00A0); as in Kaldi, they do not part words", source)
+            warned = True
         if must_end and block[block.rfind(b"\n") + 1 :].strip():
             raise InputError(source, NO_LAST_NEWLINE)
         yield block if block.endswith(b"\n") else block + b"\n"
