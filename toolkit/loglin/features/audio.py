@@ -75,6 +75,8 @@ def _check_whole(name: PathLike, file: Any, head: bytes) -> None:
     sizes = _SHORT_DATA.search(file.extra_info)
     if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_SIZE:
         raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")
+    if not file.frames and b"data" in head[-7:]:  # inside the four bytes of the size
+        raise InputError(name, "is cut short in its header")
     if file.format == "NIST" and (length := _SPHERE_LENGTH.search(head)) and file.frames < int(length[1]):
         raise InputError(name, f"is cut short: it has {file.frames} of its {int(length[1])} samples")
 
