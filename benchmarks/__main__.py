@@ -8,6 +8,7 @@ import argparse
 import importlib
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from contextlib import chdir, suppress
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks.harness import COLUMNS, Missing
+from benchmarks.harness import COLUMNS, Missing, run
 from benchmarks.inputs import Bench
 from loglin import __version__, kernels
 from loglin.parallel import available_threads
@@ -36,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--work", type=path, required=True, help="a finished run of the librispeech recipe")
     parser.add_argument("--cache", type=path, help="keeps the peers' models; by default WORK/benchmarks")
     size = parser.add_mutually_exclusive_group()
-    size.add_argument("--full", action="store_true", help="whole sets, more rows and `growth`: two hours")
+    size.add_argument("--full", action="store_true", help="whole sets, more rows, and `growth`")
     size.add_argument("--quick", action="store_true", help="a tenth of the inputs, to see that all runs")
     arguments = parser.parse_args()
     if unknown := {name.partition(".")[0] for name in arguments.names} - {*USUAL, *LONG, *PROGRAMS}:
@@ -52,6 +53,8 @@ def describe_machine() -> str:
     for package in ("NumPy", "torch"):
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
+    log = run("lattice-copy ark:/dev/null ark:/dev/null || true").stderr  # it has no --version
+    versions += [f"Kaldi {version}" for version in re.findall(r"lattice-copy\[(.+?)\]", log)[:1]]
     return (
         f"{processor}, {available_threads()} cores, {kernels.chosen()} kernels; {', '.join(versions)}.\n"
         "Times are CPU seconds of whole commands, start-up included, with loglin on one thread.\n"

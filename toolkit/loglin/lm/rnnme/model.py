@@ -172,7 +172,7 @@ class RnnmeScorer:
         """Where each id first stands among the scorer's words."""
         ids, places = np.unique(self._numbering, return_index=True)
         places[ids == BOUNDARY] = END
-        return places[ids != NO_WORD].astype(np.int32)
+        return np.array(places[ids != NO_WORD], np.int32)
 
     def clear(self) -> None:
         self._scorer.clear()
