@@ -53,8 +53,8 @@ def test_two_ranks_train_what_one_does_and_resume(system, mpiexec):
     (system.data / "conf/mfcc.conf").touch()
     common = {"lda_dim": 5, "order": 1, "alpha": 0.02, "threads": 1, "start": "zero", "sweeps": 2}
     runs = {
-        "sgd": common | {"rate": 2},
-        "long sgd": common | {"batch_size": 25, "rate": 0.5, "sweeps": 1},
+        "sgd": common | {"rate": 2, "sweeps": 1},
+        "long sgd": common | {"batch_size": 40, "rate": 0.8, "sweeps": 1},
         "slm": common | {"optimizer": "slm", "rate": 2},
         "lbfgs": common | {"optimizer": "lbfgs", "sweeps": 6},
         "rprop": common | {"optimizer": "rprop", "sweeps": 6, "start": "gaussians", "order": 2},

@@ -15,14 +15,14 @@ from loglin.optim.objective import Array, Batch
 from loglin.parallel import single_threaded_blas
 
 DRAWS = 24  # from each frame's posteriors
-SYNCS = 64  # averagings in a run, at least
+SYNCS = 64  # averagings that a run must have, or 8 for each rank if that is fewer
 LARGEST_BOOST = 2  # of a rank's own rate
 LONGEST_MEMORY = SYNCS / 6  # of the momentum, in averagings
 
 
 def spread_over(ranks: int, plan: Plan, samples: int, sync_steps: int) -> Plan:
     """Gives each rank a whole batch, and averages every `sync_steps` steps, if the run is long enough."""
-    batches = plan.sweeps * samples / plan.batch_size / SYNCS
+    batches = plan.sweeps * samples / plan.batch_size / min(SYNCS, 8 * ranks)
     at_once = int(np.clip(batches, 1, ranks))
     return replace(plan, batches_at_once=at_once, sync_steps=int(np.clip(batches / at_once, 1, sync_steps)))
 
