@@ -40,10 +40,11 @@ def replicate(target: Path, frames: int, states: int) -> None:
     ali.mkdir()
     for name in ("cmvn_opts", "splice_opts", "final.mat"):
         shutil.copyfile(ALI / name, ali / name)
-    model, source, random = read_transition_model(ALI / "final.mdl"), DataDir(DATA), np.random.default_rng(0)
+    model, random = read_transition_model(ALI / "final.mdl"), np.random.default_rng(0)
     text, copies = split_model(model, states)
     (ali / "final.mdl").write_text(text)
     alignments = {key: ids for path in job_files(ALI, "ali", ".gz") for key, ids in read_alignments(path)}
+    source = DataDir(DATA, only=alignments)
     statistics = dict(line.split() for line in (DATA / "cmvn.scp").read_text().splitlines())
     copy_of = {speaker: number % copies for number, speaker in enumerate(statistics)}
     speakers, cmvn = [], []
