@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pytest
 
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
