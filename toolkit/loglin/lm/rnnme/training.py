@@ -79,8 +79,9 @@ def train(
                 room.require_memory(shared[0].architecture)
                 model, task = shared[0].blank(), shared[1]
         Trainer(model, task, options, room, checkpoints).run()
-        ranks.wait()
-        return Rnnme.load(output, model.unknown)
+        unknown = model.unknown
+        del model  # before its file is opened and checked
+    return Rnnme.load(output, unknown)
 
 
 def _prepare(
