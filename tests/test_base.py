@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from loglin import store, text
+from loglin import parallel, store, text
 from loglin.errors import InputError, LoglinError
 from loglin.files import atomic_files, atomic_text
 from loglin.options import Options, option
@@ -91,6 +92,20 @@ def test_ordered_map_streams_in_order():
     results = ordered_map(lambda item: item * item, items, threads=3)
     assert [next(results) for _ in range(20)] == [item * item for item in range(20)]
     assert next(items) < 40
+
+
+def test_maps_that_overlap_hold_blas_until_the_last_one_ends(monkeypatch):
+    def blas_threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    monkeypatch.setattr(parallel, "_BLAS_LIMIT", parallel._BlasLimit())  # the suite holds the real one
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first, second = (ordered_map(abs, range(2), threads=1) for _ in range(2))
+        next(first), next(second), list(first)
+        assert blas_threads() <= {1}
+        list(second)
+        assert blas_threads() == before
 
 
 @pytest.mark.parametrize("limit", ["minimum", "above", "maximum"])

@@ -2,12 +2,13 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -33,8 +34,32 @@ def _controller(imported_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
-    return _controller(len(sys.modules)).limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+class _BlasLimit:
+    """The limit is the whole process's, and generators and threads leave in any order: the last restores."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a generator may be collected, and so leave, at any moment
+        self._holders = 0
+        self._earliest: dict[ThreadpoolController, Any] = {}  # an import may bring another BLAS
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._holders += 1
+            controller = _controller(len(sys.modules))
+            self._earliest.setdefault(controller, controller.limit(limits=1, user_api="blas"))
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            while self._earliest and not self._holders:
+                self._earliest.popitem()[1].restore_original_limits()
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
+    return _BLAS_LIMIT
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
