@@ -159,6 +159,7 @@ def test_many_files_keep_their_order(system, demo, recognizer):
     [
         (["--voicedness"], "14 features"),
         (["--lm", "x"], "--old-lm"),
+        (["--weights", "0.6,0.4"], "none is given"),
         (["gone.wav"], "gone.wav: No such file"),
     ],
 )

@@ -102,6 +102,8 @@ class Recognizer:
         self.options = options = options or RecognizerOptions()
         if bool(lm) != bool(old_lm):
             raise LoglinError("rescoring needs both --lm and --old-lm, the graph's own language model")
+        if options.weights is not None and not lm:
+            raise LoglinError("--weights mixes the models of --lm, and none is given")
         self._model = model = AcousticModel.load(model_dir)
         self._front_end = FrontEnd.from_options(_with_model_files(options, Path(model_dir)))
         self._check_model(model_dir)
