@@ -61,3 +61,10 @@ def test_only_slow_work_has_its_input_counted(demo, caplog):
 def test_what_cannot_be_read_twice_is_not_counted(demo, monkeypatch, rspec):
     monkeypatch.chdir(demo / "data/dev")
     assert counter(rspec, read_lattices) is None
+
+
+def test_a_script_is_told_as_the_reader_tells_it(tmp_path):
+    for name in "lat.scp.gz", "lat.scp":
+        (tmp_path / name).touch()
+        assert counter(tmp_path / name, read_lattices) is None
+        assert counter(f"ark:{tmp_path / name}", read_lattices)() == 0

@@ -10,11 +10,12 @@ from loglin.acoustic import comparison, training
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
-from loglin.cli.common import NAME, PATH, json_option, named_files, options_from, report, transform_dir_option
+from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option
 from loglin.errors import LoglinError
 from loglin.files import PathLike, refuse_overwriting
 from loglin.kaldi.data import DataDir, maybe_gzipped
 from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.table import named_files
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.objective import Batch
 from loglin.progress import progress

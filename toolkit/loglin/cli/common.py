@@ -115,23 +115,9 @@ def writes(*outputs: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def named_files(name: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
-    """The files that a name or a specifier stands for: both of `ark,scp:`, and all that a script names."""
-    from loglin.kaldi.stream import split_offset
-    from loglin.kaldi.table import named_file, read_script
-
-    bare = os.fspath(named_file(name))
-    flags = os.fspath(name).removesuffix(bare)
-    if "scp" in flags and "ark" in flags:
-        return list(bare.split(",", 1))
-    if "scp" in flags and bare != "-" and os.path.isfile(bare):
-        places = (entry.location for entry in read_script(bare))
-        return [bare, *{(split_offset(place) or [place])[0] for place in places}]
-    return [bare]
-
-
 def _check_outputs(context: click.Context, outputs: Collection[str]) -> None:
     from loglin.files import is_stream, refuse_overwriting
+    from loglin.kaldi.table import named_files
 
     inputs: list[str | os.PathLike[str]] = []
     written: list[str | os.PathLike[str]] = []

@@ -55,6 +55,22 @@ def named_file(name: PathLike) -> PathLike:
     return _PREFIX.sub("", name) if isinstance(name, str) else name
 
 
+def is_script(rspec: PathLike) -> bool:
+    return "scp" in _parse(rspec, READ_FLAGS)[0]
+
+
+def named_files(name: PathLike) -> list[PathLike]:
+    """The files that a name or a specifier stands for: both of `ark,scp:`, and all that a script names."""
+    bare = os.fspath(named_file(name))
+    flags = os.fspath(name).removesuffix(bare)
+    if "scp" in flags and "ark" in flags:
+        return list(bare.split(",", 1))
+    if "scp" in flags and bare != "-" and os.path.isfile(bare):
+        places = (entry.location for entry in read_script(bare))
+        return [bare, *{(split_offset(place) or [place])[0] for place in places}]
+    return [bare]
+
+
 def read_script(name: PathLike) -> list[Entry]:
     entries = []
     with open_input(name) as source:
