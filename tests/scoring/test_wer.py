@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loglin.errors import LoglinError
+from loglin.scoring.sweep import unknown_words
 from loglin.scoring.wer import MAX_WORDS, Counts, align, count_errors
 
 sentences = st.lists(st.sampled_from("abcd"), max_size=12)
@@ -90,6 +91,13 @@ def test_the_columns_of_the_speakers_table(loglin, files):
 def test_which_words_are_dropped(loglin, files):
     assert "[ 4 / 6," in loglin("wer", "ref", "hyp", "--keep-unknown")
     assert "[ 2 / 5," in loglin("wer", "ref", "hyp", "--ignore", "x", "--ignore", "f")
+
+
+@pytest.mark.parametrize("spelling", ["<UNK>", "<OOV>", "[unk]"])
+def test_it_drops_the_spellings_that_score_drops(loglin, files, spelling):
+    (files / "ref").write_text(f"u1 a b {spelling} c\nu2 d e\nu3 f\n")
+    assert spelling in unknown_words(files)
+    assert "[ 3 / 6," in loglin("wer", "ref", "hyp")
 
 
 def test_a_lost_utterance_counts_as_deletions_and_is_named(loglin, files, caplog):

@@ -19,6 +19,7 @@ from loglin.cli.common import (
 from loglin.errors import LoglinError
 from loglin.files import atomic_text
 from loglin.kaldi.data import maybe_gzipped
+from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import BootstrapOptions, Interval, paired_bootstrap, wer_interval
 from loglin.scoring.directory import best_line, hypotheses_name, read_setting, write_held_out, write_scores
@@ -77,8 +78,8 @@ def score(
 ) -> None:
     """Sweep the LM weight and the penalty over DECODE_DIR/lat.*.gz, and write score_kaldi.sh's files there.
 
-    The unknown word is dropped: that of GRAPH_DIR/oov.txt or, with no such file, <unk> and <oov> in
-    either case. An utterance with no lattice counts as deletions.
+    The unknown word is dropped: that of GRAPH_DIR/oov.txt or, with no such file, its usual spellings,
+    such as <unk> and <OOV>. An utterance with no lattice counts as deletions.
 
     \b
     Example:
@@ -171,15 +172,15 @@ def wer(
 ) -> None:
     """Word error rate with its 95 % interval; with HYP2, a paired bootstrap of HYP2 against HYP.
 
-    Files hold lines of `utterance word word ...`. The unknown word is dropped from all of them. An
-    utterance with no hypothesis counts as deletions.
+    Files hold lines of `utterance word word ...`. The unknown word, in its usual spellings, is dropped
+    from all of them. An utterance with no hypothesis counts as deletions.
 
     \b
     Example:
       loglin lattice best-path ark:exp/tri2b/decode_dev/lat.1.gz ark,t:hyp.txt --words data/lang/words.txt
       loglin wer data/dev/text hyp.txt --utt2spk data/dev/utt2spk --html report.html
     """
-    dropped = _dropped([unknown], keep_unknown, ignore)
+    dropped = _dropped({unknown, *USUAL_UNKNOWNS}, keep_unknown, ignore)
     references = read_transcripts(ref, dropped)
     speakers = read_speakers(utt2spk, references) if utt2spk else None
     systems = []

@@ -18,6 +18,7 @@ from loglin.lattice.lattice import Lattice, utterance
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import prune
 from loglin.lattice.spelling import check_words
+from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
@@ -33,7 +34,6 @@ from loglin.scoring.wer import (
 )
 from loglin.text import read_keyed
 
-UNKNOWN_SPELLINGS = ("<unk>", "<UNK>", "<oov>", "<OOV>")
 WORDS_TO_JUDGE, LEAST_RIGHT = 500, 0.005
 SWEEP_CELLS = 1 << 22  # states times settings in one pass, which bounds the memory for a long lattice
 log = logging.getLogger(__name__)
@@ -195,7 +195,7 @@ def _check_spelling(sweep: Sweep, symbols: SymbolTable, source: object) -> None:
 def unknown_words(graph_dir: PathLike) -> set[str]:
     """A lang directory's unknown word; for a graph directory, which has no record, the usual spellings."""
     recorded = Path(graph_dir, "oov.txt")
-    return set(read_keyed(recorded) if recorded.exists() else UNKNOWN_SPELLINGS)
+    return set(read_keyed(recorded) if recorded.exists() else USUAL_UNKNOWNS)
 
 
 def sweep_directory(
