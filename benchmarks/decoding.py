@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.harness import LOGLIN, Row, Rows, Timing, need, race, run
 from benchmarks.inputs import GMM, WORDS, Bench, gmm_features, subset, to_ids, to_words, unpack_audio, write
+from loglin.kaldi.matrix import read_matrices
 from loglin.lattice.archive import read_lattices
 from loglin.lattice.paths import best_path
 
@@ -21,12 +22,23 @@ def gmm_decoder(graph: Path | str, features: str, beam: float = 13) -> str:
     return f"gmm-latgen-faster {options} {GMM}/final.mdl {graph}/HCLG.fst {features}"
 
 
-def decode_both(job: str, model: Path, graph: Path | str, beam: float | None = None) -> Row:
-    """On the data directory `subset`, by default each at its own usual beam."""
+def error_rate(side: str, graph: Path | str) -> float:
+    return json.loads(run(f"{LOGLIN} score subset {graph} {side} --json").stdout)["wer"]
 
-    def error_rates(*_: Timing) -> str:
-        lines = (f"{LOGLIN} score subset {graph} {side} --json" for side in ("ours", "theirs"))
-        return "WER {:.1f}; {:.1f}".format(*(json.loads(run(line).stdout)["wer"] for line in lines))
+
+def decode_both(
+    job: str, model: Path, graph: Path | str, beam: float | None = None, points: list | None = None
+) -> Row:
+    """On the data directory `subset`, by default each at its own usual beam.
+
+    `points` gains the CPU seconds and the WER of both.
+    """
+
+    def error_rates(*timings: Timing) -> str:
+        rates = [error_rate(side, graph) for side in ("ours", "theirs")]
+        if points is not None:
+            points.append([(timing.cpu_seconds, rate) for timing, rate in zip(timings, rates, strict=True)])
+        return "WER {:.1f}; {:.1f}".format(*rates)
 
     Path("theirs").mkdir(exist_ok=True)
     return race(
@@ -44,11 +56,29 @@ def decode(bench: Bench) -> Rows:
 
 
 def other_beams(bench: Bench) -> Rows:
-    count = subset("dev", 4 * bench.every())
-    for beam in (7, 9, 11, 13, 15):
-        yield decode_both(
-            f"`decode`, beam {beam}, {count} utterances", bench.trained("am"), bench.graph(), beam
-        )
+    """Also draws WER against real-time factor, as `wer-rtf.svg` in the cache."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
+
+    count, beams, points = subset("dev", 6 * bench.every()), (7, 9, 11, 13), []
+    for beam in beams:
+        job = f"`decode`, beam {beam}, {count} utterances"
+        yield decode_both(job, bench.trained("am"), bench.graph(), beam, points)
+    speech = sum(len(features) for _, features in read_matrices("scp:subset/feats.scp")) / 100
+    figure = Figure((6, 3.2), layout="constrained")
+    axes = figure.add_subplot(xlabel="real-time factor, one thread", ylabel="first-pass WER %", xscale="log")
+    names = "loglin decode, log-linear model", "gmm-latgen-faster, GMM"
+    for name, curve in zip(names, np.swapaxes(points, 0, 1) / [speech, 1], strict=True):
+        axes.plot(*curve.T, "o-", label=name)
+        for beam, point in zip(beams, curve, strict=True):
+            axes.annotate(str(beam), point, xytext=(3, 5), textcoords="offset points", fontsize=8)
+    axes.margins(0.08, 0.12)
+    axes.xaxis.set(major_formatter="{x:g}", major_locator=LogLocator(subs=(1, 2, 5)))
+    axes.minorticks_off()
+    axes.legend(title="numbers are beams", frameon=False)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(bench.cache / "wer-rtf.svg", metadata={"Date": None})
 
 
 def same_paths(*_: Timing) -> str:

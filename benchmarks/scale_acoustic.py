@@ -72,15 +72,15 @@ def place(timing: Timing) -> str:
 
 
 def size(arguments: argparse.Namespace) -> None:
-    columns = "frames", "states", "frames kept", "seconds", "peak MB", "ns a frame and state", "against libri"
+    columns = "frames", "states", "frames kept", "CPU s", "peak MB", "ns a frame and state", "against libri"
     heading(f"{arguments.sweeps:g} sweep, whole command", *columns)
     replicate(Path("synthetic"), arguments.frames, arguments.states)
     costs, limit = [], f"--memory {arguments.memory}"
     for name, sources, options in (("libri", LIBRI, ""), (f"synthetic, `{limit}`", SYNTHETIC, limit)):
         timing = train(arguments, sources, options)
         frames, states = (json.loads(timing.stdout)[key] for key in ("frames", "states"))
-        costs.append(1e9 * timing.seconds / (frames * states * arguments.sweeps))
-        figures = f"{timing.seconds:,.0f}", f"{timing.peak_mb:,.0f}", f"{costs[-1]:.2f}"
+        costs.append(1e9 * timing.cpu_seconds / (frames * states * arguments.sweeps))
+        figures = f"{timing.cpu_seconds:,.0f}", f"{timing.peak_mb:,.0f}", f"{costs[-1]:.2f}"
         cells(name, f"{frames:,}", f"{states:,}", place(timing), *figures, f"{costs[-1] / costs[0]:.2f}")
 
 
