@@ -69,3 +69,7 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_command_reference_is_up_to_date():
+    assert make_commands.PAGE.read_text(encoding="utf-8") == make_commands.reference(), "run `make docs`"

@@ -1,6 +1,6 @@
 """`loglin completion`, and what bash needs beyond click's own completion."""
 
-import re
+from itertools import pairwise
 
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete, add_completion_class
@@ -11,10 +11,13 @@ class Bash(BashComplete):
     def get_completion_args(self) -> tuple[list[str], str]:
         """Bash hands over `ark:lat.gz` and `--lm=a.bin` as three words each, which would miscount them."""
         arguments, incomplete = super().get_completion_args()
-        *arguments, incomplete = re.sub("\0([:=])(?:\0|$)", r"\1", "\0".join([*arguments, incomplete])).split(
-            "\0"
-        )
-        return arguments, incomplete
+        words: list[str] = []
+        for before, word in pairwise(["", *arguments, incomplete]):
+            if words and {before, word} & {":", "="}:
+                words[-1] += word
+            else:
+                words.append(word)
+        return words[:-1], words[-1]
 
 
 SHELLS = {"bash": Bash, "zsh": ZshComplete, "fish": FishComplete}
