@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from loglin.features.audio import resample
-from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.features.mfcc import Mfcc
+from loglin.features.mfcc_options import MfccOptions
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import read_matrices
 from loglin.text import read_keyed

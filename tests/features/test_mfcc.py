@@ -5,7 +5,8 @@ from loglin import kernels
 from loglin.errors import LoglinError
 from loglin.features import spectrum
 from loglin.features.front_end import FrontEnd
-from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.features.mfcc import Mfcc
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.spectrum import Analyser
 from loglin.kaldi.matrix import read_matrices
 

@@ -3,13 +3,16 @@ import pytest
 from scipy.fft import dct
 
 from loglin.errors import InputError
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.vtln import WARPS, VtlnModel
-from loglin.features.warps import MfccConfig, frequency_warp
+from loglin.features.warps import IRRELEVANT_OPTIONS, frequency_warp
 
 
 def mfccs(config, factor):
     """Of a smooth spectrum with two formants, its frequencies multiplied by the factor."""
-    edges = np.linspace(*np.log1p(np.array([20, config.top_freq]) / 700), config.num_mel_bins + 2)
+    edges = np.linspace(
+        *np.log1p(np.array([20, config.hertz(config.high_freq)]) / 700), config.num_mel_bins + 2
+    )
     place = np.log1p(np.expm1(edges[1:-1]) / factor)
     spectrum = 4 * np.exp(-(((place - 0.8) / 0.25) ** 2)) + 3 * np.exp(-(((place - 1.4) / 0.2) ** 2))
     cepstra = dct(spectrum, norm="ortho")[:13] * (1 + 11 * np.sin(np.pi * np.arange(13) / 22))
@@ -24,9 +27,9 @@ def mfccs(config, factor):
 @pytest.mark.parametrize(
     "config",
     [
-        MfccConfig(),
-        MfccConfig(use_energy=False, sample_frequency=8000, high_freq=-200),
-        MfccConfig(use_energy=False, htk_compat=True, num_mel_bins=40),
+        MfccOptions(),
+        MfccOptions(use_energy=False, sample_frequency=8000, high_freq=-200),
+        MfccOptions(use_energy=False, htk_compat=True, num_mel_bins=40),
     ],
 )
 def test_a_warp_moves_the_formants(config, factor):
@@ -46,8 +49,8 @@ def test_no_warp_wins_by_shrinking_the_features():
 
 def test_reading_a_configuration(tmp_path):
     path = tmp_path / "mfcc.conf"
-    path.write_text("--use-energy=false  # only\n--dither=0\n--sample-frequency=8000\n")
-    assert MfccConfig.read(path) == MfccConfig(sample_frequency=8000, use_energy=False)
+    path.write_text("--use-energy=false  # only\n--subtract-mean\n--sample-frequency=8000\n")
+    assert MfccOptions.read(path, IRRELEVANT_OPTIONS) == MfccOptions(sample_frequency=8000, use_energy=False)
     path.write_text("--num-ceps=40\n")
-    with pytest.raises(InputError, match="contradict"):
-        MfccConfig.read(path)
+    with pytest.raises(InputError, match="--num-ceps must be at most"):
+        MfccOptions.read(path, IRRELEVANT_OPTIONS)

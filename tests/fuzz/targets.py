@@ -21,7 +21,7 @@ from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import LoglinError
 from loglin.features.audio import read_audio
-from loglin.features.mfcc import MfccOptions
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.vtln import VtlnModel
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.fst import read_fst

@@ -7,7 +7,8 @@ import pytest
 
 from loglin.decode.align import Aligner, AlignOptions
 from loglin.features.audio import read_audio
-from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.features.mfcc import Mfcc
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.pipeline import FeaturePipeline
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.fst import read_fst

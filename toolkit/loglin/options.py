@@ -1,7 +1,7 @@
 """Options as frozen dataclasses: a default, its help and its limits stand once, for command and library."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 from loglin.errors import LoglinError
@@ -20,6 +20,12 @@ def option(
     """A field of an Options class. `minimum` and `maximum` are inclusive; `above` is not."""
     limits = {"minimum": minimum, "maximum": maximum, "above": above, "choices": choices}
     return field(default=default, metadata={"help": help, **limits})
+
+
+def inherited(options: "type[Options]", name: str, default: Any = MISSING) -> Any:
+    """Another class's field with its help and limits, and perhaps another default."""
+    member = options.__dataclass_fields__[name]
+    return field(default=member.default if default is MISSING else default, metadata=member.metadata)
 
 
 def threads_option() -> Any:

@@ -78,6 +78,11 @@ def read_lines(path: PathLike, must_end: bool = False) -> Iterator[tuple[int, st
     return number_lines(read_blocks(path, must_end))
 
 
+def read_value(path: PathLike) -> str:
+    """A file of one value, such as num_jobs. Further lines are kept, so that the caller refuses them."""
+    return " ".join(line for _, line in read_lines(path))
+
+
 def read_keyed(path: PathLike) -> dict[str, list[str]]:
     """Lines of `key word word ...`, such as transcripts and utt2spk."""
     table: dict[str, list[str]] = {}

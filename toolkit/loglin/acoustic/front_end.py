@@ -6,8 +6,9 @@ from pathlib import Path
 from loglin.acoustic.corpus import folded
 from loglin.acoustic.frames import FrameSet
 from loglin.errors import InputError
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.pipeline import FeaturePipeline
-from loglin.features.warps import MfccConfig, simulated_speakers
+from loglin.features.warps import IRRELEVANT_OPTIONS, simulated_speakers
 from loglin.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.text import read_lines
@@ -48,7 +49,7 @@ def with_warps(
             raise InputError(data, "is not known to hold MFCCs; if it does, name their --mfcc-config")
         if pipeline.fmllr or pipeline.norm_vars or not pipeline.norm_means:
             raise InputError(path, "warps need features with normalised means alone, and no fMLLR")
-        config = MfccConfig.read(path)
+        config = MfccOptions.read(path, IRRELEVANT_OPTIONS)
         if not 0 <= dim - config.num_ceps <= APPENDED_COLUMNS:
             raise InputError(path, f"gives {config.num_ceps} cepstra, but the features have {dim} columns")
     except InputError as error:

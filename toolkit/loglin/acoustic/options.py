@@ -1,6 +1,6 @@
 """The options of the acoustic model's commands."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from loglin.checkpoint import checkpoint_option
 from loglin.errors import LoglinError
 from loglin.memory import memory_budget, memory_option
 from loglin.optim.methods import OPTIMIZERS
-from loglin.options import Options, option, seed_option, threads_option
+from loglin.options import Options, inherited, option, seed_option, threads_option
 
 STOCHASTIC_SWEEPS = 3
 BATCH_SWEEPS = 50
@@ -109,11 +109,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def _as_in_training(name: str) -> Any:
-    member = TrainOptions.__dataclass_fields__[name]
-    return field(default=PRESETS["paper"].get(name, member.default), metadata=member.metadata)
-
-
 @dataclass(frozen=True)
 class CompareOptions(ThreadOptions):
     optimizers: tuple[str, ...] = option(
@@ -125,7 +120,7 @@ class CompareOptions(ThreadOptions):
     utterances: int | None = option(
         None, "Decode so many utterances, evenly spaced. [default: all]", minimum=1
     )
-    alpha: float = _as_in_training("alpha")
-    batch_size: int = _as_in_training("batch_size")
-    lda_dim: int | None = _as_in_training("lda_dim")
+    alpha: float = inherited(TrainOptions, "alpha")
+    batch_size: int = inherited(TrainOptions, "batch_size", PRESETS["paper"]["batch_size"])
+    lda_dim: int | None = inherited(TrainOptions, "lda_dim")
     seed: int = seed_option()

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from loglin.acoustic.model import KALDI_FILES, AcousticModel
 from loglin.arrays import Floats
 from loglin.decode.corpus import Score, Totals, feed, quick_option
 from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, Hypothesis, SearchOptions
@@ -19,6 +19,7 @@ from loglin.files import PathLike, atomic_files
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
+from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.matrix import matrix_writer, read_matrices
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
@@ -27,20 +28,7 @@ from loglin.lattice.directory import numbered_files
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
-from loglin.text import read_lines
 
-if TYPE_CHECKING:
-    from loglin.acoustic.model import AcousticModel
-
-SYSTEM_FILES = (
-    "final.mdl",
-    "tree",
-    "phones.txt",
-    "final.mat",
-    "splice_opts",
-    "cmvn_opts",
-    "delta_opts",
-)
 MIN_ACTIVE = 20  # as in Kaldi's aligners
 log = logging.getLogger(__name__)
 
@@ -78,11 +66,9 @@ class Aligner:
     ) -> None:
         self.transitions, self.options = transitions, options or AlignOptions()
         self._lang, self._tree = existing_directory(lang_dir), tree
-        self.words = read_symbols(maybe_gzipped(self._lang / "words.txt"))
-        oov = self._lang / "oov.txt"
-        self.unknown = " ".join(line.strip() for _, line in read_lines(oov)) if oov.exists() else None
+        self.words, self.unknown = read_words(lang_dir), read_unknown_word(lang_dir)
         if self.unknown is not None and self.unknown not in self.words.ids:
-            raise InputError(oov, f"{self.unknown!r} is not in words.txt")
+            raise InputError(self._lang / "oov.txt", f"{self.unknown!r} is not in words.txt")
         costs = transition_costs(transitions, self.options.transition_scale, self.options.self_loop_scale)
         hmms = Hmms(read_tree(tree), transitions, costs)
         self._compiler = GraphCompiler(read_fst(maybe_gzipped(self._lang / "L.fst")), hmms)
@@ -92,7 +78,7 @@ class Aligner:
         graph = Graph(self._compile(words), self.transitions, self._lang / "L.fst")
         return self._search(graph, len(words), log_likelihoods, lambda scores: scores)
 
-    def align_features(self, words: Sequence[str], features: Floats, model: "AcousticModel") -> Hypothesis:
+    def align_features(self, words: Sequence[str], features: Floats, model: AcousticModel) -> Hypothesis:
         """Scores only the transcript's pdfs. That shifts all of a frame's costs alike, so the path stays."""
         fst = self._compile(words)
         graph, pdfs = Graph(fst, self.transitions, self._lang / "L.fst").narrowed(fst.arcs["ilabel"])
@@ -140,7 +126,7 @@ class Aligner:
 
 
 def align_directory(
-    model: "AcousticModel",
+    model: AcousticModel,
     lang_dir: PathLike,
     data: DataDir,
     ali_dir: PathLike,
@@ -168,7 +154,7 @@ def align_directory(
 
     totals = Totals()
     results = ordered_map(align, model.pipeline.read(data, transform_dir), aligner.options.threads)
-    outdated = [ali_dir / name for name in SYSTEM_FILES]  # another system's would change the features
+    outdated = [ali_dir / name for name in KALDI_FILES]  # another system's would change the features
     outdated += numbered_files(ali_dir, "ali", ".gz") + numbered_files(ali_dir, "trans")
     with atomic_files(ali_dir, "ali.1.gz", outdated) as scratch:
         with alignment_writer(scratch / "ali.1.gz") as write:
@@ -195,7 +181,7 @@ def _check_phones(of_lang: Path, of_model: Path) -> None:
 
 def _describe_system(model_dir: Path, data: DataDir, transform_dir: PathLike | None, directory: Path) -> None:
     (directory / "num_jobs").write_text("1\n")
-    for name in SYSTEM_FILES:
+    for name in KALDI_FILES:
         if (model_dir / name).exists():
             shutil.copyfile(model_dir / name, directory / name)
     if transform_dir is not None:

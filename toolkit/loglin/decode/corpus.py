@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from loglin.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.lattice import archive
 from loglin.lattice.directory import FIRST_ARCHIVE, new_lattices
-from loglin.options import option, threads_option
+from loglin.options import inherited, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import Total, progress
 
@@ -38,18 +38,14 @@ class GenerateOptions(SearchOptions):
     threads: int = threads_option()
 
 
-def _search_option(name: str, default: float) -> Any:
-    return field(default=default, metadata=SearchOptions.__dataclass_fields__[name].metadata)
-
-
 @dataclass(frozen=True)
 class DecodeOptions(GenerateOptions):
     """Defaults for the log-linear model; docs/decoding.md says how they were chosen."""
 
-    beam: float = _search_option("beam", 15.0)
-    lattice_beam: float = _search_option("lattice_beam", 8.0)
-    max_active: int = _search_option("max_active", 6000)
-    acoustic_scale: float = _search_option("acoustic_scale", 0.1)
+    beam: float = inherited(SearchOptions, "beam", 15.0)
+    lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
+    max_active: int = inherited(SearchOptions, "max_active", 6000)
+    acoustic_scale: float = inherited(SearchOptions, "acoustic_scale", 0.1)
     quick: bool = quick_option()
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from loglin.arrays import Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
+from loglin.kaldi.data import maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.kernels.search import SearchGraph
-from loglin.text import read_lines
+from loglin.text import read_value
 
 MAX_ARCS = 2**32 - 16
 MAX_COLUMNS = 1 << 24
@@ -72,12 +73,11 @@ class Graph:
     @classmethod
     def from_directory(cls, directory: PathLike, transitions: TransitionModel) -> Self:
         """Read `HCLG.fst` or `HCLG.fst.gz` in a directory that `utils/mkgraph.sh` made."""
-        plain, packed, num_pdfs = (Path(directory, name) for name in ("HCLG.fst", "HCLG.fst.gz", "num_pdfs"))
-        for _, line in read_lines(num_pdfs) if num_pdfs.exists() else ():
-            if line.strip() != str(transitions.num_pdfs):
-                cause = f"it has {line.strip()} pdfs, and the model {transitions.num_pdfs}"
-                raise InputError(num_pdfs, f"{OTHER_TREE}: {cause}")
-        return cls.read(packed if packed.exists() and not plain.exists() else plain, transitions)
+        num_pdfs = Path(directory, "num_pdfs")
+        if num_pdfs.exists() and (stated := read_value(num_pdfs)) not in ("", str(transitions.num_pdfs)):
+            cause = f"it has {stated} pdfs, and the model {transitions.num_pdfs}"
+            raise InputError(num_pdfs, f"{OTHER_TREE}: {cause}")
+        return cls.read(maybe_gzipped(Path(directory, "HCLG.fst")), transitions)
 
 
 def _follows_hmms(fst: Fst, transitions: TransitionModel) -> bool:

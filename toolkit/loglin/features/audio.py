@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
 from loglin.extras import extra
+from loglin.features.mfcc_options import HIGHEST_RATE, LOWEST_RATE
 from loglin.files import PathLike
 from loglin.kaldi.stream import open_input, split_offset
 
 FULL_SCALE = 32768  # Kaldi's features are defined on the scale of 16-bit samples
-LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
 MAX_CHANNELS = 64
 BLOCK_SAMPLES = 1 << 16
 SPHERE_HEADER = 1024

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError, LoglinError
 from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
-from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.features.mfcc import Mfcc
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.recordings import Recordings
 from loglin.features.vtln import WARPS, VtlnModel, warped_speech
 from loglin.files import PathLike, atomic_files, atomic_text
@@ -120,18 +121,34 @@ def _record_config(options: MfccOptions, output: Path, scratch: Path) -> None:
         config.write(options.config())
 
 
+def _check_output(data: DataDir, output: Path, options: ExtractOptions) -> None:
+    if len(split(str(output))) > 1 or "," in str(output):
+        raise InputError(output, "Kaldi's scp files cannot name a path with a space or a comma")
+    if (output / "segments").exists() and not data.file("segments").exists():
+        raise InputError(output / "segments", f"belongs to other data, since {data.path} has none")
+    if output == data.path.resolve() and options.skip_short:
+        raise LoglinError("--skip-short drops transcripts, so it needs an output directory of its own")
+
+
+def _describe_utterances(
+    data: DataDir, output: Path, scratch: Path, speakers: Mapping[str, str], written: Iterable[str]
+) -> None:
+    """The tables that do not depend on the features, for the utterances that got some."""
+    in_place = output == data.path.resolve()
+    kept = {key: speakers[key] for key in written}
+    if not in_place:
+        _copy_tables(data, scratch, speakers.keys() - kept.keys())
+    if not (in_place and data.file("utt2spk").exists()):
+        _write_table(scratch / "utt2spk", kept.items())
+    _write_table(scratch / "spk2utt", ((name, " ".join(keys)) for name, keys in _by_speaker(kept).items()))
+
+
 def extract_features(
     data_dir: PathLike, output_dir: PathLike, options: ExtractOptions = DEFAULTS
 ) -> Extracted:
     """Writes a Kaldi data directory whose archives lie inside it. It may be `data_dir` itself."""
     data, output = DataDir(data_dir), Path(output_dir).resolve()
-    in_place = output == data.path.resolve()
-    if len(split(str(output))) > 1 or "," in str(output):
-        raise InputError(output, "Kaldi's scp files cannot name a path with a space or a comma")
-    if (output / "segments").exists() and not data.file("segments").exists():
-        raise InputError(output / "segments", f"belongs to other data, since {data.path} has none")
-    if in_place and options.skip_short:
-        raise LoglinError("--skip-short drops transcripts, so it needs an output directory of its own")
+    _check_output(data, output, options)
     front_end = FrontEnd.from_options(options)
     recordings = Recordings(data, front_end.mfcc)
     speakers = _speakers_of(data, recordings.segments)
@@ -166,10 +183,8 @@ def extract_features(
                         log.warning("%s is shorter than a frame, and left out", key)
                         continue
                     write(key, features)
-                    frames[key], seconds[key] = (
-                        len(features),
-                        length / front_end.mfcc.options.sample_frequency,
-                    )
+                    frames[key] = len(features)
+                    seconds[key] = length / front_end.mfcc.options.sample_frequency
                     statistics[speakers[key]] = statistics.get(speakers[key], 0) + own
         if not frames:
             raise InputError(data.path, "has no utterance as long as a frame")
@@ -179,14 +194,7 @@ def extract_features(
         for script in "feats.scp", "cmvn.scp":
             _finish_script(scratch / script, output)
 
-        kept = {key: speakers[key] for key in frames}
-        if not in_place:
-            _copy_tables(data, scratch, speakers.keys() - kept.keys())
-        if not (in_place and data.file("utt2spk").exists()):
-            _write_table(scratch / "utt2spk", kept.items())
-        _write_table(
-            scratch / "spk2utt", ((name, " ".join(keys)) for name, keys in _by_speaker(kept).items())
-        )
+        _describe_utterances(data, output, scratch, speakers, frames)
         _write_table(scratch / "utt2num_frames", frames.items())
         _write_table(scratch / "utt2dur", seconds.items())
         (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")

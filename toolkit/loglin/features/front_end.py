@@ -7,7 +7,8 @@ import numpy as np
 
 from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError
-from loglin.features.mfcc import Mfcc, MfccOptions
+from loglin.features.mfcc import Mfcc
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.voicedness import Voicedness
 from loglin.features.vtln import VtlnModel
 from loglin.options import Options, option

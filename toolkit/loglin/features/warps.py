@@ -1,61 +1,26 @@
 """More speakers, simulated: on mean-normalised MFCCs, a warp of the frequency axis is nearly linear."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from loglin.arrays import Doubles
-from loglin.errors import InputError
-from loglin.kaldi.config import read_config
+from loglin.features.mfcc_options import MfccOptions
 
 SPEAKERS = 256
 MAX_WARP = 0.13  # in the log of the frequency
 MAX_BEND = 0.03  # of that, from one part of the spectrum to another
 MIXING = 0.2  # of each cepstrum's deviation
-IRRELEVANT_OPTIONS = """
-    allow_downsample allow_upsample blackman_coeff channel debug_mel dither energy_floor frame_length
-    frame_shift max_feature_vectors min_duration preemphasis_coefficient raw_energy remove_dc_offset
-    round_to_power_of_two snip_edges subtract_mean vtln_high vtln_low vtln_warp window_type
-"""
-
-
-@dataclass(frozen=True)
-class MfccConfig:
-    """The options of Kaldi's compute-mfcc-feats that a warp depends on, with Kaldi's defaults."""
-
-    sample_frequency: float = 16000.0
-    low_freq: float = 20.0
-    high_freq: float = 0.0
-    num_mel_bins: int = 23
-    num_ceps: int = 13
-    cepstral_lifter: float = 22.0
-    use_energy: bool = True
-    htk_compat: bool = False
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        defaults = asdict(cls())
-        values = read_config(path, defaults | dict.fromkeys(IRRELEVANT_OPTIONS.split(), ""))
-        config = cls(**{name: values[name] for name in defaults})
-        if not (
-            0 <= config.low_freq < config.top_freq and 1 < config.num_ceps <= config.num_mel_bins <= 1024
-        ):
-            raise InputError(path, "the frequencies or the numbers of bins and cepstra contradict each other")
-        return config
-
-    @property
-    def top_freq(self) -> float:
-        return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
+# Options of compute-mfcc-feats that `Mfcc` lacks, and that a warp does not depend on.
+IRRELEVANT_OPTIONS = ("debug_mel", "max_feature_vectors", "min_duration", "subtract_mean")
 
 
 def _mel(hertz: Any) -> Any:
     return 1127 * np.log1p(hertz / 700)
 
 
-def frequency_warp(config: MfccConfig, factors: float | Doubles) -> Doubles:
+def frequency_warp(config: MfccOptions, factors: float | Doubles) -> Doubles:
     """The matrix that gives the MFCCs of a spectrum whose frequencies are multiplied by `factors`.
 
     The cepstra are a cosine series of the log spectrum over the mel bins, which can be read at any place.
@@ -63,7 +28,7 @@ def frequency_warp(config: MfccConfig, factors: float | Doubles) -> Doubles:
     """
     bins, orders = np.arange(config.num_mel_bins), np.arange(config.num_ceps)
     low = _mel(config.low_freq)
-    spacing = (_mel(config.top_freq) - low) / (len(bins) + 1)
+    spacing = (_mel(config.hertz(config.high_freq)) - low) / (len(bins) + 1)
     centres = 700 * np.expm1((low + (bins + 1) * spacing) / 1127)
     sources = np.clip((_mel(centres / factors) - low) / spacing - 1, 0, len(bins) - 1)
 
@@ -72,9 +37,7 @@ def frequency_warp(config: MfccConfig, factors: float | Doubles) -> Doubles:
             (1 + (orders > 0)) / len(bins)
         )
 
-    lifter = np.ones(len(orders))
-    if config.cepstral_lifter:
-        lifter += config.cepstral_lifter / 2 * np.sin(np.pi * orders / config.cepstral_lifter)
+    lifter = config.lifter()
     warp: Doubles = lifter[:, None] * (cosines(bins).T @ cosines(sources)) / lifter
     if config.use_energy:
         warp[0] = orders == 0
@@ -83,7 +46,7 @@ def frequency_warp(config: MfccConfig, factors: float | Doubles) -> Doubles:
     return np.roll(warp, -1, axis=(0, 1)) if config.htk_compat else warp
 
 
-def simulated_speakers(config: MfccConfig, deviations: Doubles, frames: int, seed: int) -> Iterator[Doubles]:
+def simulated_speakers(config: MfccOptions, deviations: Doubles, frames: int, seed: int) -> Iterator[Doubles]:
     """Random linear maps of a window of frames: a warp, and a little mixing of the cepstra.
 
     `deviations` are those of the stored columns. Columns after the cepstra are left alone.

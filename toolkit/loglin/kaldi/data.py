@@ -12,7 +12,7 @@ from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kaldi.matrix import parse_matrix, select_range
 from loglin.kaldi.table import Entry, read_entries, read_script
-from loglin.text import read_keyed, read_lines
+from loglin.text import read_keyed, read_value
 
 
 def existing_directory(path: PathLike) -> Path:
@@ -36,7 +36,7 @@ def job_files(directory: PathLike, stem: str, suffix: str = "") -> list[Path]:
         raise InputError(directory, f"holds no {stem}.1{suffix}")
     jobs = max(numbers)
     if (directory / "num_jobs").exists():
-        text = " ".join(line for _, line in read_lines(directory / "num_jobs"))
+        text = read_value(directory / "num_jobs")
         if not re.fullmatch("[1-9][0-9]{0,8}", text):
             raise InputError(directory / "num_jobs", f"holds {text[:20]!r}, which is no number of jobs")
         jobs = int(text)

@@ -10,7 +10,7 @@ from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
 from loglin.options import option
-from loglin.text import read_lines
+from loglin.text import read_value
 
 
 class TimedWord(NamedTuple):
@@ -35,7 +35,7 @@ def frame_shift_of(model: Path | None) -> float:
     """The seconds in a frame of this final.mdl's lattices, found as Kaldi's get_ctm.sh finds them."""
     for name, unit in ("frame_shift", 1), ("frame_subsampling_factor", DEFAULTS.frame_shift):
         if model and (path := model.with_name(name)).exists():
-            text = " ".join(line for _, line in read_lines(path))
+            text = read_value(path)
             try:
                 return CtmOptions(frame_shift=float(text) * unit).frame_shift
             except (ValueError, LoglinError) as error:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from loglin.errors import InputError
 from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
+from loglin.kaldi.lang import read_unknown_word
 from loglin.kaldi.stream import split_offset
 from loglin.kaldi.table import read_script
 from loglin.recipe.options import RecipeOptions
-from loglin.text import read_keyed
 
 FIRST_PASS, NGRAM, MIXTURE = "first", "ngram", "rnnme"
 
@@ -64,10 +64,10 @@ class Layout:
 
     @cached_property
     def unknown(self) -> str:
-        path = self.options.lang / "oov.txt"
-        if len(words := read_keyed(path)) != 1:
-            raise InputError(path, "should hold one word, the unknown word")
-        return next(iter(words))
+        word = read_unknown_word(self.options.lang)
+        if word is None:
+            raise InputError(self.options.lang / "oov.txt", "no such file")
+        return word
 
     @cached_property
     def systems(self) -> list[System]:

@@ -10,7 +10,7 @@ from loglin.scoring import tables
 from loglin.scoring.bootstrap import Interval
 from loglin.scoring.sweep import Setting, Sweep
 from loglin.scoring.wer import Scores, Transcripts
-from loglin.text import read_lines
+from loglin.text import read_value
 
 SCORING = Path("scoring_kaldi")
 BEST = SCORING / "best_wer"
@@ -84,7 +84,7 @@ def read_setting(decode_dir: PathLike) -> Setting:
     details = Path(decode_dir, DETAILS)
     if not (Path(decode_dir, BEST).exists() and (details / "lmwt").exists()):
         raise InputError(decode_dir, "has not been scored yet: run `loglin score` on it first")
-    weight, penalty = (" ".join(line for _, line in read_lines(details / name)) for name in ("lmwt", "wip"))
+    weight, penalty = (read_value(details / name) for name in ("lmwt", "wip"))
     try:
         return Setting(int(weight), float(penalty))
     except ValueError as error:

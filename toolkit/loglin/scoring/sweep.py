@@ -10,10 +10,11 @@ import numpy as np
 
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
-from loglin.kaldi.data import job_files, maybe_gzipped
-from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.lang import read_unknown_word, read_words
+from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels.sweep import best_words
-from loglin.lattice.archive import read_lattices
+from loglin.lattice.directory import read_directory
 from loglin.lattice.lattice import Lattice, utterance
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import prune
@@ -32,7 +33,6 @@ from loglin.scoring.wer import (
     read_transcripts,
     sum_by_speaker,
 )
-from loglin.text import read_keyed
 
 WORDS_TO_JUDGE, LEAST_RIGHT = 500, 0.005
 SWEEP_CELLS = 1 << 22  # states times settings in one pass, which bounds the memory for a long lattice
@@ -194,8 +194,8 @@ def _check_spelling(sweep: Sweep, symbols: SymbolTable, source: object) -> None:
 
 def unknown_words(graph_dir: PathLike) -> set[str]:
     """A lang directory's unknown word; for a graph directory, which has no record, the usual spellings."""
-    recorded = Path(graph_dir, "oov.txt")
-    return set(read_keyed(recorded) if recorded.exists() else USUAL_UNKNOWNS)
+    recorded = read_unknown_word(graph_dir)
+    return {recorded} if recorded else set(USUAL_UNKNOWNS)
 
 
 def sweep_directory(
@@ -209,7 +209,5 @@ def sweep_directory(
     """Scores `lat.*.gz` against DATA/text, dropping `ignore` (by default the unknown word) from both."""
     ignore = unknown_words(graph_dir) if ignore is None else ignore
     references = read_transcripts(maybe_gzipped(Path(data, "text")), ignore)
-    symbols = read_symbols(maybe_gzipped(Path(graph_dir, "words.txt")))
-    files = job_files(decode_dir, "lat", ".gz")
-    lattices = (item for path in files for item in read_lattices(path))
+    symbols, lattices = read_words(graph_dir), read_directory(decode_dir)
     return sweep_lattices(lattices, references, symbols, options, ignore=ignore, source=decode_dir)

@@ -23,8 +23,7 @@ from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
 from loglin.features.transforms import normalise
 from loglin.features.vtln import warped_speech
 from loglin.files import PathLike
-from loglin.kaldi.data import maybe_gzipped
-from loglin.kaldi.symbols import read_symbols
+from loglin.kaldi.lang import read_words
 from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.mbr import confusion_network
@@ -33,7 +32,7 @@ from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
-from loglin.options import option
+from loglin.options import inherited, option
 from loglin.parallel import ordered_map
 from loglin.transcribe.silence import Sound
 
@@ -46,8 +45,8 @@ class RecognizerOptions(DecodeOptions, FrontEndOptions):
         None, "As tuned by `loglin score`; by default 1 / --acoustic-scale.", minimum=0.01, maximum=1000
     )
     penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
-    weights: tuple[float, ...] | None = option(None, "The weight of each --lm; equal by default.", minimum=0)
-    mbr: bool = option(False, "Give the words of least Bayes risk, not those of the best path.")
+    weights: tuple[float, ...] | None = inherited(RescoreOptions, "weights")
+    mbr: bool = inherited(CtmOptions, "mbr")
     channel: int | None = option(None, "The channel to use, from 0; by default all are mixed.", minimum=0)
     times: bool = option(True, "Find word times and confidences, which needs phones/word_boundary.int.")
 
@@ -108,7 +107,7 @@ class Recognizer:
         self._front_end = FrontEnd.from_options(_with_model_files(options, Path(model_dir)))
         self._check_model(model_dir)
         self._graph = Graph.from_directory(graph_dir, model.transitions)
-        self._symbols = symbols = read_symbols(maybe_gzipped(Path(graph_dir, "words.txt")))
+        self._symbols = symbols = read_words(graph_dir)
         self._costs = CtmOptions(
             lm_weight=options.lm_weight or 1 / options.acoustic_scale,
             penalty=options.penalty,

@@ -1,0 +1,23 @@
+"""The words of a lang or graph directory."""
+
+from pathlib import Path
+
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.text import read_value, split
+
+
+def read_words(directory: PathLike) -> SymbolTable:
+    return read_symbols(maybe_gzipped(Path(directory, "words.txt")))
+
+
+def read_unknown_word(directory: PathLike) -> str | None:
+    """None without an oov.txt, as in every graph directory."""
+    path = Path(directory, "oov.txt")
+    if not path.exists():
+        return None
+    if len(words := split(read_value(path))) != 1:
+        raise InputError(path, "should hold one word, the unknown word")
+    return words[0]
