@@ -34,7 +34,6 @@ from loglin.lattice.archive import encode_lattice, read_lattices
 from loglin.lattice.ctm import timed_words
 from loglin.lattice.determinize import determinize
 from loglin.lattice.draw import to_dot
-from loglin.lattice.kaldi_lm import load_any_model
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.oracle import oracle_path
 from loglin.lattice.paths import nbest, prune
@@ -43,6 +42,7 @@ from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
 from loglin.lm.corpus import Corpus
+from loglin.lm.kaldi import load_any_model
 from loglin.lm.rnnme.mikolov import read_rnnlm
 from loglin.lm.vocabulary import read_word_list
 from tests.fuzz.damage import OF_BINARY, OF_STORED, OF_TEXT

@@ -7,8 +7,8 @@ import pytest
 from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lattice.archive import read_lattices, write_lattices
-from loglin.lattice.kaldi_lm import ConstArpa, Grammar, load_any_model
 from loglin.lattice.rescore import Rescorer
+from loglin.lm.kaldi import ConstArpa, Grammar, load_any_model
 from tests.lattice.helpers import all_paths, assert_same_paths, random_lattice
 from tests.lattice.models import (
     SYMBOLS,

@@ -5,10 +5,10 @@ import pytest
 
 from loglin.errors import InputError, LoglinError
 from loglin.lattice.archive import encode_lattice
-from loglin.lattice.kaldi_lm import Grammar
 from loglin.lattice.lattice import FINAL, Lattice, LatticeError
 from loglin.lattice.paths import best_path, nbest
 from loglin.lattice.rescore import RescoreOptions, Rescorer
+from loglin.lm.kaldi import Grammar
 from tests.lattice.helpers import all_paths, assert_same_paths, lattice_of, random_lattice, slots
 from tests.lattice.models import SYMBOLS, WORDS, HashedModel, grammar_cost, random_grammar, write_fst
 

@@ -15,7 +15,7 @@ from loglin.kaldi.fst import read_fst
 from loglin.kaldi.matrix import read_matrices
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import read_transition_model
-from loglin.lattice.kaldi_lm import load_any_model
+from loglin.lm.kaldi import load_any_model
 from loglin.lm.rnnme.mikolov import read_rnnlm
 from tests.lm.helpers import parse_arpa, sentence_score
 

@@ -1,6 +1,5 @@
 """The commands of the acoustic model."""
 
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,11 +12,9 @@ from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, Thr
 from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option
 from loglin.errors import LoglinError
 from loglin.files import PathLike, refuse_overwriting
-from loglin.kaldi.data import DataDir, maybe_gzipped
+from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.table import named_files
-from loglin.kaldi.transitions import read_transition_model
-from loglin.optim.objective import Batch
 from loglin.progress import progress
 from loglin.ranks import together
 
@@ -183,39 +180,8 @@ def compare(
         raise LoglinError("--dev-data and --graph-dir go together")
     judge = None
     if dev_data and graph_dir:
-        judge = _word_error_rate(dev_data, graph_dir, ali_dir, transform_dir, options)
+        from loglin.recipe.judge import word_error_rate  # no other command here should wait for the decoder
+
+        judge = word_error_rate(dev_data, graph_dir, ali_dir, transform_dir, options)
     points = comparison.compare(training.Sources(data, ali_dir), output_dir, options, judge)
     click.echo(comparison.table(points), nl=False)
-
-
-def _word_error_rate(
-    data_dir: Path, graph_dir: Path, ali_dir: Path, transform_dir: Path | None, options: CompareOptions
-) -> comparison.WordErrorRate:
-    """Decodes with default options, and scores at the best LM weight and penalty."""
-    # Imported here because no other command of this module should wait for them.
-    from loglin.decode.corpus import DecodeOptions, decode_utterances
-    from loglin.decode.graph import Graph
-    from loglin.kaldi.symbols import read_symbols
-    from loglin.scoring.sweep import SweepOptions, sweep_lattices, unknown_words
-
-    keys = DataDir(data_dir).utterances
-    data = DataDir(
-        data_dir, [keys[i] for i in Batch.spread(len(keys), options.utterances or len(keys)).indices]
-    )
-    graph = Graph.from_directory(graph_dir, read_transition_model(ali_dir / "final.mdl"))
-    words, ignore = read_symbols(maybe_gzipped(graph_dir / "words.txt")), unknown_words(graph_dir)
-    references = {key: [w for w in said if w not in ignore] for key, said in data.transcripts().items()}
-
-    def measure(model: AcousticModel) -> float:
-        features, scorer = (
-            model.pipeline.read(data, transform_dir),
-            partial(model.log_likelihoods, quick=True),
-        )
-        results = decode_utterances(graph, features, DecodeOptions(threads=options.threads), scorer)
-        lattices = ((key, result.lattice) for key, result in results if result)
-        sweep = sweep_lattices(
-            lattices, references, words, SweepOptions(threads=options.threads), ignore=ignore
-        )
-        return min(scores.total.wer for scores in sweep.values())
-
-    return measure

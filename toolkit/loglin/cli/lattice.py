@@ -16,7 +16,7 @@ from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.table import named_file, table_writer
 from loglin.lattice import paths
 from loglin.lattice.archive import Keyed, lattice_writer, read_lattices, tallied, write_lattices
-from loglin.lattice.lattice import utterance
+from loglin.lattice.lattice import FRAME_SHIFT, naming_utterance
 from loglin.lattice.oracle import oracle_totals
 from loglin.lattice.paths import CostOptions
 from loglin.lattice.slf_files import read_slf_files, write_slf_files
@@ -78,7 +78,7 @@ def best_path(
         write = outputs.enter_context(_transcript_writer(wspec, read_symbols(words) if words else None))
         write_alignment = outputs.enter_context(alignment_writer(alignments)) if alignments else None
         for key, lattice in shown_lattices(rspec, wspec):
-            with utterance(rspec, key):
+            with naming_utterance(rspec, key):
                 path = paths.best_path(lattice, options.scale, options.penalty)
                 write(key, path)
             if write_alignment:
@@ -121,7 +121,7 @@ def nbest(
         write_costs = outputs.enter_context(table_writer(costs, _encode_line)) if costs else None
         write_lattice = outputs.enter_context(lattice_writer(lattices)) if lattices else None
         for key, lattice in shown_lattices(rspec, wspec):
-            with utterance(rspec, key):
+            with naming_utterance(rspec, key):
                 for rank, path in enumerate(paths.nbest(lattice, count, options.scale, options.penalty), 1):
                     write(f"{key}-{rank}", path)
                     if write_costs:
@@ -177,18 +177,15 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
     symbols = read_symbols(words) if words else None
     with open_output(named_file(output)) as file:
         for key, lattice in shown_lattices(rspec, output):
-            with utterance(rspec, key):
-                probability = paths.posteriors(lattice, options.scale, options.penalty)
-                arcs = ((probability >= least) & ~lattice.is_final).nonzero()[0]
-                starts = paths.state_times(lattice)[lattice.source[arcs]]
-                frames = lattice.id_start[arcs + 1] - lattice.id_start[arcs]
+            with naming_utterance(rspec, key):
+                arcs = paths.likely_arcs(lattice, least, options.scale, options.penalty)
                 if symbols:
                     check_words(lattice, symbols.words)
-            spelled = [symbols.words[word] if symbols else word for word in lattice.word[arcs].tolist()]
-            rows = zip(starts.tolist(), frames.tolist(), probability[arcs].tolist(), spelled, strict=True)
-            file.write(
-                encode("".join(f"{key}\t{at}\t{count}\t{p:.6g}\t{word}\n" for at, count, p, word in rows))
+            lines = (
+                f"{key}\t{start}\t{frames}\t{posterior:.6g}\t{symbols.words[word] if symbols else word}\n"
+                for start, frames, posterior, word in arcs
             )
+            file.write(encode("".join(lines)))
 
 
 @click.command()
@@ -218,7 +215,10 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
 @click.option("--compact/--plain", default=True, help="Kaldi's CompactLattice, or one transition-id an arc.")
 @click.option("--words", type=PATH, help=f"{WORDS_HELP} SLF needs it.")
 @click.option(
-    "--frame-shift", type=click.FloatRange(0, 10), default=0.01, help="Seconds a frame, for SLF's times."
+    "--frame-shift",
+    type=click.FloatRange(0, 10),
+    default=FRAME_SHIFT,
+    help="Seconds a frame, for SLF's times.",
 )
 @writes("wspec")
 def copy(rspec: str, wspec: str, compact: bool, words: Path | None, frame_shift: float) -> None:

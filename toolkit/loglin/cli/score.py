@@ -16,15 +16,13 @@ from loglin.cli.common import (
     unknown_option,
     writes,
 )
-from loglin.errors import LoglinError
 from loglin.files import atomic_text
-from loglin.kaldi.data import maybe_gzipped
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import BootstrapOptions, Interval, paired_bootstrap, wer_interval
-from loglin.scoring.directory import best_line, hypotheses_name, read_setting, write_held_out, write_scores
+from loglin.scoring.directory import score_directory
 from loglin.scoring.report import System, html_report
-from loglin.scoring.sweep import SweepOptions, sweep_directory, unknown_words
+from loglin.scoring.sweep import SweepOptions, unknown_words
 from loglin.scoring.wer import Counts, read_speakers, read_transcripts, sum_by_speaker
 from loglin.scoring.wer import score as score_transcripts
 
@@ -88,30 +86,24 @@ def score(
     """
     if tuned_on and hold_out_speakers:
         raise click.UsageError("give --tuned-on or --hold-out-speakers, not both")
-    tuned = read_setting(tuned_on) if tuned_on else None
-    if tuned and tuned not in options.settings:
-        raise LoglinError(
-            f"{tuned_on} chose {tuned}, which is outside this sweep; use the same range for both"
-        )
     dropped = _dropped({unknown, *unknown_words(graph_dir)}, keep_unknown, ignore)
-    sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=dropped)
-    chosen = tuned or sweep.best()
-    scores = sweep[chosen]
-    speakers = read_speakers(maybe_gzipped(data / "utt2spk"), scores.references)
-    held_out = sweep.held_out(speakers) if hold_out_speakers else None
-    interval = wer_interval(scores.utterances)
-    write_scores(decode_dir, sweep, chosen, speakers, interval)
-    line, details = best_line(decode_dir, sweep, chosen), chosen._asdict()
-    details["hypotheses"] = str(decode_dir / hypotheses_name(chosen))
-    if held_out:
-        scores, settings = held_out
-        interval, path = wer_interval(scores.utterances), write_held_out(decode_dir, scores)
-        line = f"{tables.wer_line(scores.total)} {path}"
-        details |= {"hypotheses": str(path), "speaker_settings": settings}
-    if as_json:
-        report({**_figures(scores.total), "interval": interval, **details}, as_json)
-    else:
-        click.echo(line)
+    scored = score_directory(
+        data,
+        graph_dir,
+        decode_dir,
+        options,
+        ignore=dropped,
+        tuned_on=tuned_on,
+        hold_out_speakers=hold_out_speakers,
+    )
+    if not as_json:
+        click.echo(scored.line)
+        return
+    result = {**_figures(scored.scores.total), "interval": scored.interval, **scored.setting._asdict()}
+    result["hypotheses"] = str(scored.hypotheses)
+    if scored.speaker_settings:
+        result["speaker_settings"] = scored.speaker_settings
+    report(result, as_json)
 
 
 def _short_names(paths: list[Path]) -> list[str]:

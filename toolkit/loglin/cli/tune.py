@@ -8,12 +8,9 @@ import click
 from loglin.cli.common import PATH, ignore_option, json_option, options_from, report
 from loglin.cli.rescore import ModelFiles, model_options
 from loglin.errors import LoglinError
-from loglin.kaldi.data import job_files, maybe_gzipped
-from loglin.lattice.directory import read_directory, rescore_directory
-from loglin.lattice.rescore import RescoreOptions, Rescorer
-from loglin.scoring.sweep import Sweep, SweepOptions, sweep_lattices, unknown_words
-from loglin.scoring.tuning import tune_weights
-from loglin.scoring.wer import read_transcripts
+from loglin.lattice.rescore import RescoreOptions
+from loglin.scoring.sweep import SweepOptions, unknown_words
+from loglin.scoring.tuning import DecodedSet, tune_and_sweep
 
 
 @click.command()
@@ -51,38 +48,16 @@ def tune(
       loglin lattice tune data/dev exp/tri2b/decode_dev data/test exp/tri2b/decode_test \\
           --words data/lang/words.txt --old-lm data/lang_test/G.fst --lm rnnme.lm --lm 4gram.bin
     """
-    sets = {"dev": (dev_data, dev_decode)}
-    if test_data and test_decode:
-        sets["test"] = test_data, test_decode
-    elif test_data:
+    if test_data and not test_decode:
         raise LoglinError("TEST_DATA needs its TEST_DECODE")
     dropped = {files.unknown, *ignore, *unknown_words(files.words.parent)}
-    references = {
-        name: read_transcripts(maybe_gzipped(data / "text"), dropped) for name, (data, _) in sets.items()
-    }
-    for _, decode in sets.values():
-        job_files(decode, "lat", ".gz")  # A missing file is better found before the tuning than after.
+    sets = {"dev": DecodedSet.read(dev_data, dev_decode, dropped)}
+    if test_data and test_decode:
+        sets["test"] = DecodedSet.read(test_data, test_decode, dropped)
     sweep_options = replace(sweep_options, threads=options.threads)
-    symbols, old, new = files.open()
-    weights = options.weights
-    if weights is None:
-        rescorer, dev = Rescorer(symbols.words, old, new, options), read_directory(dev_decode)
-        tuned = tune_weights(
-            rescorer, dev, references["dev"], symbols, sweep_options, ignore=dropped, source=dev_decode
-        )
-        weights = tuned.weights
-    rescorer = Rescorer(symbols.words, old, new, replace(options, weights=weights))
-
-    sweeps: dict[str, Sweep] = {}
-    for name, (_, decode) in sets.items():
-        if output:
-            rescore_directory(rescorer, decode, output / name)
-            lattices = read_directory(output / name)
-        else:
-            lattices = rescorer.rescore_all(read_directory(decode), decode)
-        sweeps[name] = sweep_lattices(
-            lattices, references[name], symbols, sweep_options, ignore=dropped, source=decode
-        )
+    weights, sweeps = tune_and_sweep(
+        sets, *files.open(), options, sweep_options, ignore=dropped, output_dir=output
+    )
     setting = sweeps["dev"].best()
     result: dict[str, object] = {"weights": list(weights), **setting._asdict()}
     for name, sweep in sweeps.items():

@@ -18,7 +18,7 @@ from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import Keyed, read_lattices, write_lattices
 from loglin.lattice.ctm import CtmOptions, ctm_lines, frame_shift_of, timed_words
 from loglin.lattice.draw import DrawOptions, to_dot, write_drawing
-from loglin.lattice.lattice import Lattice, utterance
+from loglin.lattice.lattice import Lattice, naming_utterance
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
@@ -42,7 +42,7 @@ def _each(
     keep_empty: bool = False,
 ) -> Iterator[Result]:
     def apply(item: Keyed) -> Result:
-        with utterance(rspec, item[0]):
+        with naming_utterance(rspec, item[0]):
             return function(*item)
 
     return ordered_map(apply, shown_lattices(rspec, output, keep_empty), threads)
@@ -185,7 +185,7 @@ def draw(rspec: str, output: Path | None, words: Path, wanted: str | None, optio
     if found is None:
         raise InputError(rspec, f"has no lattice for {wanted}" if wanted else "holds no lattices")
     key, lattice = found
-    with utterance(rspec, key):
+    with naming_utterance(rspec, key):
         check_words(lattice, spelling)
         dot = to_dot(key, lattice, spelling, options)
     if output:

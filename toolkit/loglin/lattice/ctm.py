@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError
-from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.lattice import FRAME_SHIFT, Lattice, LatticeError
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
 from loglin.options import option
@@ -25,7 +25,9 @@ class TimedWord(NamedTuple):
 @dataclass(frozen=True)
 class CtmOptions(CostOptions):
     mbr: bool = option(False, "Give the words of least Bayes risk, not those of the best path.")
-    frame_shift: float = option(0.01, "Seconds a frame; 0.03 for most chain models.", above=0, maximum=10)
+    frame_shift: float = option(
+        FRAME_SHIFT, "Seconds a frame; 0.03 for most chain models.", above=0, maximum=10
+    )
 
 
 DEFAULTS = CtmOptions()
@@ -33,14 +35,14 @@ DEFAULTS = CtmOptions()
 
 def frame_shift_of(model: Path | None) -> float:
     """The seconds in a frame of this final.mdl's lattices, found as Kaldi's get_ctm.sh finds them."""
-    for name, unit in ("frame_shift", 1), ("frame_subsampling_factor", DEFAULTS.frame_shift):
+    for name, unit in ("frame_shift", 1), ("frame_subsampling_factor", FRAME_SHIFT):
         if model and (path := model.with_name(name)).exists():
             text = read_value(path)
             try:
                 return CtmOptions(frame_shift=float(text) * unit).frame_shift
             except (ValueError, LoglinError) as error:
                 raise InputError(path, f"holds {text[:20]!r}, which gives no length of a frame") from error
-    return DEFAULTS.frame_shift
+    return FRAME_SHIFT
 
 
 def _separate(begins: list[float], ends: list[float]) -> None:

@@ -14,6 +14,7 @@ from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import InputError, LoglinError
 from loglin.kernels import lattice_shape
 
+FRAME_SHIFT = 0.01  # seconds; a lattice counts frames, and does not say how long they are
 FINAL = -1
 """The target that marks a final weight in a list of arcs."""
 
@@ -23,7 +24,7 @@ class LatticeError(LoglinError):
 
 
 @contextmanager
-def utterance(source: object, key: str) -> Iterator[None]:
+def naming_utterance(source: object, key: str) -> Iterator[None]:
     """Names the archive and the key in any LatticeError."""
     try:
         yield
@@ -172,9 +173,8 @@ def trim_and_sort(source: ArrayLike, target: ArrayLike, start: int = 0) -> tuple
     if min(start, sources.min(initial=0)) < 0 or targets.min(initial=0) < FINAL:
         raise LatticeError("a state number is negative")
     states = int(max(start, sources.max(initial=0), targets.max(initial=0))) + 1
-    if (
-        states > 2 * len(sources) + 1
-    ):  # Memory must follow the number of arcs, however the states are numbered.
+    # Memory must follow the number of arcs, however the states are numbered.
+    if states > 2 * len(sources) + 1:
         used = np.unique(np.concatenate([sources, targets[targets != FINAL], [start]]))
         sources = _ints(np.searchsorted(used, sources))
         targets = _ints(np.where(targets == FINAL, FINAL, np.searchsorted(used, targets)))

@@ -9,7 +9,7 @@ import numpy as np
 from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import lattice_oracle
-from loglin.lattice.lattice import Lattice, LatticeError, utterance
+from loglin.lattice.lattice import Lattice, LatticeError, naming_utterance
 from loglin.lattice.paths import Path, state_times
 from loglin.lattice.spelling import check_words
 
@@ -50,7 +50,7 @@ def oracle_totals(
     ignored_ids = {symbols.ids[word] for word in ignored if word in symbols.ids}
     errors = words = arc_frames = frames = count = 0
     for key, lattice in lattices:
-        with utterance(source, key):
+        with naming_utterance(source, key):
             if key not in references:
                 raise LatticeError("there is no reference for it")
             reference = [symbols.ids.get(word, NO_WORD) for word in references[key] if word not in ignored]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -113,6 +113,18 @@ def nbest_lattice(lattice: Lattice, count: int, acoustic_scale: float, penalty: 
 def posteriors(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Doubles:
     """For each arc, the probability that a path takes it."""
     return np.exp(-_excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=True))
+
+
+def likely_arcs(
+    lattice: Lattice, least: float, acoustic_scale: float, penalty: float = 0.0
+) -> Iterator[tuple[int, int, float, int]]:
+    """The first frame, the frames, the posterior and the word of each arc that is at least so probable."""
+    probability = posteriors(lattice, acoustic_scale, penalty)
+    arcs = np.flatnonzero((probability >= least) & ~lattice.is_final)
+    starts = state_times(lattice)[lattice.source[arcs]]
+    frames = lattice.id_start[arcs + 1] - lattice.id_start[arcs]
+    words = lattice.word[arcs]
+    return zip(starts.tolist(), frames.tolist(), probability[arcs].tolist(), words.tolist(), strict=True)
 
 
 def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float = 0.0) -> Lattice:

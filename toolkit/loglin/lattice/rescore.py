@@ -12,10 +12,10 @@ from loglin.files import PathLike
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
 from loglin.lattice.expansion import CrowdedError, Expansion, ExpansionError, Limits, expand
-from loglin.lattice.kaldi_lm import Grammar, load_any_model
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import best_path, nbest_lattice
 from loglin.lattice.replacement import Replacement
+from loglin.lm.kaldi import Grammar, load_any_model
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN

@@ -9,7 +9,7 @@ import numpy as np
 
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.lattice.lattice import FINAL, Lattice, LatticeError
+from loglin.lattice.lattice import FINAL, FRAME_SHIFT, Lattice, LatticeError
 from loglin.lattice.paths import state_times
 from loglin.text import decode, encode, read_lines, split
 
@@ -43,7 +43,7 @@ def _unescaped(text: str) -> str:
     return decode(_ESCAPE.sub(lambda m: bytes([int(m[1], 8)]) if len(m[1]) == 3 else m[1], encode(text)))
 
 
-def to_slf(key: str, lattice: Lattice, words: Sequence[str], frame_shift: float = 0.01) -> str:
+def to_slf(key: str, lattice: Lattice, words: Sequence[str], frame_shift: float = FRAME_SHIFT) -> str:
     """Words lie on links, with natural-log scores. Times are word times if the lattice is word-aligned."""
     times = (state_times(lattice) * frame_shift).tolist() if lattice.num_states else []
     spelled = {word: _escaped(words[word]) if word else "!NULL" for word in set(lattice.word.tolist())}

@@ -8,7 +8,7 @@ from loglin.files import atomic_files
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
-from loglin.lattice.lattice import LatticeError, utterance
+from loglin.lattice.lattice import LatticeError, naming_utterance
 from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
 from loglin.text import encode
@@ -33,7 +33,7 @@ def write_slf_files(
 
     def encoded() -> Iterator[tuple[str, bytes]]:
         for key, lattice in lattices:
-            with utterance(source, key):
+            with naming_utterance(source, key):
                 check_words(lattice, symbols.words)
                 text = to_slf(key, lattice, symbols.words, frame_shift)
             yield key, encode(text)
@@ -44,7 +44,7 @@ def write_slf_files(
         return
     with atomic_files(path) as scratch:
         for key, text in encoded():
-            with utterance(source, key):
+            with naming_utterance(source, key):
                 if "/" in key or "\0" in key or len(encode(key)) > MAX_KEY_BYTES:
                     raise LatticeError("its key has a slash or NUL or is too long, so it cannot name a file")
                 if (scratch / f"{key}.slf").exists():

@@ -1,15 +1,17 @@
-"""The files that Kaldi's score_kaldi.sh leaves in a decode directory."""
+"""Scoring a decode directory, and the files that Kaldi's score_kaldi.sh leaves there."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from loglin.errors import InputError
+from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, atomic_files, atomic_text
+from loglin.kaldi.data import maybe_gzipped
 from loglin.scoring import tables
-from loglin.scoring.bootstrap import Interval
-from loglin.scoring.sweep import Setting, Sweep
-from loglin.scoring.wer import Scores, Transcripts
+from loglin.scoring.bootstrap import Interval, wer_interval
+from loglin.scoring.sweep import DEFAULTS, Setting, Sweep, SweepOptions, sweep_directory
+from loglin.scoring.wer import Scores, Transcripts, read_speakers
 from loglin.text import read_value
 
 SCORING = Path("scoring_kaldi")
@@ -17,11 +19,53 @@ BEST = SCORING / "best_wer"
 DETAILS = SCORING / "wer_details"
 
 
+class Scored(NamedTuple):
+    """With held-out speakers, `scores` are at `speaker_settings`, while best_wer is at `setting`."""
+
+    scores: Scores
+    interval: Interval
+    setting: Setting
+    speaker_settings: dict[str, Setting] | None
+    hypotheses: Path
+    line: str  # as in best_wer
+
+
+def score_directory(
+    data: PathLike,
+    graph_dir: PathLike,
+    decode_dir: PathLike,
+    options: SweepOptions = DEFAULTS,
+    *,
+    ignore: Collection[str] | None = None,
+    tuned_on: PathLike | None = None,
+    hold_out_speakers: bool = False,
+) -> Scored:
+    """`sweep_directory`, written out. The setting is the best here, or the one chosen in `tuned_on`."""
+    tuned = read_setting(tuned_on) if tuned_on else None
+    if tuned and tuned not in options.settings:
+        raise LoglinError(
+            f"{tuned_on} chose {tuned}, which is outside this sweep; use the same range for both"
+        )
+    sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=ignore)
+    chosen = tuned or sweep.best()
+    scores = sweep[chosen]
+    speakers = read_speakers(maybe_gzipped(Path(data, "utt2spk")), scores.references)
+    held_out = sweep.held_out(speakers) if hold_out_speakers else None  # it may fail, so before any writing
+    interval = wer_interval(scores.utterances)
+    _write_scores(decode_dir, sweep, chosen, speakers, interval)
+    if held_out is None:
+        path = Path(decode_dir, _hypotheses_name(chosen))
+        return Scored(scores, interval, chosen, None, path, _best_line(decode_dir, sweep, chosen))
+    scores, settings = held_out
+    interval, path = wer_interval(scores.utterances), _write_held_out(decode_dir, scores)
+    return Scored(scores, interval, chosen, settings, path, f"{tables.wer_line(scores.total)} {path}")
+
+
 def _wer_name(setting: Setting) -> str:
     return f"wer_{setting.lm_weight}_{setting.penalty}"
 
 
-def hypotheses_name(setting: Setting) -> Path:
+def _hypotheses_name(setting: Setting) -> Path:
     return SCORING / f"penalty_{setting.penalty}" / f"{setting.lm_weight}.txt"
 
 
@@ -29,18 +73,18 @@ def _transcript_lines(transcripts: Transcripts) -> Iterator[str]:
     return (" ".join([key, *words]) for key, words in transcripts.items())
 
 
-def best_line(decode_dir: PathLike, sweep: Sweep, chosen: Setting) -> str:
+def _best_line(decode_dir: PathLike, sweep: Sweep, chosen: Setting) -> str:
     return f"{tables.wer_line(sweep[chosen].total)} {Path(decode_dir, _wer_name(chosen))}"
 
 
-def write_scores(
+def _write_scores(
     decode_dir: PathLike, sweep: Sweep, chosen: Setting, speakers: Mapping[str, str], interval: Interval
 ) -> None:
     """Writes every setting's hypotheses and WER, and `best_wer` and the details for the chosen one."""
     scores = sweep[chosen]
     alignments = scores.alignments()
     files: dict[Path, Iterable[str]] = {
-        BEST: [best_line(decode_dir, sweep, chosen)],
+        BEST: [_best_line(decode_dir, sweep, chosen)],
         SCORING / "test_filt.txt": _transcript_lines(scores.references),
         DETAILS / "lmwt": [str(chosen.lm_weight)],
         DETAILS / "wip": [str(chosen.penalty)],
@@ -53,7 +97,7 @@ def write_scores(
     }
     for setting, swept in sweep.items():
         files[Path(_wer_name(setting))] = tables.summary(swept.total)
-        files[hypotheses_name(setting)] = _transcript_lines(swept.hypotheses)
+        files[_hypotheses_name(setting)] = _transcript_lines(swept.hypotheses)
     with atomic_files(decode_dir, str(BEST), _outdated(Path(decode_dir))) as scratch:
         for name, lines in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
@@ -71,7 +115,7 @@ def _outdated(decode_dir: Path) -> list[Path]:
     ]
 
 
-def write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
+def _write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
     """Writes the hypotheses of `Sweep.held_out`, and returns the file's name."""
     path = Path(decode_dir, SCORING, "held_out.txt")
     with atomic_text(path) as file:

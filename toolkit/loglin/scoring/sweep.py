@@ -15,7 +15,7 @@ from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels.sweep import best_words
 from loglin.lattice.directory import read_directory
-from loglin.lattice.lattice import Lattice, utterance
+from loglin.lattice.lattice import Lattice, naming_utterance
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import prune
 from loglin.lattice.spelling import check_words
@@ -139,7 +139,7 @@ class _UtteranceScorer:
             return key, None
         if key not in self.references:
             return key, ()
-        with utterance(self.source, key):
+        with naming_utterance(self.source, key):
             check_words(lattice, self.symbols.words)
             paths = list(self.mbr_words(lattice) if self.options.decode_mbr else self.best_words(lattice))
         scored = {}

@@ -2,18 +2,23 @@
 
 import itertools
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from loglin.files import PathLike
+from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
+from loglin.lattice.directory import read_directory, rescore_directory
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.rescore import Rescorer
-from loglin.scoring.sweep import DEFAULTS, SweepOptions, sweep_lattices
-from loglin.scoring.wer import Transcripts
+from loglin.lattice.rescore import RescoreOptions, Rescorer
+from loglin.lm.protocol import LanguageModel
+from loglin.scoring.sweep import DEFAULTS, Sweep, SweepOptions, sweep_lattices
+from loglin.scoring.wer import Transcripts, read_transcripts
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +70,53 @@ def tune_weights(
     while (better := min(_moves(shares), key=badness)) != shares:
         shares = better
     return Tuned(_weights(shares), errors)
+
+
+class DecodedSet(NamedTuple):
+    references: Transcripts
+    decode_dir: PathLike
+
+    @classmethod
+    def read(cls, data: PathLike, decode_dir: PathLike, ignore: Collection[str] = ()) -> "DecodedSet":
+        references = read_transcripts(maybe_gzipped(Path(data, "text")), ignore)
+        job_files(decode_dir, "lat", ".gz")  # A missing file is better found before the tuning than after.
+        return cls(references, decode_dir)
+
+
+def tune_and_sweep(
+    sets: Mapping[str, DecodedSet],
+    symbols: SymbolTable,
+    old: LanguageModel | None,
+    models: Sequence[LanguageModel],
+    options: RescoreOptions,
+    sweep_options: SweepOptions = DEFAULTS,
+    *,
+    ignore: Collection[str] = (),
+    output_dir: PathLike | None = None,
+) -> tuple[Weights, dict[str, Sweep]]:
+    """Tunes the weights on the set named "dev", unless `options` has some, then rescores and sweeps each set.
+
+    The lattices of each go to `output_dir`/NAME.
+    """
+    weights = options.weights
+    if weights is None:
+        references, decode_dir = sets["dev"]
+        rescorer, lattices = Rescorer(symbols.words, old, models, options), read_directory(decode_dir)
+        weights = tune_weights(
+            rescorer, lattices, references, symbols, sweep_options, ignore=ignore, source=decode_dir
+        ).weights
+    rescorer = Rescorer(symbols.words, old, models, replace(options, weights=weights))
+    sweeps = {}
+    for name, (references, decode_dir) in sets.items():
+        if output_dir:
+            rescore_directory(rescorer, decode_dir, Path(output_dir, name))
+            lattices = read_directory(Path(output_dir, name))
+        else:
+            lattices = rescorer.rescore_all(read_directory(decode_dir), decode_dir)
+        sweeps[name] = sweep_lattices(
+            lattices, references, symbols, sweep_options, ignore=ignore, source=decode_dir
+        )
+    return weights, sweeps
 
 
 def _weights(shares: _Shares) -> Weights:
