@@ -157,7 +157,7 @@ def test_a_false_length_allocates_nothing(archive):
 @pytest.mark.parametrize(
     ("rspec", "message"),
     [
-        ("m.ark", "should start with ark:"),
+        ("m.ark", "write ark:m.ark"),
         ("ark,x:m.ark", "unknown flag"),
         ("ark:absent", "absent: No such file"),
         ("ark:cat m.ark; exit 3 |", "exit status 3"),

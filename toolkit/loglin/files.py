@@ -84,6 +84,11 @@ def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
         raise InputError(output, "is an input too, which the output would replace")
 
 
+def refuse_file(directory: PathLike) -> None:
+    if os.path.exists(directory) and not os.path.isdir(directory):
+        raise InputError(directory, "is a file, where a directory is needed")
+
+
 @contextmanager
 def _through_descriptor(descriptor: int) -> Iterator[Path]:
     """Opened again by name, the file behind `>> log` would lose what it holds."""
@@ -149,6 +154,7 @@ def atomic_files(
     `last` is the file that readers cannot do without. It is absent while the others move, so no mixture of
     two runs looks finished. The `outdated` files go then too, unless written again. Other files stay.
     """
+    refuse_file(directory)
     directory = Path(directory)
     existed = directory.exists()
     try:

@@ -9,7 +9,7 @@ import numpy as np
 from loglin.arrays import Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.kernels.search import SearchGraph
@@ -73,7 +73,7 @@ class Graph:
     @classmethod
     def from_directory(cls, directory: PathLike, transitions: TransitionModel) -> Self:
         """Read `HCLG.fst` or `HCLG.fst.gz` in a directory that `utils/mkgraph.sh` made."""
-        num_pdfs = Path(directory, "num_pdfs")
+        num_pdfs = existing_directory(directory) / "num_pdfs"
         if num_pdfs.exists() and (stated := read_value(num_pdfs)) not in ("", str(transitions.num_pdfs)):
             cause = f"it has {stated} pdfs, and the model {transitions.num_pdfs}"
             raise InputError(num_pdfs, f"{OTHER_TREE}: {cause}")

@@ -9,13 +9,14 @@ import numpy as np
 
 from loglin.arrays import Floats
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.files import PathLike, refuse_file
 from loglin.kaldi.matrix import parse_matrix, select_range
 from loglin.kaldi.table import Entry, read_entries, read_script
 from loglin.text import read_keyed, read_value
 
 
 def existing_directory(path: PathLike) -> Path:
+    refuse_file(path)
     if not Path(path).is_dir():
         raise InputError(path, "no such directory")
     return Path(path)

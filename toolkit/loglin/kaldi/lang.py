@@ -4,13 +4,13 @@ from pathlib import Path
 
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.text import read_value, split
 
 
 def read_words(directory: PathLike) -> SymbolTable:
-    return read_symbols(maybe_gzipped(Path(directory, "words.txt")))
+    return read_symbols(maybe_gzipped(existing_directory(directory) / "words.txt"))
 
 
 def read_unknown_word(directory: PathLike) -> str | None:

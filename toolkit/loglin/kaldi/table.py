@@ -19,6 +19,7 @@ Value = TypeVar("Value")
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
+SCRIPT_SUFFIXES = (".scp", ".scp.gz")
 _PREFIX = re.compile(r"^(?:[a-z]+,)*(?:ark|scp|slf)(?:,[a-z]+)*: *")
 log = logging.getLogger(__name__)
 
@@ -40,14 +41,22 @@ class Entry:
 def _parse(specifier: PathLike, allowed: set[str]) -> tuple[set[str], PathLike]:
     """A `Path` stands for that file: a script if it ends in `.scp` or `.scp.gz`, or else an archive."""
     if not isinstance(specifier, str):
-        return {"scp" if os.fspath(specifier).endswith((".scp", ".scp.gz")) else "ark"}, specifier
+        return {"scp" if os.fspath(specifier).endswith(SCRIPT_SUFFIXES) else "ark"}, specifier
     prefix, colon, name = specifier.partition(":")
     flags = set(re.split("[, ]+", prefix))
     if not colon or not flags & {"ark", "scp"}:
-        raise InputError(specifier, "is not a Kaldi specifier; it should start with ark: or scp:")
+        raise InputError(specifier, f"is not a Kaldi specifier; {_as_specifier(specifier)}")
     if flags - allowed:
         raise InputError(specifier, f"has the unknown flag {min(flags - allowed)!r}")
     return flags, name.strip()
+
+
+def _as_specifier(name: str) -> str:
+    if os.path.isfile(os.path.join(name, "lat.1.gz")):
+        return f'its lattices are "ark:gunzip -c {os.path.join(name, "lat.*.gz")} |"'
+    if ":" in name or os.path.isdir(name):
+        return "it should start with ark: or scp:"
+    return f"write {'scp' if name.endswith(SCRIPT_SUFFIXES) else 'ark'}:{name}"
 
 
 def named_file(name: PathLike) -> PathLike:

@@ -61,7 +61,8 @@ def _parse_tuples(source: Source) -> Ints:
 
 def _parse(source: Source) -> TransitionModel:
     source.start_object()
-    source.expect("<TransitionModel>")
+    if (found := source.token()) != "<TransitionModel>":
+        raise source.unexpected(found, "the <TransitionModel> of a Kaldi final.mdl")
     topology = parse_topology(source)
     tuples = _parse_tuples(source)
     source.expect("<LogProbs>")

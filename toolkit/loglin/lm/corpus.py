@@ -1,5 +1,6 @@
 """Text as word ids: a sentence a line, each followed by id 0, which is </s>."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ WORD_BYTES = 400  # a word's strings, dictionary entries and counts
 SAMPLE_BYTES = 1 << 23
 QUICKLY_READ = 1 << 25  # bytes of files whose size need not be foreseen
 CAUTION = 0.8  # the start of a text may be unlike the rest
+log = logging.getLogger(__name__)
 
 
 class Corpus:
@@ -134,6 +136,8 @@ def _tokens_a_byte(path: Path) -> float:
 
 
 def _encode_file(path: PathLike, tokenizer: Tokenizer) -> Iterator[Ints]:
+    if Path(path).name in ("text", "text.gz") and Path(path).with_name("utt2spk").exists():
+        log.warning("%s: its utterance keys are read as words; `cut -d' ' -f2-` drops them", path)
     line = 1
     for block in read_blocks(path):
         ids, marker = tokenizer.encode(block)

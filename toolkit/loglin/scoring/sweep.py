@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
-from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels.sweep import best_words
@@ -208,6 +207,6 @@ def sweep_directory(
 ) -> Sweep:
     """Scores `lat.*.gz` against DATA/text, dropping `ignore` (by default the unknown word) from both."""
     ignore = unknown_words(graph_dir) if ignore is None else ignore
-    references = read_transcripts(maybe_gzipped(Path(data, "text")), ignore)
+    references = read_transcripts(maybe_gzipped(existing_directory(data) / "text"), ignore)
     symbols, lattices = read_words(graph_dir), read_directory(decode_dir)
     return sweep_lattices(lattices, references, symbols, options, ignore=ignore, source=decode_dir)

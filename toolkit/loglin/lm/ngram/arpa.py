@@ -25,7 +25,7 @@ ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model w
 LINES_AT_ONCE = 1 << 13
 COUNT_LINE = re.compile(r"ngram\s+(\d{1,3})\s*=\s*(\d{1,19})", re.ASCII)
 OTHER_FORMATS = {
-    b"mmap lm ": "is a KenLM binary, not an ARPA file; as a model it can be opened only uncompressed",
+    b"mmap lm ": "is a KenLM binary already, not an ARPA file; --lm takes it as it is, but only uncompressed",
     b"version: ": "is a model of Mikolov's rnnlm; convert it with `loglin lm import`",
     FST_MAGIC: "is an FST, which only lattice rescoring can use; give the ARPA file that it was made from",
     b"\0B<ConstArpaLm>": "is a G.carpa, which only lattice rescoring can use; give its ARPA file",
