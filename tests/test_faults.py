@@ -21,6 +21,7 @@ from loglin.cli import main
 from loglin.decode import resume
 from loglin.decode.decoder import Decoder
 from loglin.errors import InputError
+from loglin.features.pipeline import FeaturePipeline
 from loglin.files import atomic_file, atomic_files, open_binary
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -187,7 +188,7 @@ def test_a_model_that_was_half_saved_does_not_load_and_can_be_saved_again(out, m
 
 @pytest.mark.parametrize(
     ("again", "decoded", "said"),
-    [(DECODE, 1, ""), (DECODE + " --beam 9", 3, "--beam was 8.0 and is 9.0")],
+    [(DECODE, 1, ""), (DECODE + " --beam 9 --restart-if-changed", 3, "--beam was 8.0 and is 9.0")],
     ids=["the same command", "other options"],
 )
 def test_decoding_goes_on_where_it_was_killed(out, loglin, monkeypatch, caplog, again, decoded, said):
@@ -211,14 +212,37 @@ def test_decoding_goes_on_where_it_was_killed(out, loglin, monkeypatch, caplog, 
     assert sorted(os.listdir(out)) == ["lat.1.gz", "num_jobs"]
 
 
-def test_decoding_does_not_go_on_from_other_features(out, loglin, monkeypatch, caplog):
+@pytest.fixture
+def unfinished(out, loglin, monkeypatch):
+    """What a decoding of `one` has set aside."""
     with monkeypatch.context() as patch:
         patch.setattr(resume, "MINUTES", 0)
         patch.setattr(resume.Pieces, "remove", lambda _: None)
         loglin(*DECODE.format("one").split())
-    loglin(*DECODE.format("few").split())
-    assert "the features have changed" in caplog.text
+    return out / resume.DIRECTORY
+
+
+def test_decoding_refuses_to_discard_another_run(out, unfinished, loglin):
+    before, other = contents(out, hidden=True), DECODE.format("few").split()
+    message = loglin(*other, "--beam", 9, fails=True)
+    assert "differs: --beam was 8.0 and is 9.0; the data has changed." in message
+    assert contents(out, hidden=True) == before
+    loglin(*other, "--restart-if-changed")
     assert (out / "lat.1.gz").read_bytes() == Path("jobs2/lat.1.gz").read_bytes()
+
+
+def test_decoding_resumes_on_a_cpu_that_rounds_otherwise(unfinished, loglin, monkeypatch):
+    project = FeaturePipeline.project
+    monkeypatch.setattr(FeaturePipeline, "project", lambda *arguments: project(*arguments) * 1.000001)
+    monkeypatch.setattr(Decoder, "finish", None)
+    loglin(*DECODE.format("one").split())
+
+
+@pytest.mark.parametrize("name", ["0.gz", "state"])
+def test_decoding_does_not_go_on_from_a_damaged_file(unfinished, loglin, name):
+    os.truncate(unfinished / name, 100)
+    message = loglin(*DECODE.format("one").split(), fails=True)
+    assert f"{name}: is damaged" in message and "Remove out/.decoding to start afresh" in message
 
 
 @pytest.mark.parametrize("writer", [atomic_file, atomic_files])

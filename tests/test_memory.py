@@ -25,6 +25,11 @@ def test_the_limit_of_a_job_or_a_container_counts(membership, limits, tmp_path, 
         require_memory(600_000_000, "this")
 
 
+def test_a_limit_on_the_address_space_counts(monkeypatch):
+    monkeypatch.setattr(memory.resource, "getrlimit", lambda _: (200 << 20, -1))
+    assert memory.memory_budget(None) == 100 << 20
+
+
 def test_a_budget_is_a_limit_too():
     budget = memory.memory_budget("1.5g")
     require_memory(3 << 29, "this", budget=budget)

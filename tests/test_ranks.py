@@ -88,5 +88,5 @@ def test_a_launcher_without_mpi4py_is_an_error(monkeypatch):
     with ranks.together() as alone:
         assert alone.size == 1
     monkeypatch.setenv("PMI_SIZE", "2")
-    with pytest.raises(LoglinError, match="install mpi4py"), ranks.together():
+    with pytest.raises(LoglinError, match=r"install mpi4py.*LOGLIN_MPI=0"), ranks.together():
         pass

@@ -22,8 +22,8 @@ if [ -d "$dir/graph" ] || [ -f "$dir/final.loglin" ]; then
 fi
 
 split_data "$data" "$nj"
-run_jobs "$dir" align "$nj" "$model/final.loglin" "$lang"/{L.fst,words.txt,oov.txt} "${data_files[@]}" \
-  ${transform_dir:+"$transform_dir"/trans.*} -- \
+run_jobs "$dir" align "$nj" "$model"/final.{loglin,mdl} "$lang"/{L.fst,words.txt,oov.txt}* \
+  "${data_files[@]}" ${transform_dir:+"$transform_dir"/trans.*} -- \
   loglin am align "$model" "$lang" "$part" @OUT@ ${transform_dir:+--transform-dir "$transform_dir"} \
   ${beam:+--beam "$beam"} ${retry_beam:+--retry-beam "$retry_beam"}
 

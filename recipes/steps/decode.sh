@@ -28,7 +28,8 @@ if [ "$stage" -le 0 ]; then
   split_data "$data" "$nj"
   run_jobs "$dir" decode "$nj" "$model/final.loglin" "$graph"/HCLG.fst* "${data_files[@]}" \
     ${transform_dir:+"$transform_dir"/trans.*} -- \
-    loglin decode "$model" "$graph" "$part" @OUT@ ${transform_dir:+--transform-dir "$transform_dir"} \
+    loglin decode "$model" "$graph" "$part" @OUT@ --restart-if-changed \
+    ${transform_dir:+--transform-dir "$transform_dir"} \
     ${acwt:+--acoustic-scale "$acwt"} ${beam:+--beam "$beam"} \
     ${lattice_beam:+--lattice-beam "$lattice_beam"} ${max_active:+--max-active "$max_active"}
   gather_lattices "$dir"

@@ -31,7 +31,7 @@ for model in "${models[@]}"; do options+=(--lm "$model"); done
 if [ "$stage" -le 1 ]; then
   [ -f "$input/lat.1.gz" ] || fail "$input/lat.1.gz is missing"
   nj=$(tr -d '\r\n' <"$input/num_jobs")
-  run_jobs "$dir" rescorelm "$nj" "$input/lat.@JOB@.gz" "$old_lang"/{G.fst,words.txt} "${models[@]}" -- \
+  run_jobs "$dir" rescorelm "$nj" "$input/lat.@JOB@.gz" "$old_lang"/{G.fst,words.txt} "${options[@]#--*=}" -- \
     loglin lattice rescore "ark:$input/lat.@JOB@.gz" ark:@OUT@/lat.1.gz --words "$old_lang/words.txt" \
     --old-lm "$old_lang/G.fst" ${weights:+--weights "$weights"} "${options[@]}"
   [ ! -f "$input/frame_subsampling_factor" ] || cp "$input/frame_subsampling_factor" "$dir"

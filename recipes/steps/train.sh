@@ -21,7 +21,8 @@ utils/lang/check_phones_compatible.sh "$lang/phones.txt" "$alignments/phones.txt
 read -ra options <<<"$train_opts"
 read -ra launch <<<"$launcher"
 # After the `sbatch --export=PATH` of slurm.pl, srun would hide the rest of path.sh from the ranks.
-[ -z "$launcher" ] || launch=(env SLURM_EXPORT_ENV=ALL "${launch[@]}")
+launch=(env SLURM_EXPORT_ENV=ALL "${launch[@]}")
+[ -n "$launcher" ] || launch+=(LOGLIN_MPI=0)  # this script may itself be running under srun
 run_jobs "$dir" train 1 "$data"/{feats.scp,cmvn.scp} "$alignments"/ali.*.gz -- \
   "${launch[@]}" loglin am train "$data" "$alignments" "$dir" "${options[@]}"
 forget_jobs "$dir"

@@ -88,6 +88,13 @@ def test_too_little_memory_is_refused(system, train):
     assert not system.model.exists()
 
 
+def test_ranks_on_one_machine_cannot_each_have_all_its_memory(train, monkeypatch):
+    monkeypatch.setattr(room, "memory_limit", lambda: 1 << 30)
+    monkeypatch.setattr(room.Ranks, "on_host", 16)
+    message = train("--memory", "1G", fails=True)
+    assert "may use 64.0 MB" in message and "fewer than 16 ranks" in message
+
+
 def test_too_little_disk_is_refused(system, train, no_room, monkeypatch):
     usage = shutil.disk_usage(system.root)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=100_000))

@@ -11,9 +11,12 @@ from itertools import count
 import numpy as np
 import pytest
 
+from loglin import memory, store
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.model import AcousticModel
 from loglin.checkpoint import claimed
+from loglin.features.pipeline import FeaturePipeline
+from loglin.kaldi.matrix import matrix_writer
 from loglin.optim.methods import OPTIMIZERS
 
 SMALL = "--lda-dim", 4, "--lda-context", 1, "--checkpoint-minutes", 0
@@ -37,7 +40,7 @@ def interrupted(train, monkeypatch):
     """Trains until Ctrl-C comes at this step, or writes nothing on the way there."""
     offer = Checkpoints.offer
 
-    def run(step, *options):
+    def run(step, *options, small=SMALL):
         steps = count()
 
         def stop(checkpoints, state):
@@ -47,7 +50,7 @@ def interrupted(train, monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(Checkpoints, "offer", stop)
-            train(*SMALL, *options, fails=True)
+            train(*small, *options, fails=True)
 
     return run
 
@@ -129,6 +132,37 @@ def test_another_run_is_refused_by_name(system, train, interrupted, change, opti
     restarted = outcome(system)
     train(*SMALL[:4], *options)
     assert outcome(system) == restarted
+
+
+def test_fmllr_transforms_count_but_not_how_a_cpu_rounds_them(system, train, interrupted, monkeypatch):
+    def write_transforms(scale):
+        with matrix_writer(system.ali / "trans.1") as write:
+            for speaker in range(20):
+                write(f"s{speaker:02}", scale * np.eye(39, 40, dtype=np.float32))
+
+    write_transforms(1)
+    interrupted(3, "--order", 1, small=SMALL[4:])
+    write_transforms(2)
+    assert "the training data has changed" in train("--order", 1, fails=True)
+    write_transforms(1)
+    project = FeaturePipeline.project
+    monkeypatch.setattr(FeaturePipeline, "project", lambda *arguments: project(*arguments) * 1.000001)
+    train("--order", 1)
+
+
+def test_a_damaged_checkpoint_is_named_however_large(system, train, interrupted, monkeypatch):
+    interrupted(3)
+    monkeypatch.setattr(store, "CHECKED_BYTES", 0)
+    with open(system.model / "final.loglin.training/checkpoint", "r+b") as file:
+        file.seek(-store.ALIGNMENT, os.SEEK_END)
+        file.write(b"junk")
+    assert "checkpoint: is damaged: the checksum differs. Remove " in train(*SMALL, fails=True)
+
+
+def test_the_disk_that_a_checkpoint_has_is_not_asked_for_again(train, interrupted, monkeypatch):
+    interrupted(3)
+    monkeypatch.setattr(memory, "free_disk", lambda _: 0)
+    train(*SMALL[:4])
 
 
 def test_a_second_run_is_kept_out(system, train):

@@ -21,6 +21,14 @@ def run(tmp_path, caplog):
     return run
 
 
+def test_a_step_is_no_rank_of_the_launcher_that_started_the_recipe(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    (text := tmp_path / "text").write_text("a b\nb a\n")
+    command = ["lm", "train", text, "--valid", text, "--output", tmp_path / "lm", "--epochs", "1"]
+    Runner(tmp_path, 1).run(Step("rnnme", command, [text], trains=True), outdates=tmp_path / "table")
+    assert (tmp_path / "lm").exists()
+
+
 def test_a_step_repeats_only_after_a_change(run, tmp_path):
     assert run().endswith("running")
     assert "# loglin ngram train" in (tmp_path / "log/ngram.log").read_text()

@@ -62,7 +62,8 @@ def alignments(directory):
     return {key: ids for path in job_files(directory, "ali", ".gz") for key, ids in read_alignments(path)}
 
 
-def test_jobs_give_what_one_command_does(step, loglin):
+def test_jobs_give_what_one_command_does(step, loglin, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")  # as in a shell from srun, which makes no job a rank
     step("train", "--train-opts", "--sweeps 0.2", "data/train", "data/lang", "exp/tri2b_ali", "exp/new")
     step("decode", "--nj", "2", *DECODE, "exp/tri2b/graph", "data/test", "exp/new/decode")
     loglin("decode", "exp/new", "exp/tri2b/graph", "data/test", "whole", *DECODE)

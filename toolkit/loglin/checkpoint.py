@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from loglin import store
 from loglin.errors import InputError
 from loglin.locks import locked
 from loglin.options import Options, flag, option
@@ -73,8 +74,25 @@ def is_same_run(directory: Path, earlier: Identity, present: Identity, restart_i
         remedy = "Repeat that run's command to resume it, or add --restart-if-changed to discard it"
         raise InputError(directory, f"holds an unfinished run that differs: {changes}. {remedy}")
     if changes:
-        logger.warning("%s is from another run (%s), so training starts afresh", directory, changes)
+        logger.warning("%s is from another run (%s), so this one starts afresh", directory, changes)
     return not changes
+
+
+def checked_header(path: Path, kind: str, version: int, remedy: str = "") -> dict[str, Any]:
+    """Reads all of a checkpoint's file. A bad one is left to the user, since the fault may be the mount's."""
+    try:
+        return store.load(path, kind, version, thorough=True).header
+    except InputError as error:
+        raise unusable(path, error.cause, remedy) from error
+
+
+def unusable(path: Path, cause: str, remedy: str = "") -> InputError:
+    return InputError(path, f"{cause}. {remedy or f'Remove {path.parent} to start afresh'}")
+
+
+def held_bytes(directory: Path) -> int:
+    """The disk that an earlier run's checkpoint takes, and that this run need not find again."""
+    return sum(path.stat().st_size for path in directory.glob("[!.]*"))
 
 
 def checkpoint_option() -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +21,9 @@ LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 def memory_limit() -> int:
     """In bytes: the machine's, or less where a container or a cluster's scheduler says so."""
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_group_limits()])
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_group_limits()]
+    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)  # `ulimit -v`, or Grid Engine's h_vmem
+    return min(limits if address_space == resource.RLIM_INFINITY else [*limits, address_space])
 
 
 def _group_limits() -> Iterator[int]:

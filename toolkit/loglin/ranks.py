@@ -28,6 +28,7 @@ Value = TypeVar("Value")
 # In this order, since mpiexec may itself start its daemons by srun. Slurm sets the last only in a step of
 # srun, and not in a batch script or an array job.
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+OPTING_OUT = "LOGLIN_MPI=0 runs each task by itself"
 PIECE = 1 << 24  # elements in one message: MPI's counts are 32-bit, and it makes a copy of what it sums
 SMALL_BYTES = 1 << 16
 SPIN_SECONDS = 0.0002
@@ -94,13 +95,16 @@ class _World(Ranks):
     """Each exchange begins with a roll call, which a rank that has failed answers with its message."""
 
     def __init__(self, launched: int) -> None:
-        with extra("mpi"):
-            from mpi4py import MPI
+        try:
+            with extra("mpi"):
+                from mpi4py import MPI
+        except LoglinError as error:  # a shell from `srun -n 4 --pty` looks like a rank too
+            raise LoglinError(f"started as one of {launched} tasks, and {error}. {OPTING_OUT}") from error
         self._mpi, self._all = MPI, MPI.COMM_WORLD
         if self._all.size != launched:
             raise LoglinError(
                 f"started as one of {launched} tasks, but MPI sees {self._all.size}; use the mpiexec of the "
-                "library that mpi4py loads, or srun --mpi=pmi2. LOGLIN_MPI=0 runs each task by itself"
+                f"library that mpi4py loads, or srun --mpi=pmi2. {OPTING_OUT}"
             )
         self._all = self._all.Dup()  # apart from the caller's own messages
         self.rank, self.size = self._all.rank, self._all.size

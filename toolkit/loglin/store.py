@@ -108,8 +108,11 @@ def _array(data: memoryview, entry: Mapping[str, Any]) -> NDArray[Any]:
     return np.ndarray(entry["shape"], dtype, data, offset)
 
 
-def load(path: PathLike, kind: str, version: int) -> Stored:
-    """Opens a model of this kind, of any version up to the one given. The arrays are read-only."""
+def load(path: PathLike, kind: str, version: int, thorough: bool = False) -> Stored:
+    """Opens a model of this kind, of any version up to the one given. The arrays are read-only.
+
+    `thorough` checks even the arrays above CHECKED_BYTES.
+    """
     with _blaming(path):
         contents, data = _read_contents(path)
         if contents["kind"] != kind:
@@ -120,7 +123,7 @@ def load(path: PathLike, kind: str, version: int) -> Stored:
         arrays = {}
         for name, entry in contents["arrays"].items():
             array = arrays[name] = _array(data, entry)
-            if array.nbytes <= CHECKED_BYTES and crc32(_bytes_of(array)) != entry["crc32"]:
+            if (thorough or array.nbytes <= CHECKED_BYTES) and crc32(_bytes_of(array)) != entry["crc32"]:
                 raise InputError(path, "is damaged: the checksum differs", f"array {name}")
         return Stored(dict(contents["header"]), arrays, contents["version"])
 

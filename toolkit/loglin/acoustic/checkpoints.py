@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loglin import store
-from loglin.checkpoint import Identity, Schedule, is_same_run
+from loglin.checkpoint import Identity, Schedule, checked_header, is_same_run
 from loglin.optim.base import State
 from loglin.ranks import Ranks
 
@@ -27,7 +27,7 @@ class Checkpoints:
         self._identity: Identity = {}
         self._earlier: Identity | None = None
         if ranks.first and self._path.exists():
-            self._earlier = store.load(self._path, KIND, VERSION).header["identity"]
+            self._earlier = checked_header(self._path, KIND, VERSION)["identity"]
 
     def identify(self, present: Identity) -> None:
         """Refuses, or if allowed discards, another run's checkpoint. The data may be left to a later call."""

@@ -90,8 +90,9 @@ class Corpus:
         owners, firsts, rows = _layout({key: alignments.lengths[key] + sum(context) for key in keys}, ranks)
 
         share = DataDir(data_dir, only=firsts)
+        checksums: dict[str, int] = {}
         if pipeline.fmllr:
-            utterances = join.fitting(pipeline.read(share, transform_dir or ali_dir), len(firsts))
+            utterances = join.fitting(pipeline.read(share, transform_dir or ali_dir, checksums), len(firsts))
         else:
             pipeline.read_transforms(share, transform_dir)  # refuses transforms that would be ignored
             utterances = join.fitting(pipeline.read_normalised(share), len(firsts))
@@ -110,7 +111,8 @@ class Corpus:
         for key, features, own[key] in chain(opening, utterances):
             padded = features.take(np.arange(-context[0], own[key] + context[1]), axis=0, mode="clip")
             tables.rows[firsts[key] : firsts[key] + len(padded)] = padded
-            digests[0] += crc32(padded.data, crc32(f"{key} {data.speaker(key)}".encode(errors="replace")))
+            checksum = checksums.pop(key) if pipeline.fmllr else crc32(padded.data)
+            digests[0] += crc32(f"{key} {data.speaker(key)}".encode(errors="replace"), checksum)
         for key, pdfs in _delivered(alignments, owners, ranks):
             tables.labels[firsts[key] : firsts[key] + len(pdfs)] = pdfs
             digests[1] += crc32(pdfs.data, crc32(key.encode(errors="replace")))

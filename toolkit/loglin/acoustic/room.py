@@ -11,9 +11,11 @@ from loglin.acoustic.cache import CHUNKS, LARGEST_WINDOW, Cache, CacheFile
 from loglin.acoustic.classifier import ASSESSED_BLOCK
 from loglin.acoustic.corpus import Extent, InMemory
 from loglin.acoustic.fitting import NORMALISATION_FRAMES, OBJECTIVE_FRAMES, feature_count
+from loglin.acoustic.model import MODEL_FILE
 from loglin.acoustic.options import TrainOptions
+from loglin.checkpoint import checkpoint_directory, held_bytes
 from loglin.memory import memory_budget, memory_limit, require_disk, require_memory, size_text
-from loglin.optim.base import StochasticOptimizer
+from loglin.optim.base import Optimizer, StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.summation import LARGEST_PIECE, SMALLEST_PIECE
 from loglin.parallel import READ_AHEAD
@@ -32,6 +34,11 @@ KEPT_MODELS = 4  # the start, the present one, that of the last check and the be
 CHECKED_MODELS = 5  # made while checking, shrinking and saving
 
 SMALLEST_WINDOW = 1 << 17  # frames
+
+
+def _copies_in_state(method: type[Optimizer]) -> int:
+    """Of the model, in float32. Two of the kept ones have the optimiser's precision."""
+    return KEPT_MODELS + 2 * (np.dtype(method.precision).itemsize // 4 - 1) + method.remembered
 
 
 @dataclass
@@ -83,15 +90,19 @@ class Room:
         fixed += int(SLACK * max(self._starting(extent, dim, model), self._descending(width, model)))
         limit = memory_limit() // ranks.on_host
         if options.memory is not None:
-            limit = budget = min(memory_budget(options.memory), memory_limit())
+            limit = budget = min(memory_budget(options.memory), limit)
         else:  # half is a courtesy, and no reason to refuse
             budget = max(memory_budget(None) // ranks.on_host, fixed + least_for_frames)
         what = f"training {self.classes:,} states of {width - 1:,} features by {options.optimizer}"
         remedy = "; raise --memory, or use fewer threads or features"
+        if ranks.on_host > 1:
+            remedy += f", or fewer than {ranks.on_host} ranks on a machine"
         require_memory(fixed + least_for_frames, f"{what}, even from a cache on disk,", remedy, limit)
-        # A checkpoint is written beside the one before.
-        disk = model * (1 + 2 * (KEPT_MODELS + method.remembered)) if self.model_dir and ranks.first else 0
-        require_disk(self.model_dir or Path(), disk, "the model, with its checkpoints,")
+        disk = 0
+        if self.model_dir and ranks.first:  # A checkpoint is written beside the one before.
+            held = held_bytes(checkpoint_directory(self.model_dir / MODEL_FILE))
+            disk = model * (1 + 2 * _copies_in_state(method)) - held
+            require_disk(self.model_dir, disk, "the model, with its checkpoints,")
         return budget - fixed, disk
 
     def _starting(self, extent: Extent, dim: int, model: int) -> int:
@@ -121,5 +132,5 @@ class Room:
         scores = 4 * (self.classes + width) * (samples + ASSESSED_BLOCK * options.threads)
         step = scores + model * (pieces * method.sums + size * method.scratch)
         # A checkpoint is mapped while it is copied.
-        state = model * (KEPT_MODELS + 2 * (size - 1) + method.remembered)
+        state = model * _copies_in_state(method)
         return state + max(step, scores + model * CHECKED_MODELS, state)

@@ -9,7 +9,15 @@ from loglin.acoustic import comparison, training
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
-from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option
+from loglin.cli.common import (
+    NAME,
+    PATH,
+    json_option,
+    options_from,
+    report,
+    restart_option,
+    transform_dir_option,
+)
 from loglin.errors import LoglinError
 from loglin.files import PathLike, refuse_overwriting
 from loglin.kaldi.data import DataDir
@@ -32,9 +40,7 @@ def _use_preset(context: click.Context, _: click.Parameter, name: str | None) ->
 @click.option("--dev-ali", type=PATH, help="Its alignments.")
 @click.option("--transform-dir", type=PATH, help="Its fMLLR transforms. [default: those in --dev-ali]")
 @click.option("--initial", type=PATH, help="Continue from this model, with its features and tree.")
-@click.option(
-    "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other data or options."
-)
+@restart_option
 @click.option(
     "--preset",
     type=click.Choice(list(PRESETS)),

@@ -41,6 +41,9 @@ ignore_option = click.option(
 transform_dir_option = click.option(
     "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
 )
+restart_option = click.option(
+    "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other data or options."
+)
 backoff_option = click.option(
     "--backoff",
     type=NAME,

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import NAME, PATH, json_option, options_from, report, transform_dir_option, writes
+from loglin.cli.common import (
+    NAME,
+    PATH,
+    json_option,
+    options_from,
+    report,
+    restart_option,
+    transform_dir_option,
+    writes,
+)
 from loglin.decode.corpus import (
     DecodeOptions,
     GenerateOptions,
@@ -28,6 +37,7 @@ log = logging.getLogger(__name__)
 @click.argument("decode_dir", type=PATH)
 @options_from(DecodeOptions)
 @transform_dir_option
+@restart_option
 @json_option
 def decode(
     model_dir: Path,
@@ -36,11 +46,13 @@ def decode(
     decode_dir: Path,
     options: DecodeOptions,
     transform_dir: Path | None,
+    restart_if_changed: bool,
     as_json: bool,
 ) -> None:
     """Decode a data directory into lattices, which `loglin score` and Kaldi's programs read.
 
-    GRAPH_DIR holds an HCLG.fst that was made with the model's tree.
+    GRAPH_DIR holds an HCLG.fst that was made with the model's tree. The same command resumes a run that
+    was interrupted.
 
     \b
     Example:
@@ -48,9 +60,10 @@ def decode(
     """
     from loglin.acoustic.model import AcousticModel  # `lattice generate` starts sooner without it
 
-    model, utterances = AcousticModel.load(model_dir), DataDir(data)
+    model, corpus = AcousticModel.load(model_dir), DataDir(data)
     graph = Graph.from_directory(graph_dir, model.transitions)
-    report(decode_directory(model, graph, utterances, decode_dir, options, transform_dir).summary(), as_json)
+    totals = decode_directory(model, graph, corpus, decode_dir, options, transform_dir, restart_if_changed)
+    report(totals.summary(), as_json)
 
 
 @click.command()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, json_option, options_from, report, unknown_option, writes
+from loglin.cli.common import PATH, json_option, options_from, report, restart_option, unknown_option, writes
 from loglin.lm.rnnme import Rnnme, mikolov, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.vocabulary import read_word_list
@@ -20,9 +20,7 @@ output_option = click.option("--output", type=PATH, required=True, help="The fil
 @click.option("--vocab", type=PATH, help="The words to keep, one a line; by default all of the text's.")
 @click.option("--in-domain", type=PATH, multiple=True, help="More text, which --subsample leaves whole.")
 @click.option("--initial", type=PATH, help="Fine-tune this model, keeping its words and sizes.")
-@click.option(
-    "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other text or options."
-)
+@restart_option
 @unknown_option
 @options_from(ModelOptions, "model_options")
 @options_from(TrainingOptions)

@@ -139,9 +139,11 @@ def decode_directory(
     decode_dir: PathLike,
     options: DecodeOptions | None = None,
     transform_dir: PathLike | None = None,
+    restart_if_changed: bool = False,
 ) -> Totals:
     """Write `lat.1.gz` and `num_jobs`, going on from a run that was stopped.
 
+    If that had other inputs or options it is an error, unless `restart_if_changed`.
     `DataDir(path, only=keys)` decodes a subset.
     """
     options, decode_dir = options or DecodeOptions(), Path(decode_dir)
@@ -149,7 +151,8 @@ def decode_directory(
     score = partial(model.log_likelihoods, quick=options.quick)
     pieces = Pieces(decode_dir, identity_of(model, graph, options))
     with new_lattices(decode_dir) as scratch:
-        utterances, earlier = pieces.resume(partial(model.pipeline.read, data, transform_dir))
+        read = partial(model.pipeline.read, data, transform_dir)
+        utterances, earlier = pieces.resume(read, restart_if_changed)
         totals = Totals(**earlier)
         results = decode_utterances(graph, utterances, options, score, data.path)
         lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)

@@ -1,6 +1,5 @@
 """A long decoding sets its lattices aside every few minutes, for the same command to go on from."""
 
-import json
 import logging
 import os
 import shutil
@@ -12,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from isal.isal_zlib import crc32
 
-from loglin import __version__
+from loglin import __version__, store
 from loglin.arrays import Floats
-from loglin.checkpoint import Identity, Schedule, differences, identity
+from loglin.checkpoint import Identity, Schedule, checked_header, identity, is_same_run, unusable
 from loglin.decode.graph import Graph
-from loglin.files import atomic_text
 from loglin.lattice.archive import Keyed, write_lattices
 from loglin.options import Options
-from loglin.parallel import single_threaded_blas
 from loglin.staging import move_file, naming
 from loglin.text import encode
 
@@ -27,8 +24,10 @@ if TYPE_CHECKING:
     from loglin.acoustic.model import AcousticModel
 
 DIRECTORY = ".decoding"
+KIND, VERSION = "decoding checkpoint", 1
 MINUTES = 2.0
 Utterances = Iterator[tuple[str, Floats]]
+Read = Callable[[dict[str, int]], Utterances]  # it fills in their checksums
 log = logging.getLogger(__name__)
 
 
@@ -37,14 +36,17 @@ def identity_of(model: "AcousticModel", graph: Graph, options: Options) -> Ident
     if not isinstance(graph.name, str | os.PathLike) or not os.path.isfile(graph.name):
         return None
     status = os.stat(graph.name)
+    arrays = (model.classifier.arrays() | model.pipeline.arrays()).values()
     data = {
-        "the model": [
-            crc32(np.ascontiguousarray(array).data) for array in model.classifier.arrays().values()
-        ],
+        "the model": [model.pipeline.header(), *(crc32(np.ascontiguousarray(each).data) for each in arrays)],
         "the graph": [status.st_size, status.st_mtime_ns],
         "loglin's version": __version__,
     }
     return identity([options], data, without=["threads"])
+
+
+def _with_data(identity: Identity, checksum: int) -> Identity:
+    return identity | {"data": identity["data"] | {"the data": checksum}}
 
 
 class Pieces:
@@ -53,37 +55,35 @@ class Pieces:
     def __init__(self, decode_dir: Path, identity: Identity | None) -> None:
         """`identity` stands for the model, the graph and the options. Without one, nothing is kept."""
         self._directory, self._identity = decode_dir / DIRECTORY, identity
-        self._record = self._directory / "state.json"
-        self._checksums = [0]  # of the features up to each utterance; reading runs ahead of decoding
-        self._count = 0
+        self._record = self._directory / "state"
+        self._checksums = [0]  # of the data up to each utterance; reading runs ahead of decoding
+        self._pieces: list[int] = []  # the checksum of each
 
-    def _paths(self, count: int) -> list[Path]:
-        return [self._directory / f"{number}.gz" for number in range(count)]
+    def _path(self, number: int) -> Path:
+        return self._directory / f"{number}.gz"
 
-    def _watched(self, utterances: Utterances) -> Utterances:
+    def _watched(self, read: Read) -> Utterances:
         self._checksums = [0]
-        for key, features in utterances:
-            self._checksums.append(crc32(features.tobytes(), crc32(encode(key), self._checksums[-1])))
+        own: dict[str, int] = {}
+        for key, features in read(own):
+            self._checksums.append(crc32(encode(f"{key} {own.pop(key)}"), self._checksums[-1]))
             yield key, features
 
-    def resume(self, read: Callable[[], Utterances]) -> tuple[Utterances, dict[str, Any]]:
+    def resume(self, read: Read, restart_if_changed: bool) -> tuple[Utterances, dict[str, Any]]:
         """The utterances that are left, and the totals of the others."""
         if self._identity and self._record.exists():
-            state, utterances = json.loads(self._record.read_text()), self._watched(read())
-            changes = differences(state["identity"], self._identity)
-            if not all(path.exists() for path in self._paths(state["pieces"])):
-                changes.append("some of its lattices are gone")
-            if not changes:
-                with single_threaded_blas():  # as while decoding, or the features would round otherwise
-                    sum(1 for _ in islice(utterances, state["done"]))
-                if self._checksums[-1] == state["features"]:
-                    log.info("resuming after %d utterances", state["done"])
-                    self._count = state["pieces"]
-                    return utterances, state["totals"]
-            reason = "; ".join(changes) or "the features have changed"
-            log.warning("%s is from another run (%s), so decoding starts afresh", self._directory, reason)
+            state, utterances = checked_header(self._record, KIND, VERSION), self._watched(read)
+            sum(1 for _ in islice(utterances, state["done"]))
+            present = _with_data(self._identity, self._checksums[-1])
+            if is_same_run(self._directory, state["identity"], present, restart_if_changed):
+                self._pieces = state["pieces"]
+                for number, checksum in enumerate(self._pieces):
+                    if not (path := self._path(number)).exists() or crc32(path.read_bytes()) != checksum:
+                        raise unusable(path, "is damaged or gone")
+                log.info("resuming after %d utterances", state["done"])
+                return utterances, state["totals"]
         self.remove()
-        return self._watched(read()), {}
+        return self._watched(read), {}
 
     def write(self, lattices: Iterator[Keyed], output: Path, totals: Callable[[], dict[str, Any]]) -> None:
         """`totals` tells of all that `lattices` has given so far."""
@@ -95,23 +95,21 @@ class Pieces:
 
         for first in lattices:
             write_lattices(output, chain([first], until_due()))
-            if self._count or (self._identity and schedule.due()):
+            if self._identity and (self._pieces or schedule.due()):
                 with schedule.writing():
-                    self._set_aside(output, totals())
-        if self._count:
+                    self._set_aside(output, self._identity, totals())
+        if self._pieces:
             with naming(output), open(output, "wb") as joined:
-                for path in self._paths(self._count):
-                    with open(path, "rb") as piece:
-                        shutil.copyfileobj(piece, joined)
+                for number in range(len(self._pieces)):
+                    joined.write(self._path(number).read_bytes())
 
-    def _set_aside(self, piece: Path, totals: dict[str, Any]) -> None:
+    def _set_aside(self, piece: Path, identity: Identity, totals: dict[str, Any]) -> None:
         self._directory.mkdir(exist_ok=True)
-        self._count += 1
-        move_file(piece, self._paths(self._count)[-1])
+        self._pieces.append(crc32(piece.read_bytes()))
+        move_file(piece, self._path(len(self._pieces) - 1))
         done = totals["utterances"] + totals["skipped"]
-        state = {"identity": self._identity, "pieces": self._count, "totals": totals}
-        with atomic_text(self._record) as file:
-            json.dump(state | {"done": done, "features": self._checksums[done]}, file)
+        state = {"identity": _with_data(identity, self._checksums[done]), "done": done, "totals": totals}
+        store.save(self._record, KIND, VERSION, state | {"pieces": self._pieces}, {})
 
     def remove(self) -> None:
         self._record.unlink(missing_ok=True)

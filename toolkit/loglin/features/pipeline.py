@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError, LoglinError
@@ -147,10 +148,18 @@ class FeaturePipeline:
         source = Path(transform_dir) / "trans.*"
         return {key: _for_speaker(matrices, data, key, source) for key in data.utterances}
 
-    def read(self, data: DataDir, transform_dir: PathLike | None = None) -> Iterator[tuple[str, Floats]]:
-        """The features after the whole pipeline, in the order of `feats.scp`."""
+    def read(
+        self, data: DataDir, transform_dir: PathLike | None = None, checksums: dict[str, int] | None = None
+    ) -> Iterator[tuple[str, Floats]]:
+        """The features after the whole pipeline, in the order of `feats.scp`.
+
+        `checksums` gets one for each utterance. It is of the inputs, since CPUs round products differently.
+        """
         transforms = self.read_transforms(data, transform_dir)
         for key, normalised in self.read_normalised(data):
+            if checksums is not None:
+                of_transform = crc32(transforms[key].tobytes()) if transforms else 0
+                checksums[key] = crc32(normalised.tobytes(), of_transform)
             try:
                 features = self.project(normalised)
             except LoglinError as error:

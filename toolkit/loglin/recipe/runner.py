@@ -142,7 +142,10 @@ class Runner:
         with naming(path), open(path, "w", errors="surrogateescape") as file:
             shown = shlex.join([*launcher, "loglin", *arguments])
             print(f"# cd {shlex.quote(str(Path.cwd()))}\n# {shown}", file=file, flush=True)
-            status, printed = _run([*launcher, sys.executable, "-P", "-m", "loglin", *arguments], file)
+            # If the recipe was itself started by srun, a step would wait for ranks that never come.
+            settings = {} if launcher else {"LOGLIN_MPI": "0"}
+            command = [*launcher, sys.executable, "-P", "-m", "loglin", *arguments]
+            status, printed = _run(command, file, os.environ | settings)
             file.write(printed)
         if status:
             cause = _cause(path) if status > 0 else f"killed by signal {-status}"
@@ -150,11 +153,13 @@ class Runner:
         return printed
 
 
-def _run(command: list[str], errors: TextIO) -> tuple[int, str]:
+def _run(command: list[str], errors: TextIO, environment: dict[str, str]) -> tuple[int, str]:
     """On a terminal, the last line of the log shows meanwhile."""
     log_file = Path(errors.name)
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, errors="surrogateescape") as process,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=errors, errors="surrogateescape", env=environment
+        ) as process,
         progress(desc=f"  {log_file.stem}") as bar,
     ):
         try:

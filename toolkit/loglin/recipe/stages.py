@@ -50,7 +50,8 @@ def decoding(layout: Layout, runner: Runner) -> Iterator[Step]:
     for name in layout.sets:
         output = layout.lattices(system, name)
         command: Arguments = ["decode", layout.model, layout.graph, Path("data", name), output]
-        command += [*_transform_arguments(layout, name), *shlex.split(layout.options.decode_options)]
+        command += [*_transform_arguments(layout, name), "--restart-if-changed"]
+        command += shlex.split(layout.options.decode_options)
         inputs = [layout.model / "final.*", layout.graph / "HCLG.fst*", *layout.feature_files(name)]
         yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
 

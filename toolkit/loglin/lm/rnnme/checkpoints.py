@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from loglin import store
-from loglin.checkpoint import Identity, checkpoint_directory, is_same_run
+from loglin.checkpoint import Identity, checked_header, checkpoint_directory, is_same_run
 from loglin.files import atomic_path
 from loglin.lm.rnnme.architecture import Arrays
 from loglin.lm.rnnme.model import KIND, VERSION, Rnnme
@@ -53,10 +53,14 @@ class Checkpoints:
     def resumable_model(self, restart_if_changed: bool) -> Path | None:
         """The latest model of an earlier run of the same command. What another run left is removed."""
         if self._optimiser.exists():
-            header = store.load(self._optimiser, *OPTIMISER).header
-            rounds = header["position"]["rounds"]
+            header = checked_header(self._optimiser, *OPTIMISER)
+            rounds, best_round = header["position"]["rounds"], header["position"]["best_round"]
             may_go = restart_if_changed or not (rounds or self._partial.exists())  # it has learned nothing
             if is_same_run(self.directory, header["identity"], self._identity, may_go):
+                for number in {rounds, best_round}:  # the best may not be needed until the very end
+                    checked_header(self.model_path(number), KIND, VERSION)
+                if self._partial.exists():
+                    checked_header(self._partial, *PARTIAL, "Remove it to resume from the start of its round")
                 return self.model_path(rounds)
         self.remove()
         return None

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from loglin.checkpoint import held_bytes
 from loglin.lm.corpus import ID_BYTES, WORD_BYTES
 from loglin.lm.rnnme.architecture import Architecture
 from loglin.memory import require_disk, require_memory
@@ -41,6 +42,5 @@ class Room:
 
     def require(self, sizes: Architecture, unread_tokens: int = 0) -> None:
         self.require_memory(sizes)
-        held = sum(path.stat().st_size for path in self.directory.glob("[!.]*"))  # by an earlier run
-        needed = COPIES_ON_DISK * sizes.bytes + ID_BYTES * unread_tokens - held
+        needed = COPIES_ON_DISK * sizes.bytes + ID_BYTES * unread_tokens - held_bytes(self.directory)
         require_disk(self.directory, needed, "training, with its checkpoints,")
