@@ -25,22 +25,23 @@ def count_grams(const int32_t[:, :] rows, const uint8_t[::1] shared, int order):
     """
     result = np.empty((4, len(rows) + 1), np.int32)
     cdef int32_t[:, ::1] out = result
-    cdef bint is_longest = order == rows.shape[1], is_new
+    cdef bint is_longest = order == rows.shape[1], new_suffix, new_gram, new_left_word
     cdef int32_t gram = -1, suffix = -1, count = 0, adjusted = 0, first = 0, i
     with nogil:
         for i in range(rows.shape[0]):
+            # Which of these differ from the row before is unpredictable, so nothing branches on it.
+            new_suffix, new_gram, new_left_word = shared[i] < order - 1, shared[i] < order, shared[i] <= order
             if order == 2:
                 suffix = rows[i, 0]
             else:
-                suffix += (shared[i] < order - 1) & (rows[i, order - 3] != BEGIN)
+                suffix += new_suffix & (rows[i, order - 3] != BEGIN)
             if rows[i, order - 2] == BEGIN:  # it would reach back beyond <s>
                 continue
-            is_new = shared[i] < order
-            gram += is_new
-            first = i if is_new else first
-            count = count * (1 - is_new) + 1
-            adjusted *= 1 - is_new
-            adjusted += is_longest | (rows[i, order - 1] == BEGIN) | (shared[i] <= order)
+            gram += new_gram
+            first = i if new_gram else first
+            count = count * (1 - new_gram) + 1
+            adjusted *= 1 - new_gram
+            adjusted += is_longest | (rows[i, order - 1] == BEGIN) | new_left_word
             out[0, gram], out[1, gram], out[2, gram], out[3, gram] = first, count, adjusted, suffix
     return result[:, :gram + 1]
 

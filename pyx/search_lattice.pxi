@@ -37,10 +37,9 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
     for token in range(frame.tokens):
         arcs += finals[token] < INFINITY
 
-    arrays = [np.zeros(end + 2, np.int32)]
-    arrays += [np.zeros(arcs, dtype) for dtype in (np.int32, np.int32, np.float32, np.float32, np.int32)]
-    cdef int32_t[::1] arc_start = arrays[0], word = arrays[1], target = arrays[2], label = arrays[5]
-    cdef float[::1] graph = arrays[3], acoustic = arrays[4]
+    cdef int32_t[::1] arc_start = np.zeros(end + 2, np.int32), target = np.zeros(arcs, np.int32)
+    cdef int32_t[::1] word = np.zeros(arcs, np.int32), label = np.zeros(arcs, np.int32)
+    cdef float[::1] graph = np.zeros(arcs, np.float32), acoustic = np.zeros(arcs, np.float32)
     cdef vector[int32_t] states = vector[int32_t](end)
 
     with nogil:
@@ -83,4 +82,7 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
     for i in range(arcs):
         label[id_start[i]] = label[i]
         id_start[i + 1] = id_start[i] + (label[i] != 0)
-    return arrays[0][:end + 1], *arrays[1:5], id_start.base, arrays[5][:id_start[arcs]]
+    return (
+        arc_start.base[:end + 1], word.base, target.base, graph.base, acoustic.base, id_start.base,
+        label.base[:id_start[arcs]],
+    )

@@ -1,5 +1,6 @@
 """Word classes by exchange: each word in turn moves to the class where a class bigram fits the text best."""
 
+from libc.math cimport M_LN2, M_SQRT1_2
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 from vector cimport LANES, as_float, as_int, load, multiply_add, splat, store, to_float, vfloat, vint
@@ -9,22 +10,23 @@ import numpy as np
 
 cdef inline vfloat logarithm(vfloat x) noexcept nogil:
     """Within 1e-6, as n ln(2) + 2 atanh((m - 1) / (m + 1)) for x = m 2^n with m near 1."""
-    cdef vint exponent = (as_int(x) - 0x3f3504f3) >> 23
+    cdef vint exponent = (as_int(x) - as_int(splat(M_SQRT1_2))) >> 23
     cdef vfloat mantissa = as_float(as_int(x) - (exponent << 23))
     cdef vfloat ratio = (mantissa - splat(1)) / (mantissa + splat(1))
     cdef vfloat series = multiply_add(ratio * ratio, splat(2.0 / 5), splat(2.0 / 3))
     series = multiply_add(ratio * ratio, series, splat(2))
-    return multiply_add(to_float(exponent), splat(0.69314718), ratio * series)
+    return multiply_add(to_float(exponent), splat(M_LN2), ratio * series)
 
 
 cdef inline void add_gains(
     float *gains, const float *counts, float added, float weight, Py_ssize_t width
 ) noexcept nogil:
     """f(N + n) - f(N) for f(x) = x ln x, less n, as n ln(N + n / e): exact for N = 0 and for large N."""
+    cdef double inverse_e = 0.36787944
     cdef vfloat growth
     cdef Py_ssize_t i
     for i from 0 <= i < width by LANES:
-        growth = logarithm(load(counts + i) + splat(added * 0.36787944))
+        growth = logarithm(load(counts + i) + splat(added * inverse_e))
         store(gains + i, multiply_add(splat(weight * added), growth, load(gains + i)))
 
 

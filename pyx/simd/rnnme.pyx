@@ -13,8 +13,8 @@ from libcpp.vector cimport vector
 from product cimport TILE_COLUMNS, bfloat_pair, multiply_tile, short_pair
 from vector cimport (
     FAST_BFLOAT, FAST_SHORTS, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load, load_first,
-    max_lanes, maximum, minimum, multiply_add, prefetch, short_pairs, splat, square_root, store, store_int,
-    sum_lanes, vfloat, vint
+    max_lanes, maximum, minimum, multiply_add, prefetch, short_pairs, splat, square_root, store,
+    store_four_sums, store_int, sum_lanes, vfloat, vint
 )
 
 import numpy as np

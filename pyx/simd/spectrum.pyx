@@ -101,9 +101,11 @@ cdef inline vfloat power_at(const float* z, Py_ssize_t size, Py_ssize_t k, const
 
 cdef inline vfloat next_normal(vint* state) noexcept nogil:
     """The sum of four random bytes, scaled to mean 0 and variance 1."""
+    cdef int mean = 4 * 255 // 2
+    cdef double deviation = 147.8  # sqrt(4 * (256^2 - 1) / 12)
     cdef vint bits = next_random(state)
     bits = (bits & 0x00ff00ff) + (shift_right_unsigned(bits, 8) & 0x00ff00ff)
-    return to_float((bits & 0xffff) + shift_right_unsigned(bits, 16) - 510) * splat(1 / 147.8)
+    return to_float((bits & 0xffff) + shift_right_unsigned(bits, 16) - mean) * splat(1 / deviation)
 
 
 def power_spectra(

@@ -35,8 +35,6 @@ THIN vint as_int(vfloat x) { return (vint)x; }
 THIN vfloat as_float(vint x) { return (vfloat)x; }
 THIN vfloat to_float(vint x) { return __builtin_convertvector(x, vfloat); }
 THIN vint shift_right_unsigned(vint x, int bits) { return (vint)((vuint)x >> bits); }
-THIN vint less(vfloat a, vfloat b) { return a < b; }
-THIN vfloat where(vint mask, vfloat a, vfloat b) { return mask ? a : b; }
 THIN void prefetch(const void *address) { __builtin_prefetch(address); }
 
 #if defined(__AVX512BF16__)
@@ -46,7 +44,6 @@ THIN vfloat maximum(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
 THIN vfloat minimum(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
 THIN vfloat square_root(vfloat x) { return _mm512_sqrt_ps(x); }
 THIN vint round_to_int(vfloat x) { return (vint)_mm512_cvtps_epi32(x); }
-THIN uint32_t mask_bits(vint mask) { return _mm512_movepi32_mask((__m512i)mask); }
 THIN float sum_lanes(vfloat x) { return _mm512_reduce_add_ps(x); }
 THIN float max_lanes(vfloat x) { return _mm512_reduce_max_ps(x); }
 THIN vfloat load_first(const float *from, int count, float rest) {
@@ -67,10 +64,9 @@ THIN vfloat maximum(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 THIN vfloat minimum(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
 THIN vfloat square_root(vfloat x) { return _mm256_sqrt_ps(x); }
 THIN vint round_to_int(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }
-THIN uint32_t mask_bits(vint mask) { return _mm256_movemask_ps((__m256)mask); }
 THIN __m256i first_lanes(int count) { return (__m256i)(vint{0, 1, 2, 3, 4, 5, 6, 7} < count); }
 THIN vfloat load_first(const float *from, int count, float rest) {
-    return where((vint)first_lanes(count), _mm256_maskload_ps(from, first_lanes(count)), splat(rest));
+    return (vint)first_lanes(count) ? (vfloat)_mm256_maskload_ps(from, first_lanes(count)) : splat(rest);
 }
 THIN void store_first(float *to, vfloat x, int count) { _mm256_maskstore_ps(to, first_lanes(count), x); }
 THIN vint dot_int8(vint a, vint b, vint sum) {
@@ -107,7 +103,6 @@ THIN vint dot_int8(vint a, vint b, vint sum) {
 }
 #endif
 
-THIN uint32_t mask_bits(vint mask) { mask &= vint{1, 2, 4, 8}; return mask[0] | mask[1] | mask[2] | mask[3]; }
 THIN vfloat load_first(const float *from, int count, float rest) {
     vfloat x = splat(rest);
     for (int i = 0; i < LANES; i++) if (i < count) x[i] = from[i];
@@ -137,5 +132,29 @@ THIN vint dot_shorts(vint a, vint b, vint sum) { return sum + (vint)_mm256_madd_
 enum { FAST_SHORTS = 0 };
 THIN vint dot_shorts(vint a, vint b, vint sum) {
     return sum + (a >> 16) * (b >> 16) + ((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16);
+}
+#endif
+
+// Adding across lanes is slow, so four vectors share the shuffles.
+#if defined(__AVX512BF16__)
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    __m512 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
+    __m512 cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+    __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    _mm_storeu_ps(to, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
+}
+#elif defined(__AVX2__)
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    __m256 all = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+    _mm_storeu_ps(to, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
+}
+#elif defined(LOGLIN_NEON)
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    store(to, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
+}
+#else
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    store(to, vfloat{sum_lanes(a), sum_lanes(b), sum_lanes(c), sum_lanes(d)});
 }
 #endif

@@ -1,6 +1,6 @@
 """Vectors of 32-bit lanes. `vfloat` and `vint` take the arithmetic operators, lane by lane."""
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t
 
 cdef extern from "vector.h" nogil:
     enum:
@@ -37,11 +37,8 @@ cdef extern from "vector.h" nogil:
     vfloat minimum(vfloat a, vfloat b)
     vfloat square_root(vfloat x)
     float sum_lanes(vfloat x)
+    void store_four_sums(float *target, vfloat a, vfloat b, vfloat c, vfloat d)  # of the lanes of each
     float max_lanes(vfloat x)
-
-    vint less(vfloat a, vfloat b)  # a mask: all ones where true
-    vfloat where(vint mask, vfloat a, vfloat b)
-    uint32_t mask_bits(vint mask)  # a bit a lane
 
     vfloat dot_bfloat(vint a, vint b, vfloat sum)  # adds two bfloat16 products to each lane
     vint dot_shorts(vint a, vint b, vint sum)  # adds two products of 16-bit integers to each lane
@@ -81,8 +78,3 @@ cdef inline vint next_random(vint *state) noexcept nogil:
     x = x ^ shift_right_unsigned(x, 17)
     state[0] = x ^ (x << 5)
     return state[0]
-
-
-cdef inline vfloat next_uniform(vint *state) noexcept nogil:
-    """Uniform on [0, 1)."""
-    return as_float(shift_right_unsigned(next_random(state), 9) | 0x3f800000) - splat(1)

@@ -110,6 +110,9 @@ cdef class Learner:
         self.random += 1
         return <uint32_t>scramble(self.random)
 
+    cdef inline bint happens(self, double chance) noexcept nogil:
+        return self.draw() < chance * (1ULL << 32)
+
     cdef inline int32_t *history(self, Py_ssize_t row) noexcept nogil:
         return self.batch.histories + row * self.net.history
 
@@ -136,7 +139,7 @@ cdef class Learner:
         for row in range(self.batch.tokens):
             usable = usable_order(&self.net.table, self.history(row))
             order = min(1, usable)
-            while order < usable and self.draw() >= self.feature_dropout * 4294967296.0:
+            while order < usable and not self.happens(self.feature_dropout):
                 order += 1
             self.batch.orders[row] = order
         return count
@@ -223,6 +226,8 @@ cdef class Learner:
         else:
             if not self.continues(row):
                 zero_row(memory_errors, size)
+            # With c = forget * c' + (1 - forget) * candidate, hidden = show * c and `error` = dL/dc, the
+            # four stores are dL/dc', and dL by the input of forget, of candidate and of show.
             for i from 0 <= i < size by LANES:
                 forget, candidate, show = load(gates + i), load(gates + size + i), load(gates + 2 * size + i)
                 error = multiply_add(load(errors + i), show, load(memory_errors + i))

@@ -87,8 +87,8 @@ cdef class OutputLearner:
     cdef void look_ahead(self, const Batch *batch, Py_ssize_t place) noexcept nogil:
         if place >= <Py_ssize_t>self.queue.size():
             return
-        cdef int group = <int32_t>(self.queue[place] >> 32)
-        cdef Py_ssize_t token = <uint32_t>self.queue[place]
+        cdef int group = high_half(self.queue[place])
+        cdef Py_ssize_t token = low_half(self.queue[place])
         cdef Rows *features = &self.features[place % (LOOKAHEAD + 1)]
         locate(
             &self.net.table, batch.histories + token * self.net.history, batch.orders[token], group, features
@@ -98,13 +98,13 @@ cdef class OutputLearner:
     cdef double learn_group(
         self, const Batch *batch, Py_ssize_t first, Py_ssize_t count, const Rates *rates
     ) noexcept nogil:
-        cdef int group = <int32_t>(self.queue[first] >> 32)
+        cdef int group = high_half(self.queue[first])
         cdef Py_ssize_t i, token, width = self.net.width, size = self.net.group_size(group)
         cdef Py_ssize_t first_row = self.net.first_row(group), padded = round_up(size, PADDING)
         cdef float *rows = self.net.output_row(first_row)
         cdef double loss = 0
         for i in range(count):
-            token = <uint32_t>self.queue[first + i]
+            token = low_half(self.queue[first + i])
             copy_row(self.outputs + i * width, batch.outputs + token * width, width)
         if count >= WORTH_PACKING:
             self.packed_logits.pack_transposed(rows, size, width)
@@ -136,7 +136,7 @@ cdef class OutputLearner:
                 self.gradient,
             )
         for i in range(count):
-            token = <uint32_t>self.queue[first + i]
+            token = low_half(self.queue[first + i])
             add_scaled(batch.errors + token * width, self.output_errors + i * width, 1, width)
         for i in range(size):
             adagrad(
@@ -149,8 +149,8 @@ cdef class OutputLearner:
         self, const Batch *batch, Py_ssize_t place, float *logits, const Rates *rates
     ) noexcept nogil:
         """Returns the token's loss. Its features learn at once, while their rows are in the cache."""
-        cdef int group = <int32_t>(self.queue[place] >> 32)
-        cdef int32_t word = batch.targets[<uint32_t>self.queue[place]]
+        cdef int group = high_half(self.queue[place])
+        cdef int32_t word = batch.targets[low_half(self.queue[place])]
         cdef Py_ssize_t size = self.net.group_size(group)
         cdef Py_ssize_t target = self.net.word_class[word]
         if group != CLASS_GROUP:

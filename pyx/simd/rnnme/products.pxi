@@ -1,8 +1,5 @@
 # Matrix products. Most are too small for BLAS, and they reuse one packing of the weights many times.
 
-cdef extern from "rnnme/sums.h" nogil:
-    void store_four_sums(float *target, vfloat a, vfloat b, vfloat c, vfloat d)
-
 ctypedef fused operand:
     float
     bfloat_pair

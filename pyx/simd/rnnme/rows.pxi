@@ -32,6 +32,14 @@ cdef inline uint64_t join(uint32_t high, uint32_t low) noexcept nogil:
     return <uint64_t>high << 32 | low
 
 
+cdef inline int32_t high_half(uint64_t pair) noexcept nogil:
+    return <int32_t>(pair >> 32)
+
+
+cdef inline uint32_t low_half(uint64_t pair) noexcept nogil:
+    return <uint32_t>pair
+
+
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
     x = (x ^ x >> 31) * 0x9e3779b97f4a7c15ULL
     x = (x ^ x >> 29) * 0xbf58476d1ce4e5b9ULL
@@ -138,6 +146,6 @@ cdef inline Py_ssize_t run_length(
     """How many joined pairs, from `first` on, share their high half."""
     cdef Py_ssize_t count = 1
     most = min(most, <Py_ssize_t>pairs.size() - first)
-    while count < most and pairs[first + count] >> 32 == pairs[first] >> 32:
+    while count < most and high_half(pairs[first + count]) == high_half(pairs[first]):
         count += 1
     return count

@@ -287,7 +287,7 @@ cdef class Scorer:
         return 0
 
     cdef inline Request *queued(self, Py_ssize_t place) noexcept nogil:
-        return &self.requests[<uint32_t>self.queue[place]]
+        return &self.requests[low_half(self.queue[place])]
 
     cdef inline Rows *features_at(self, Py_ssize_t place) noexcept nogil:
         return &self.features[place % (SCORER_LOOKAHEAD + 1)]
