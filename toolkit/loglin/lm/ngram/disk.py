@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loglin.files import COMPRESSED_SUFFIXES, is_stream
 from loglin.lm.corpus import ID_BYTES
-from loglin.lm.ngram.probing import table_size
+from loglin.lm.ngram.probing import table_starts
 from loglin.memory import require_disk
 
 REMEDY = "; --temp-dir chooses another place"
@@ -34,7 +34,7 @@ class Disk:
         if is_stream(self.output):
             return
         if self.is_binary:
-            size = sum(4 * (3 if order == len(ngrams) else 4) * table_size(count) for order, count in longer)
+            size = table_starts(ngrams)[-1]
         else:
             size = sum((ARPA_NUMBER_BYTES + ARPA_WORD_BYTES * order) * count for order, count in longer)
             size //= COMPRESSION if self.output.suffix in COMPRESSED_SUFFIXES else 1

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +38,7 @@ UNKNOWN_STRING = b"<unk>\0"
 # KenLM leaves room for one more unigram than there is. This NaN there says that an id follows: that of the
 # token for unknown words.
 UNKNOWN_MARK = 0x7FC04C4C
+SPARE_UNIGRAM = struct.Struct("=II")
 PART_BITS = 16  # a table is filled in parts that fit the cache, or in MAX_PARTS larger ones
 MAX_PARTS = 1024
 
@@ -45,6 +47,24 @@ Entries = tuple[NDArray[np.uint64], list[Ints]]  # keys, and columns of values
 
 def table_size(entries: int, multiplier: float = MULTIPLIER) -> int:
     return max(entries + 1, int(np.float32(multiplier) * np.float32(entries)))
+
+
+def table_shapes(counts: Sequence[int], multiplier: float = MULTIPLIER) -> list[tuple[int, int]]:
+    """The rows and int32 columns of the vocabulary, the unigrams, and each higher order. A key takes two."""
+    sizes = [table_size(count, multiplier) for count in counts]
+    return [(sizes[0], 3), (counts[0] + 1, 2), *((size, 4) for size in sizes[1:-1]), (sizes[-1], 3)]
+
+
+def table_starts(counts: Sequence[int], multiplier: float = MULTIPLIER) -> list[int]:
+    """The offset of each of `table_shapes`, and last that of the words."""
+    first = HEADER.size + struct.calcsize(counts_format(len(counts)))
+    sizes = (4 * rows * columns for rows, columns in table_shapes(counts, multiplier))
+    return list(accumulate(sizes, initial=first))
+
+
+def counts_format(order: int) -> str:
+    """What follows HEADER: each order's count, then the vocabulary's version and size."""
+    return f"={order}Q 4x II"
 
 
 def write_probing(
@@ -58,13 +78,13 @@ def write_probing(
     unigrams = parts[0][0]()
     with open(path, "w+b") as file:
         file.write(HEADER.pack(*SANITY, len(counts), MULTIPLIER, PROBING, True, 0))
-        file.write(struct.pack(f"={len(counts)}Q 4x II", *counts, 0, counts[0]))
+        file.write(struct.pack(counts_format(len(counts)), *counts, 0, counts[0]))
         ids = np.arange(1, counts[0], dtype=np.int32)
         _write_table(file, counts[0], 3, [lambda: (word_keys(words), [ids])], 1, directory)
         scores = unigrams.scores + np.float32(0)  # as in KenLM, a zero here has no sign
         file.write(np.column_stack([scores, unigrams.backoffs]).data)
         mark = (UNKNOWN_MARK, tables.words.index(tables.unknown)) if tables.unknown else (0, 0)
-        file.write(struct.pack("=II", *mark))
+        file.write(SPARE_UNIGRAM.pack(*mark))
         for order in progress(range(2, len(counts) + 1), desc="writing", unit="orders"):
             values = 1 if order == len(counts) else 2
             entries = [partial(_entries, part, values) for part in parts[order - 1]]
@@ -159,7 +179,8 @@ class BinaryWords:
         with open(path, "rb") as file:
             self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         *_, self._order, self._multiplier, self._kind, self._has_words, _ = HEADER.unpack_from(self._data)
-        (self._count,) = struct.unpack_from("=Q", self._data, HEADER.size)
+        self._counts = struct.unpack_from(f"={self._order}Q", self._data, HEADER.size)
+        self._count = self._counts[0]
 
     def all(self) -> list[str]:
         end, words = len(self._data), 0
@@ -172,7 +193,6 @@ class BinaryWords:
     def marked_unknown(self) -> str | None:
         if self._kind != PROBING:
             return None
-        vocabulary = 8 + 12 * table_size(self._count, self._multiplier)
-        spare = HEADER.size + 8 * self._order + 4 + vocabulary + 8 * self._count
-        mark, word = struct.unpack_from("=II", self._data, spare)
+        bigrams = table_starts(self._counts, self._multiplier)[2]
+        mark, word = SPARE_UNIGRAM.unpack_from(self._data, bigrams - SPARE_UNIGRAM.size)
         return self.all()[word] if mark == UNKNOWN_MARK and word < self._count else None

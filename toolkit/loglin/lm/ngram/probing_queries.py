@@ -4,7 +4,6 @@ import mmap
 import struct
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,15 @@ import numpy as np
 from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kernels.probing_query import MAX_ORDER, ProbingStates, ProbingTables
-from loglin.lm.ngram.probing import HEADER, PROBING, SANITY, UNKNOWN_STRING, table_size
+from loglin.lm.ngram.probing import (
+    HEADER,
+    PROBING,
+    SANITY,
+    UNKNOWN_STRING,
+    counts_format,
+    table_shapes,
+    table_starts,
+)
 from loglin.lm.protocol import END
 from loglin.text import encode
 
@@ -30,7 +37,7 @@ class ProbingQueries:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         try:
             *sanity, order, multiplier, kind, has_words, version = HEADER.unpack_from(data)
-            *counts, vocabulary_version, _ = struct.unpack_from(f"={order}Q 4x II", data, HEADER.size)
+            *counts, vocabulary_version, _ = struct.unpack_from(counts_format(order), data, HEADER.size)
         except struct.error:
             return None
         sanity[0] = sanity[0].rstrip(b"\0")
@@ -38,10 +45,8 @@ class ProbingQueries:
             return None
         if not (2 <= order <= MAX_ORDER and 1 <= multiplier <= MAX_MULTIPLIER):
             return None
-        sizes = [table_size(count, multiplier) for count in counts]
-        shapes = [(sizes[0], 3), (counts[0] + 1, 2), *((size, 4) for size in sizes[1:-1]), (sizes[-1], 3)]
-        first = HEADER.size + 8 * order + 12
-        *starts, end = accumulate((4 * rows * width for rows, width in shapes), initial=first)
+        shapes = table_shapes(counts, multiplier)
+        *starts, end = table_starts(counts, multiplier)
         if end > len(data) or (has_words and data[end : end + len(UNKNOWN_STRING)] != UNKNOWN_STRING):
             return None
         vocabulary, unigrams, *grams = (
