@@ -31,7 +31,6 @@ class Progress(Generic[Item]):
     def __init__(self, items: Iterable[Item], total: Total, desc: str, unit: str, done: float) -> None:
         self._items, self._total, self._desc, self._unit = items, total, desc, unit
         self._count = self._done_before = done
-        self._figures: dict[str, object] = {}
         self._terminal, self._drawn, self._start = _on_a_terminal(), False, time.monotonic()
         wait = FIRST_BAR_SECONDS if self._terminal else LOG_SECONDS
         self._due = self._start + wait if log.isEnabledFor(logging.INFO) else math.inf
@@ -44,9 +43,6 @@ class Progress(Generic[Item]):
                 self._draw(self._meter(now - self._start, _columns()))
             else:
                 log.info("%s", self._meter(now - self._start, columns=0))
-
-    def set_postfix(self, **figures: object) -> None:
-        self._figures = figures
 
     def show(self, status: str) -> None:
         """Puts a line of text in place of the bar, on a terminal only: for work that is done elsewhere."""
@@ -70,7 +66,6 @@ class Progress(Generic[Item]):
             ascii=sys.stderr.encoding != "utf-8",
             unit=f" {self._unit}",
             unit_scale=size >= 10_000 or size != int(size),
-            postfix=", ".join(f"{name} {value}" for name, value in self._figures.items()),
             initial=self._done_before,
         )
 

@@ -6,10 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import groupby
 from pathlib import Path
-
-import numpy as np
 
 from loglin.acoustic.fitting import Run
 from loglin.acoustic.material import Material, Sources
@@ -50,7 +47,7 @@ def compare(
 ) -> list[Point]:
     """Writes table.md, objective.svg and points.jsonl."""
     with extra("plot"):
-        import matplotlib  # noqa: F401
+        from loglin.acoustic.comparison_plot import plot
     own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
     paper = TrainOptions(**PRESETS["paper"] | own)
     material = Material.read(sources, paper)
@@ -119,27 +116,3 @@ def table(points: Sequence[Point]) -> str:
         halves = (both.get(normalised, " | diverged | ") for normalised in (True, False))
         lines.append(f"| {name} | {sweep:g} | {' | '.join(halves)} |")
     return "\n".join(lines) + "\n"
-
-
-def plot(points: Sequence[Point], path: Path) -> None:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import StrMethodFormatter
-
-    figure = Figure(figsize=(10, 7), layout="constrained")
-    panels = figure.subplots(2, 2, sharey="row")
-    for normalised, row in zip((True, False), panels, strict=True):
-        shown = (point for point in points if point.normalised == normalised)
-        for name, curve in groupby(shown, lambda point: point.optimizer):
-            sweeps, seconds, values = np.array([(p.sweep, p.cpu_seconds, p.objective) for p in curve]).T
-            style = "x--" if name == SINGLE_RPROP else "o-"
-            for panel, places in zip(row, (sweeps, seconds), strict=True):
-                panel.semilogx(places, values, style, markersize=3, label=name)
-        row[0].set_ylabel(f"objective, {'normalised' if normalised else 'unnormalised'} features")
-        for panel, label in zip(row, ("sweeps", "CPU seconds"), strict=True):
-            panel.set_xlabel(label)
-            panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-            panel.grid(alpha=0.3)
-    panels[0, 1].legend()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "loglin"}):
-        figure.savefig(path, metadata={"Date": None})

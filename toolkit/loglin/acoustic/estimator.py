@@ -113,10 +113,8 @@ class LogLinearClassifier:
     def load(cls, path: PathLike) -> Self:
         with store.opened(path, KIND, VERSION) as stored:
             estimator = cls(**stored.header["settings"])
-            estimator.classifier_, estimator.history_ = (
-                Classifier.from_stored(stored),
-                stored.header["history"],
-            )
+            estimator.classifier_ = Classifier.from_stored(stored)
+            estimator.history_ = stored.header["history"]
             estimator.classes_ = np.array(stored.header["classes"]).reshape(estimator.classifier_.classes)
         estimator.n_features_in_ = estimator.classifier_.feature_map.dim
         return estimator

@@ -38,7 +38,11 @@ PATIENCE = 4  # checks in a row that get worse
 SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
 CLEAR_GAIN = 0.05  # nats a frame
 GAUSSIAN_SCALE = 0.4
-TRIAL_FRAMES = 1_000_000  # in one trial of a rate, at most
+# One trial of a rate is as long as the run divided by these, within limits. From zero it may be a long one.
+TRIALS_IN_A_RUN, LONG_TRIALS_IN_A_RUN = 64, 12
+FEWEST_TRIAL_STEPS, WARM_TRIAL_STEPS, COLD_TRIAL_STEPS = 8, 24, 100
+TRIAL_FRAMES = 1_000_000  # at most
+OLD_FRAMES_A_CLASS = 10  # the most that an initial model's counts weigh in the new priors, on average
 MAX_PARAMETERS = 2**28
 
 
@@ -196,10 +200,11 @@ def _tuned(run: Run, from_gaussians: bool) -> Plan:
     """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
     plan, length = run.plan, run.plan.sweeps * run.objective.size
     if from_gaussians:
-        wanted = min(length / 64, 24 * plan.batch_size)
+        wanted = min(length / TRIALS_IN_A_RUN, WARM_TRIAL_STEPS * plan.batch_size)
     else:
-        wanted = max(min(length / 64, TRIAL_FRAMES), min(length / 12, 100 * plan.batch_size))
-    samples = round(max(wanted, 8 * plan.batch_size))
+        long_trial = min(length / LONG_TRIALS_IN_A_RUN, COLD_TRIAL_STEPS * plan.batch_size)
+        wanted = max(min(length / TRIALS_IN_A_RUN, TRIAL_FRAMES), long_trial)
+    samples = round(max(wanted, FEWEST_TRIAL_STEPS * plan.batch_size))
     plan = tune(run.method, run.objective, run.start.parameters, plan, samples)
     if from_gaussians and plan.tau is None:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.
@@ -283,7 +288,8 @@ def _continued(initial: Classifier, train: FrameSet, options: FitOptions) -> Cla
         if getattr(options, name) not in (own, getattr(FitOptions, name)):
             given, has = (flag(f"no_{name}"), "normalised ones") if own is True else (flag(name), own)
             raise LoglinError(f"{given} cannot change the features of the initial model, which has {has}")
-    counts: Doubles = initial.counts * min(1, 10 * initial.classes / initial.counts.sum()) + train.counts()
+    kept = min(1, OLD_FRAMES_A_CLASS * initial.classes / initial.counts.sum())
+    counts: Doubles = initial.counts * kept + train.counts()
     parameters = initial.parameters.copy()
     parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)
     return Classifier(initial.feature_map, parameters, counts)

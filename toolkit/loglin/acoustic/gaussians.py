@@ -59,6 +59,7 @@ def pooled_moments(frames: FrameSet, threads: int) -> tuple[Doubles, Doubles, Do
 def gaussian_scores(frames: FrameSet, feature_map: FeatureMap, threads: int) -> Floats:
     """Parameters whose scores are log N(x; mean, covariance) of each class, but for a constant of the frame.
 
+    With the precision P and the mean m, that is -x'Px / 2 + (Pm)'x + (log |P| - m'Pm) / 2.
     Without quadratic features, all classes have the pooled covariance.
     """
     dim, quadratic = feature_map.dim, Quadratic.name in feature_map.header()
@@ -67,22 +68,23 @@ def gaussian_scores(frames: FrameSet, feature_map: FeatureMap, threads: int) -> 
     ridge = RIDGE * np.diag(np.diag(pooled) + RIDGE**2)
     counts = frames.counts()[:, None, None]
     rows, columns = np.triu_indices(dim)
-    raw = np.zeros((frames.classes, feature_map.width))
+    parameters = np.zeros((frames.classes, feature_map.width))  # for features that are not yet normalised
+    linear, products, bias = parameters[:, :dim], parameters[:, dim : dim + len(rows)], parameters[:, -1]
 
     def solve(at: int) -> None:
         some = slice(at, at + CLASSES_AT_ONCE)
-        own, means, covariances = raw[some], all_means[some], pooled[None]
+        means, covariances = all_means[some], pooled[None]
         if quadratic:
             scatters = _symmetric(squares[some]) - counts[some] * means[:, :, None] * means[:, None, :]
             covariances = (scatters + POOLED_WEIGHT * pooled) / (counts[some] + POOLED_WEIGHT)
         precisions = np.linalg.inv(covariances + ridge)
-        own[:, :dim] = (precisions @ means[:, :, None])[:, :, 0]
-        own[:, -1] = (np.linalg.slogdet(precisions).logabsdet - (own[:, :dim] * means).sum(axis=1)) / 2
-        if quadratic:
-            own[:, dim : dim + len(rows)] = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+        linear[some] = (precisions @ means[:, :, None])[:, :, 0]
+        bias[some] = (np.linalg.slogdet(precisions).logabsdet - (linear[some] * means).sum(axis=1)) / 2
+        if quadratic:  # x_i x_j stands for x_j x_i too
+            products[some] = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
 
     list(ordered_map(solve, range(0, frames.classes, CLASSES_AT_ONCE), threads))
-    raw[:, -1] += raw @ feature_map.mean
-    raw /= feature_map.scale
-    raw -= raw.mean(axis=0)  # the softmax ignores this, and the weights quantise better
-    return raw.astype(np.float32)
+    bias += parameters @ feature_map.mean
+    parameters /= feature_map.scale
+    parameters -= parameters.mean(axis=0)  # the softmax ignores this, and the weights quantise better
+    return parameters.astype(np.float32)

@@ -153,10 +153,8 @@ def best_weights(scores: Floats) -> tuple[float, ...]:
     probabilities: Doubles = np.exp(scores - scores.max(axis=0), dtype=np.float64)
     weights = np.full(len(scores), 1 / len(scores))
     for _ in range(MAX_TUNING_STEPS):
-        before, weights = (
-            weights,
-            weights * (probabilities @ (1 / (weights @ probabilities))) / scores.shape[1],
-        )
+        before = weights
+        weights = before * (probabilities @ (1 / (before @ probabilities))) / scores.shape[1]
         if np.abs(weights - before).max() < WEIGHT_TOLERANCE:
             break
     return tuple(weights.tolist())

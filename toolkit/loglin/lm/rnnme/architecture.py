@@ -49,8 +49,8 @@ class Architecture:
             "the window is empty": self.window > 0,
             "the table needs two slots for each class": self.order == 0 or self.slots >= 2 * self.classes,
         }
-        for broken in (rule for rule, holds in rules.items() if not holds):
-            raise LoglinError(f"impossible model: {broken}")
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise LoglinError(f"impossible model: {broken[0]}")
 
     @property
     def width(self) -> int:
@@ -92,7 +92,8 @@ class Architecture:
         expected["class_start"] = np.int32, (self.classes + 1,)
         expected["counts"] = np.int64, (self.words,)
         context_bytes = arrays["contexts"].size if "contexts" in arrays else 0
-        expected["contexts"] = np.uint8, (1 << context_bytes.bit_length() >> 1,)
+        power_of_two = 1 << (context_bytes.bit_length() - 1) if context_bytes else 0
+        expected["contexts"] = np.uint8, (power_of_two,)
         for name, (dtype, shape) in expected.items():
             array = arrays.get(name)
             if array is None or (array.dtype, array.shape) != (dtype, shape) or not array.flags.c_contiguous:

@@ -1,0 +1,36 @@
+"""The comparison's figure: the objective against sweeps and against time."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
+
+from loglin.acoustic.options import SINGLE_RPROP
+
+if TYPE_CHECKING:
+    from loglin.acoustic.comparison import Point
+
+
+def plot(points: Sequence["Point"], path: Path) -> None:
+    figure = Figure(figsize=(10, 7), layout="constrained")
+    panels = figure.subplots(2, 2, sharey="row")
+    for normalised, row in zip((True, False), panels, strict=True):
+        shown = (point for point in points if point.normalised == normalised)
+        for name, curve in groupby(shown, lambda point: point.optimizer):
+            sweeps, seconds, values = np.array([(p.sweep, p.cpu_seconds, p.objective) for p in curve]).T
+            style = "x--" if name == SINGLE_RPROP else "o-"
+            for panel, places in zip(row, (sweeps, seconds), strict=True):
+                panel.semilogx(places, values, style, markersize=3, label=name)
+        row[0].set_ylabel(f"objective, {'normalised' if normalised else 'unnormalised'} features")
+        for panel, label in zip(row, ("sweeps", "CPU seconds"), strict=True):
+            panel.set_xlabel(label)
+            panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            panel.grid(alpha=0.3)
+    panels[0, 1].legend()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "loglin"}):
+        figure.savefig(path, metadata={"Date": None})
