@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from loglin import memory
@@ -35,6 +37,13 @@ def test_a_budget_is_a_limit_too():
     require_memory(3 << 29, "this", budget=budget)
     with pytest.raises(LoglinError, match=r"this needs 2\.0 GB of memory, and this process may use 1\.5 GB"):
         require_memory(2 << 30, "this", budget=budget)
+
+
+@pytest.mark.parametrize("needed", [(150 << 20) + 1, 1010 << 20, (3 << 30) + 1])
+def test_the_size_that_a_refusal_names_is_enough(needed):
+    with pytest.raises(LoglinError) as refusal:
+        require_memory(needed, "this", budget=1)
+    assert memory.memory_budget(re.search("needs (.*) of", str(refusal.value))[1]) >= needed
 
 
 def test_disk_is_measured_where_a_directory_will_be(tmp_path):

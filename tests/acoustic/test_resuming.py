@@ -3,6 +3,7 @@
 import logging
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -163,6 +164,12 @@ def test_the_disk_that_a_checkpoint_has_is_not_asked_for_again(train, interrupte
     interrupted(3)
     monkeypatch.setattr(memory, "free_disk", lambda _: 0)
     train(*SMALL[:4])
+
+
+def test_the_alignments_may_go_once_they_are_read(system, train, monkeypatch):
+    monkeypatch.setattr(Checkpoints, "offer", lambda *_: shutil.rmtree(system.ali, ignore_errors=True))
+    train(*SMALL)
+    assert AcousticModel.load(system.model) and (system.model / "tree").exists()
 
 
 def test_a_second_run_is_kept_out(system, train):

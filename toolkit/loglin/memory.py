@@ -1,10 +1,11 @@
 """How much memory and disk a job may use, and the refusal of one that cannot fit."""
 
+import math
 import os
 import re
 import resource
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,17 +52,17 @@ def memory_budget(size: str | None) -> int:
     return int(float(match[1]) * UNITS[match[2]])
 
 
-def size_text(size: float) -> str:
+def size_text(size: float, rounding: Callable[[float], int] = round) -> str:
     """In the units of `--memory`, so that a figure in a message can be given to it."""
-    unit = "G" if size >= UNITS["G"] else "M"
-    return f"{size / UNITS[unit]:,.1f} {unit}B"
+    unit = "G" if size > 999 * UNITS["M"] else "M"
+    return f"{rounding(10 * size / UNITS[unit]) / 10:,.1f} {unit}B"
 
 
 def require_memory(needed: int, what: str, remedy: str = "", budget: int | None = None) -> None:
     """`remedy` ends the message, as in "; lower --table". `budget` is from `memory_budget`."""
     present = memory_limit() if budget is None else min(budget, memory_limit())
     if needed > present:
-        sizes = f"{size_text(needed)} of memory, and this process may use {size_text(present)}"
+        sizes = f"{size_text(needed, math.ceil)} of memory, and this process may use {size_text(present)}"
         raise LoglinError(f"{what} needs {sizes}{remedy}")
 
 
@@ -73,5 +74,7 @@ def free_disk(directory: PathLike) -> int:
 
 def require_disk(directory: PathLike, needed: int, what: str, remedy: str = "") -> None:
     if needed > (free := free_disk(directory)):
-        cause = f"{what} needs {size_text(needed)} of disk, and {size_text(free)} is free here{remedy}"
+        cause = (
+            f"{what} needs {size_text(needed, math.ceil)} of disk, and {size_text(free)} is free here{remedy}"
+        )
         raise InputError(directory, cause)

@@ -89,8 +89,7 @@ class AcousticModel:
             "training": self.training,
         }
         own = (self.system_dir / MODEL_FILE).exists()
-        sources = [self.system_dir / name for name in SYSTEM_FILES + (FRONT_END_FILES if own else ())]
-        files = {source.name: source.read_bytes() for source in sources if source.exists()}
+        files = files_in(self.system_dir, SYSTEM_FILES + (FRONT_END_FILES if own else ()))
         files |= _pipeline_files(self.pipeline) | (extra_files or {})
         outdated = [Path(model_dir, name) for name in OWN_FILES] if _is_ours(Path(model_dir)) else []
         with atomic_files(model_dir, MODEL_FILE, outdated) as scratch:
@@ -99,6 +98,11 @@ class AcousticModel:
             )
             for name, contents in files.items():
                 (scratch / name).write_bytes(contents)
+
+
+def files_in(directory: Path, names: tuple[str, ...]) -> dict[str, bytes]:
+    """The contents of those that exist."""
+    return {name: (directory / name).read_bytes() for name in names if (directory / name).exists()}
 
 
 def _is_ours(directory: Path) -> bool:

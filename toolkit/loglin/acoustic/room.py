@@ -101,7 +101,7 @@ class Room:
         disk = 0
         if self.model_dir and ranks.first:  # A checkpoint is written beside the one before.
             held = held_bytes(checkpoint_directory(self.model_dir / MODEL_FILE))
-            disk = model * (1 + 2 * _copies_in_state(method)) - held
+            disk = max(model * (1 + 2 * _copies_in_state(method)) - held, 0)
             require_disk(self.model_dir, disk, "the model, with its checkpoints,")
         return budget - fixed, disk
 

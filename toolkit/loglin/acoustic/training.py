@@ -15,7 +15,7 @@ from loglin.acoustic.classifier import BLOCK, Assessment
 from loglin.acoustic.fitting import Record, feature_settings, fit
 from loglin.acoustic.front_end import front_end_files
 from loglin.acoustic.material import Material, Sources, digest
-from loglin.acoustic.model import MODEL_FILE, AcousticModel, check_destination
+from loglin.acoustic.model import MODEL_FILE, SYSTEM_FILES, AcousticModel, check_destination, files_in
 from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
 from loglin.arrays import Floats, Ints
 from loglin.checkpoint import Identity, checkpoint_directory, claimed, identity
@@ -57,6 +57,8 @@ def train(
         ranks.wait()
         front_end = front_end_files(sources.data, options.mfcc_config)
         initial = None if initial_dir is None else AcousticModel.load(initial_dir)
+        system_dir = initial.system_dir if initial else Path(sources.ali)
+        system = files_in(system_dir, SYSTEM_FILES)  # now: in some hours it may be gone, or another
         material = Material.read(sources, options, initial, ranks, model_dir)
         config = {"the MFCC configuration": digest(front_end.get("mfcc.conf", b""))}
         checkpoints.identify(_identity(options, ranks, material.digests | config))
@@ -74,11 +76,10 @@ def train(
         settings = {name: value for name, value in asdict(options).items() if name not in MACHINE_OPTIONS}
         settings = json.loads(json.dumps(settings, default=str)) | feature_settings(classifier.feature_map)
         settings["frames"] = material.train.total
-        system_dir = initial.system_dir if initial else Path(sources.ali)
         model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
         if ranks.first:
             lines = "".join(json.dumps(record) + "\n" for record in history)
-            model.save(model_dir, {HISTORY_FILE: lines.encode(), **front_end})
+            model.save(model_dir, {HISTORY_FILE: lines.encode(), **system, **front_end})
             checkpoints.discard()
     return replace(model, system_dir=model_dir), history
 
