@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from loglin.cli.hints import explain_option, explained
 from loglin.errors import LoglinError
 from loglin.kernels import VariantError
 from loglin.progress import line_eraser
@@ -31,7 +32,10 @@ def plain_errors() -> Iterator[None]:
             sys.stderr.write(line_eraser())
             raise
     except (LoglinError, VariantError) as error:
-        raise click.ClickException(str(error)) from error
+        raise click.ClickException(explained(error)) from error
+    except (click.NoSuchOption, click.BadOptionUsage) as error:
+        explain_option(error)
+        raise
     except BrokenPipeError:
         sys.exit(128 + signal.SIGPIPE)  # as under `... | head`, and as any filter does
     except OSError as error:

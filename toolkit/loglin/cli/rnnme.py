@@ -76,7 +76,7 @@ def import_(rnnlm_file: Path, output: Path, unknown: str) -> None:
 
     \b
     Example:
-      loglin lm import rnnlm.bin --output rnnme.lm
+      loglin lm import rnnlm.bin --output imported.lm
     """
     mikolov.read_rnnlm(rnnlm_file, unknown).save(output)
 
