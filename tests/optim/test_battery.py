@@ -1,6 +1,7 @@
 """What every optimiser must do."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -78,6 +79,19 @@ def test_the_schedules():
 def test_the_search_finds_the_valley_from_either_side(guess):
     found = descend(lambda rate: np.inf if rate > 50 else np.log(rate / 3) ** 2, guess, 2)
     assert 3 / np.sqrt(2) <= found <= 3 * np.sqrt(2)
+
+
+@pytest.mark.parametrize(
+    ("ends", "rate"), [((1.85, 1.826, 1.821), 2), ((1.85, 1.826, 1.78), 4), ((1.821, 1.826, 1.85), 1)]
+)
+def test_a_higher_rate_must_win_clearly(ends, rate):
+    objective, outcomes = problem(), dict(zip((1, 2, 4), ends, strict=True))
+    objective.value = lambda rate, _: outcomes.get(rate, 2)
+
+    def method(objective, start, plan):
+        return SimpleNamespace(parameters=plan.rate, advance=lambda *_: ())
+
+    assert tune(method, objective, None, Plan(1, 2.0, 1), 100, caution=0.02).rate == rate
 
 
 @pytest.mark.parametrize("method", [Sgd, QuickSgd])

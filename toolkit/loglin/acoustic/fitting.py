@@ -43,6 +43,7 @@ TRIALS_IN_A_RUN, LONG_TRIALS_IN_A_RUN = 64, 12
 FEWEST_TRIAL_STEPS, WARM_TRIAL_STEPS, COLD_TRIAL_STEPS = 8, 24, 100
 TRIAL_FRAMES = 1_000_000  # at most
 OLD_FRAMES_A_CLASS = 10  # the most that an initial model's counts weigh in the new priors, on average
+TRIAL_NOISE = 0.02  # nats a frame; a rate that won by less would, once raised, be too high
 MAX_PARAMETERS = 2**28
 
 
@@ -205,8 +206,9 @@ def _tuned(run: Run, from_gaussians: bool) -> Plan:
         long_trial = min(length / LONG_TRIALS_IN_A_RUN, COLD_TRIAL_STEPS * plan.batch_size)
         wanted = max(min(length / TRIALS_IN_A_RUN, TRIAL_FRAMES), long_trial)
     samples = round(max(wanted, FEWEST_TRIAL_STEPS * plan.batch_size))
-    plan = tune(run.method, run.objective, run.start.parameters, plan, samples)
-    if from_gaussians and plan.tau is None:
+    raised = from_gaussians and plan.tau is None
+    plan = tune(run.method, run.objective, run.start.parameters, plan, samples, TRIAL_NOISE if raised else 0)
+    if raised:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.
         return replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.2, 1, 3)))
     return plan

@@ -16,8 +16,13 @@ log = logging.getLogger(__name__)
 MAX_MOVES = 12
 
 
-def tune(method: type[Optimizer], objective: Objective, start: Array, plan: Plan, samples: int) -> Plan:
-    """`plan` with the rate, and tau if it has one, that end lowest in a run of `samples` samples."""
+def tune(
+    method: type[Optimizer], objective: Objective, start: Array, plan: Plan, samples: int, caution: float = 0
+) -> Plan:
+    """`plan` with the rate, and tau if it has one, that end lowest in a run of `samples` samples.
+
+    Each doubling above the plan's own rate must gain at least `caution`.
+    """
     probe = objective.spread(max(samples // 4, 2048))
 
     @cache
@@ -31,7 +36,10 @@ def tune(method: type[Optimizer], objective: Objective, start: Array, plan: Plan
         log.debug("trial of rate %.3g, tau %s: %.4f", rate, tau, value)
         return value if math.isfinite(value) else math.inf
 
-    rate = descend(lambda rate: outcome(rate, plan.tau), plan.rate, 2)
+    def cost(rate: float) -> float:
+        return outcome(rate, plan.tau) + caution * max(math.log2(rate / plan.rate), 0)
+
+    rate = descend(cost, plan.rate, 2)
     if plan.tau is None:
         return replace(plan, rate=rate)
     tau = descend(lambda tau: outcome(rate, tau), plan.tau, 2, moves=1)
