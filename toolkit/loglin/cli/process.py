@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from loglin.cli.hints import explain_option, explained
+from loglin.cli.hints import explained, explained_option
 from loglin.errors import LoglinError
 from loglin.kernels import VariantError
 from loglin.progress import line_eraser
@@ -34,8 +34,7 @@ def plain_errors() -> Iterator[None]:
     except (LoglinError, VariantError) as error:
         raise click.ClickException(explained(error)) from error
     except (click.NoSuchOption, click.BadOptionUsage) as error:
-        explain_option(error)
-        raise
+        raise click.UsageError(explained_option(error), error.ctx) from error
     except BrokenPipeError:
         sys.exit(128 + signal.SIGPIPE)  # as under `... | head`, and as any filter does
     except OSError as error:
