@@ -28,9 +28,10 @@ from benchmarks.scale_acoustic import cells, heading
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme import Rnnme
+from loglin.lm.rnnme.design import Plan
 from loglin.lm.rnnme.feed import PIECE_TOKENS, Feed, pieces, tokens_in
 from loglin.lm.rnnme.initial import initial_statistics, new_model
-from loglin.lm.rnnme.options import ModelOptions, Plan, TrainingOptions
+from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.rnnme.replicas import Replicas
 from loglin.lm.rnnme.team import Team
 from loglin.lm.rnnme.trainer import rounds_in_an_epoch, tokens_between_merges

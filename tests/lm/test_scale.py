@@ -14,7 +14,8 @@ from loglin.lm.ngram.estimate import Estimator
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.rnnme import initial
 from loglin.lm.rnnme.architecture import Architecture
-from loglin.lm.rnnme.options import ModelOptions, Rates
+from loglin.lm.rnnme.design import Rates
+from loglin.lm.rnnme.options import ModelOptions
 from loglin.lm.vocabulary import Vocabulary
 from tests.lm.helpers import kneser_ney, random_text, write_text
 from tests.lm.rnnme.reference import table_starts

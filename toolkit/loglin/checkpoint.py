@@ -14,7 +14,7 @@ from loglin.errors import InputError
 from loglin.locks import locked
 from loglin.options import Options, flag, option
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Identity = dict[str, dict[str, Any]]
 WRITING_SHARE = 0.1  # of a run's time, at most
@@ -74,7 +74,7 @@ def is_same_run(directory: Path, earlier: Identity, present: Identity, restart_i
         remedy = "Repeat that run's command to resume it, or add --restart-if-changed to discard it"
         raise InputError(directory, f"holds an unfinished run that differs: {changes}. {remedy}")
     if changes:
-        logger.warning("%s is from another run (%s), so this one starts afresh", directory, changes)
+        log.warning("%s is from another run (%s), so this one starts afresh", directory, changes)
     return not changes
 
 

@@ -72,6 +72,11 @@ def _descriptor(path: PathLike) -> int | None:
     return int(match[1]) if match else _STANDARD_OUTPUTS.get(os.fspath(path))
 
 
+def nearest_existing(path: PathLike) -> Path:
+    """The path or, if it is yet to be made, the closest of its parents that is there."""
+    return next(place for place in (Path(path), *Path(path).absolute().parents) if place.exists())
+
+
 def is_stream(path: PathLike) -> bool:
     """Whether an output is `-`, an open descriptor, a pipe or a device, which a rename must not replace."""
     return _descriptor(path) is not None or (os.path.exists(path) and not os.path.isfile(path))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.files import PathLike, nearest_existing
 from loglin.options import option
 
 UNITS = {"M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
@@ -68,8 +68,7 @@ def require_memory(needed: int, what: str, remedy: str = "", budget: int | None 
 
 def free_disk(directory: PathLike) -> int:
     """In bytes. The directory need not exist yet."""
-    path = Path(directory).resolve()
-    return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+    return shutil.disk_usage(nearest_existing(Path(directory).resolve())).free
 
 
 def require_disk(directory: PathLike, needed: int, what: str, remedy: str = "") -> None:

@@ -5,8 +5,8 @@ import pytest
 
 from loglin import kernels
 from loglin.lm.rnnme.architecture import writable_copy
+from loglin.lm.rnnme.design import Rates
 from loglin.lm.rnnme.initial import initial_statistics
-from loglin.lm.rnnme.options import Rates
 from tests.lm.rnnme.reference import KINDS, log_probabilities, random_model, random_text
 
 STILL = Rates(0, 0, 0, 0)

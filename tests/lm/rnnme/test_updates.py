@@ -9,8 +9,9 @@ from loglin import kernels
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme import dynamic, training
 from loglin.lm.rnnme.architecture import writable_copy
+from loglin.lm.rnnme.design import Rates
 from loglin.lm.rnnme.initial import initial_statistics, new_model
-from loglin.lm.rnnme.options import ModelOptions, Rates, TrainingOptions
+from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from tests.lm.rnnme.reference import WORDS, log_probabilities, random_model, random_text
 from tests.lm.rnnme.test_kernels import STILL, kernel_gradients, learner_of
 

@@ -1,4 +1,4 @@
-"""Training a classifier on labelled frames: the start, the rate, the run and the choice among its results."""
+"""Training a classifier on labelled frames: the rate, the run and the choice among its results."""
 
 import logging
 import time
@@ -11,40 +11,32 @@ import numpy as np
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.classifier import Assessment, Classifier
 from loglin.acoustic.frames import FrameSet
-from loglin.acoustic.gaussians import gaussian_scores
 from loglin.acoustic.objective import CrossEntropy
 from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, FitOptions
 from loglin.acoustic.quick_sgd import QuickSgd, spread_over
-from loglin.arrays import Doubles, Floats
-from loglin.errors import LoglinError
-from loglin.features.maps import Clusters, FeatureMap, Quadratic
+from loglin.acoustic.start import continued_start, fresh_start
+from loglin.features.maps import FeatureMap
 from loglin.optim.base import BatchOptimizer, Optimizer, Plan, State, StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.run import Descent
-from loglin.optim.tuning import descend, tune
-from loglin.options import flag
+from loglin.optim.tuning import tune
 from loglin.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 
-NORMALISATION_FRAMES = 65536
-CHOICE_FRAMES = 8192  # for choosing a single number
 CHECK_FRAMES = 32768  # for the history and early stopping
 OBJECTIVE_FRAMES = 4096
 CHECKS = 8
 PATIENCE = 4  # checks in a row that get worse
 SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
 CLEAR_GAIN = 0.05  # nats a frame
-GAUSSIAN_SCALE = 0.4
 # One trial of a rate is as long as the run divided by these, within limits. From zero it may be a long one.
 TRIALS_IN_A_RUN, LONG_TRIALS_IN_A_RUN = 64, 12
 FEWEST_TRIAL_STEPS, WARM_TRIAL_STEPS, COLD_TRIAL_STEPS = 8, 24, 100
 TRIAL_FRAMES = 1_000_000  # at most
-OLD_FRAMES_A_CLASS = 10  # the most that an initial model's counts weigh in the new priors, on average
 TRIAL_NOISE = 0.02  # nats a frame; a rate that won by less would, once raised, be too high
-MAX_PARAMETERS = 2**28
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ class Run:
         sync_steps: int = SYNC_STEPS,
     ) -> Self:
         judge = train if held_out is None else held_out
-        start = _continued(initial, train, options) if initial else _fresh(train, judge, options)
+        start = continued_start(initial, train, options) if initial else fresh_start(train, judge, options)
         start = train.ranks.broadcast(start).measured(train)
         objective, method = _problem(start, train, options)
         stochastic = issubclass(method, StochasticOptimizer)
@@ -225,73 +217,3 @@ def _stops(run: Run) -> list[float]:
 
 def _assess(model: Classifier, frames: FrameSet, options: FitOptions, limit: int) -> Assessment:
     return model.assess(frames, options.threads, limit, quick=not options.exact)
-
-
-def _log_shares(counts: Doubles) -> Floats:
-    """Centred log priors, finite for classes that were not seen."""
-    logs = np.log(counts + 0.5)
-    return np.asarray(logs - logs.mean(), np.float32)
-
-
-def feature_count(dim: int, classes: int, options: FitOptions) -> int:
-    """With the constant one."""
-    width = dim * (dim + 3) // 2 if options.order == 2 else dim
-    if (width + options.clusters) * classes > MAX_PARAMETERS or width > 2**15:
-        raise LoglinError(
-            f"{dim} dimensions give {width:,} features for each of {classes:,} classes, "
-            "which is too many; reduce the dimension, or use order 1"
-        )
-    return width + options.clusters + 1
-
-
-def _fresh(train: FrameSet, judge: FrameSet, options: FitOptions) -> Classifier:
-    feature_count(train.dim, train.classes, options)
-    feature_map = FeatureMap.estimate(
-        train.sample(NORMALISATION_FRAMES), options.order, options.clusters, options.normalise, options.seed
-    )
-    zero = Classifier(
-        feature_map,
-        np.zeros((train.classes, feature_map.width), np.float32),
-        train.counts().astype(np.float64),
-    )
-    if options.start == "zero":
-        return zero
-    gaussians = gaussian_scores(train, feature_map, options.threads)
-
-    def scaled(scale: float) -> Classifier:
-        parameters = scale * gaussians
-        parameters[:, -1] += _log_shares(zero.counts)
-        return replace(zero, parameters=parameters)
-
-    # Gaussians are overconfident, by a factor that depends on the features.
-    def loss(scale: float) -> float:
-        return _assess(scaled(scale), judge, options, CHOICE_FRAMES).cross_entropy
-
-    zero = replace(zero, quantisable=scaled(GAUSSIAN_SCALE).measured(train).quantisable)
-    return scaled(descend(loss, GAUSSIAN_SCALE, 1.25, moves=4))
-
-
-def feature_settings(feature_map: FeatureMap) -> dict[str, Any]:
-    """The options that made this map."""
-    widths = {term.name: term.width(feature_map.dim) for term in feature_map.terms}
-    order, clusters = 2 if Quadratic.name in widths else 1, widths.get(Clusters.name, 0)
-    return {"order": order, "clusters": clusters, "normalise": feature_map.normalised}
-
-
-def _continued(initial: Classifier, train: FrameSet, options: FitOptions) -> Classifier:
-    """The same likelihoods under the new data's priors. Classes that only the old data had stay seen."""
-    dim = train.dim
-    if (dim, train.classes) != (initial.feature_map.dim, initial.classes):
-        raise LoglinError(
-            f"the initial model has {initial.feature_map.dim} inputs and {initial.classes} classes, "
-            f"but the data has {dim} and {train.classes}"
-        )
-    for name, own in feature_settings(initial.feature_map).items():
-        if getattr(options, name) not in (own, getattr(FitOptions, name)):
-            given, has = (flag(f"no_{name}"), "normalised ones") if own is True else (flag(name), own)
-            raise LoglinError(f"{given} cannot change the features of the initial model, which has {has}")
-    kept = min(1, OLD_FRAMES_A_CLASS * initial.classes / initial.counts.sum())
-    counts: Doubles = initial.counts * kept + train.counts()
-    parameters = initial.parameters.copy()
-    parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)
-    return Classifier(initial.feature_map, parameters, counts)

@@ -13,7 +13,7 @@ from loglin.acoustic.classifier import Classifier
 from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
-from loglin.files import PathLike, atomic_files, is_unfinished
+from loglin.files import PathLike, atomic_files, is_unfinished, nearest_existing
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
@@ -112,7 +112,7 @@ def _is_ours(directory: Path) -> bool:
 
 def check_destination(model_dir: PathLike) -> None:
     directory = Path(model_dir)
-    nearest = next(path for path in (directory, *directory.absolute().parents) if path.exists())
+    nearest = nearest_existing(directory)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(nearest, "is not a writable directory, so the model cannot be saved there")
     taken = [name for name in KALDI_FILES if (directory / name).exists()]

@@ -10,10 +10,12 @@ from loglin.acoustic import gaussians
 from loglin.acoustic.cache import CHUNKS, LARGEST_WINDOW, Cache, CacheFile
 from loglin.acoustic.classifier import ASSESSED_BLOCK
 from loglin.acoustic.corpus import Extent, InMemory
-from loglin.acoustic.fitting import NORMALISATION_FRAMES, OBJECTIVE_FRAMES, feature_count
+from loglin.acoustic.fitting import OBJECTIVE_FRAMES
 from loglin.acoustic.model import MODEL_FILE
 from loglin.acoustic.options import TrainOptions
+from loglin.acoustic.start import NORMALISATION_FRAMES, feature_count
 from loglin.checkpoint import checkpoint_directory, held_bytes
+from loglin.files import nearest_existing
 from loglin.memory import memory_budget, memory_limit, require_disk, require_memory, size_text
 from loglin.optim.base import Optimizer, StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
@@ -77,8 +79,7 @@ class Room:
         return Cache(rows, CacheFile(directory, (extent.rows,), np.int32), window)
 
     def _cache_directory(self) -> Path:
-        directory = (self.options.temp_dir or self.model_dir or Path()).absolute()
-        return next(place for place in (directory, *directory.parents) if place.is_dir())
+        return nearest_existing((self.options.temp_dir or self.model_dir or Path()).absolute())
 
     def _reserve(self, extent: Extent, least_for_frames: int) -> tuple[int, int]:
         """Refuses what cannot fit. Returns the memory left for frames, and the disk needed for the rest."""

@@ -12,11 +12,12 @@ import numpy as np
 from loglin.acoustic.alignments import Alignments, Join
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.classifier import BLOCK, Assessment
-from loglin.acoustic.fitting import Record, feature_settings, fit
+from loglin.acoustic.fitting import Record, fit
 from loglin.acoustic.front_end import front_end_files
 from loglin.acoustic.material import Material, Sources, digest
 from loglin.acoustic.model import MODEL_FILE, SYSTEM_FILES, AcousticModel, check_destination, files_in
 from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
+from loglin.acoustic.start import feature_settings
 from loglin.arrays import Floats, Ints
 from loglin.checkpoint import Identity, checkpoint_directory, claimed, identity
 from loglin.files import PathLike

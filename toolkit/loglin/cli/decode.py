@@ -20,7 +20,7 @@ from loglin.decode.corpus import (
     GenerateOptions,
     decode_directory,
     decode_utterances,
-    write_lattices,
+    write_results,
 )
 from loglin.decode.graph import Graph
 from loglin.kaldi.counting import counter
@@ -83,7 +83,7 @@ def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: Generat
           ark:lat.1.gz --beam 10 --lattice-beam 4
     """
     results = decode_utterances(Graph.read(hclg, final_mdl), read_matrices(rspec), options, source=rspec)
-    totals = write_lattices(results, wspec, counter(rspec, read_matrices))
+    totals = write_results(results, wspec, counter(rspec, read_matrices))
     log.info(  # not on stdout, where the lattices may be going
         "decoded %(utterances)d utterances (%(partial)d partial) and skipped %(skipped)d; "
         "%(frames)d frames, at a cost of %(cost_per_frame).5f each",

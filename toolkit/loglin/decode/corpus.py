@@ -124,7 +124,7 @@ def _lattices(
         raise LoglinError(f"none of the {totals.skipped} utterances could be decoded")
 
 
-def write_lattices(
+def write_results(
     results: Iterable[tuple[str, Result | None]], wspec: PathLike, expected: Total = None
 ) -> Totals:
     totals = Totals()

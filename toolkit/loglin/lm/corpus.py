@@ -15,7 +15,7 @@ from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, read_failure
 from loglin.kernels.tokenizer import Tokenizer, count_lines
 from loglin.lm.scratch import ScratchFile
-from loglin.lm.vocabulary import BEGIN_WORD, DEFAULT_UNKNOWN, END_WORD, Vocabulary
+from loglin.lm.vocabulary import BEGIN_WORD, BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary
 from loglin.text import decode, read_blocks, split
 
 BLOCK_TOKENS = 1 << 18
@@ -99,7 +99,7 @@ class Corpus:
         stop, length = self._size if stop is None else stop, size
         while start < stop:
             ids = self.read(start, min(start + length, stop))
-            ends = np.flatnonzero(ids == 0)
+            ends = np.flatnonzero(ids == BOUNDARY)
             if len(ends):
                 yield ids[: ends[-1] + 1]
                 start, length = start + int(ends[-1]) + 1, size

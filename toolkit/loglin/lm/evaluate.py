@@ -12,6 +12,7 @@ from loglin.files import PathLike
 from loglin.lm.corpus import BLOCK_TOKENS, Corpus
 from loglin.lm.mixture import Mixture, best_weights
 from loglin.lm.protocol import END, LN_10, LanguageModel
+from loglin.lm.vocabulary import BOUNDARY
 from loglin.parallel import ordered_map
 from loglin.progress import progress
 
@@ -69,12 +70,13 @@ def _score_blocks(
     with Corpus([path]) as corpus:
         spellings = np.array(corpus.vocabulary.words, object)
         is_unknown = np.array([not model.knows(word) for word in corpus.vocabulary.words])
-        is_unknown[0] = False
+        is_unknown[BOUNDARY] = False
 
         def score_block(ids: Ints) -> ScoredText:
+            """A model looks up each word that it is given, so it gets only this block's, numbered anew."""
             is_present = np.bincount(ids) > 0
-            tokens = (np.cumsum(is_present, dtype=np.int32) - 2).take(ids)  # </s> is present, and becomes END
-            words = spellings[np.flatnonzero(is_present)[1:]].tolist()
+            ranks = np.cumsum(is_present, dtype=np.int32) - 1  # </s> is always present, and has rank 0
+            tokens, words = (END + ranks).take(ids), spellings[np.flatnonzero(is_present)[1:]].tolist()
             return ScoredText(words, tokens, score(words, tokens), is_unknown.take(ids))
 
         size = BLOCK_TOKENS

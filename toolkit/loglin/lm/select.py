@@ -17,7 +17,7 @@ from loglin.lm.corpus import ID_BYTES, WORD_BYTES, Corpus, foreseen_tokens
 from loglin.lm.ngram.bigram import BigramCounts, BigramEvidence
 from loglin.lm.ngram.options import CountingOptions
 from loglin.lm.ngram.shards import BASE_BYTES, require_budget, word_ranges
-from loglin.lm.vocabulary import DEFAULT_UNKNOWN, END_WORD, Vocabulary
+from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary
 from loglin.memory import require_disk
 from loglin.options import option
 from loglin.parallel import ordered_map
@@ -146,7 +146,7 @@ def _cut(corpus: Corpus, chunks: int | None) -> list[int]:
     chunks = min(chunks or min(max(len(corpus) // SMALLEST_CHUNK, FEWEST_CHUNKS), USUAL_CHUNKS), len(corpus))
     size, bounds, start = len(corpus) / chunks, [0], 0
     for block in corpus.blocks():
-        ends = start + 1 + np.flatnonzero(block == 0)
+        ends = start + 1 + np.flatnonzero(block == BOUNDARY)
         wanted = np.arange(math.floor(start / size) + 1, min(math.floor(ends[-1] / size) + 1, chunks)) * size
         bounds += ends[np.searchsorted(ends, wanted).clip(max=len(ends) - 1)].tolist()
         start += len(block)

@@ -11,10 +11,11 @@ from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
 from loglin.text import read_lines, split
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 BEGIN_WORD = "<s>"
 END_WORD = "</s>"
+BOUNDARY = 0  # the id of </s>, in a vocabulary and in a text of its ids
 DEFAULT_UNKNOWN = "<unk>"
 KENLM_UNKNOWNS = ("<unk>", "<UNK>")  # one word to KenLM
 USUAL_UNKNOWNS = (*KENLM_UNKNOWNS, "<OOV>", "<oov>", "[UNK]", "[unk]", "<RNN_UNK>")
@@ -31,7 +32,7 @@ class Vocabulary:
     ) -> None:
         self.words = list(words)
         self.ids = dict(zip(self.words, range(len(self.words)), strict=True))
-        if self.ids.get(END_WORD) != 0 or unknown not in self.ids or len(self.ids) != len(self.words):
+        if self.ids.get(END_WORD) != BOUNDARY or unknown not in self.ids or len(self.ids) != len(self.words):
             raise LoglinError(f"a vocabulary starts with {END_WORD}, holds {unknown} and has no word twice")
         self.unknown = unknown
         self.unknown_id = self.ids[unknown]
@@ -84,5 +85,5 @@ def choose_unknown(
     """
     chosen = next(filter(was_trained, (requested, *spellings)), requested)
     if chosen != requested:
-        logger.warning("a model has %s for unknown words, so it is used in place of %s", chosen, requested)
+        log.warning("a model has %s for unknown words, so it is used in place of %s", chosen, requested)
     return chosen

@@ -104,10 +104,8 @@ def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
         mixed = system.language == MIXTURE
         models: Arguments = [*both, "--weights", f"{share:g},{1 - share:g}"] if mixed else both[:2]
         for name in layout.sets:
-            source, output = (
-                layout.lattices(System(system.acoustic, FIRST_PASS), name),
-                layout.lattices(system, name),
-            )
+            source = layout.lattices(System(system.acoustic, FIRST_PASS), name)
+            output = layout.lattices(system, name)
             command: Arguments = ["lattice", "rescore", source, output, "--words", words, "--old-lm", old_lm]
             command += [*models, *unknown, *shlex.split(layout.options.rescore_options)]
             inputs = [source / "lat.*.gz", source / "num_jobs", words, old_lm, layout.ngram]
@@ -129,10 +127,8 @@ def _copy_lattices(source: Path, target: Path) -> None:
 
 
 def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
-    dev, common = (
-        layout.options.dev,
-        ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)],
-    )
+    dev = layout.options.dev
+    common = ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)]
     for system in layout.systems:
         for name in layout.sets:
             data, directory = Path("data", name), scored_directory(layout, system, name)

@@ -26,7 +26,7 @@ from loglin.lm.vocabulary import BEGIN_WORD, KENLM_UNKNOWNS, USUAL_UNKNOWNS, Voc
 from loglin.parallel import ordered_map
 from loglin.progress import progress
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 UNKNOWN, BEGIN, END = range(3)  # lmplz's word ids

@@ -21,7 +21,7 @@ from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.probing import write_probing
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 BLOCK_TOKENS = 1 << 17
 BINARY_SUFFIXES = (".bin", ".binary", ".klm")
 
@@ -57,7 +57,7 @@ def train_ngram(
             estimator = Estimator(blocks, corpus.vocabulary, options, directory, corpus.distinct_words)
         disk.require_for_model(estimator.ngrams.tolist(), freed=4 * (options.order + 2) * len(corpus))
         if estimator.fallback_orders:
-            logger.warning(
+            log.warning(
                 "too little or too repetitive text to estimate discounts at order %s: using 0.5, 1, 1.5",
                 ", ".join(map(str, estimator.fallback_orders)),
             )

@@ -6,6 +6,7 @@ import numpy as np
 
 from loglin.arrays import Ints, Longs
 from loglin.lm.corpus import Corpus
+from loglin.lm.vocabulary import BOUNDARY
 
 BLOCKS = 1 << 14  # about how many a text is shuffled in
 SMALLEST_BLOCK, LARGEST_BLOCK = 32, 2048
@@ -28,7 +29,7 @@ class Feed:
     def _cut(self, number: int, size: int) -> Longs:
         cuts = [np.zeros(1, np.int64)]
         for ids in self.corpora[number].blocks():
-            ends = np.flatnonzero(ids == 0) + 1
+            ends = np.flatnonzero(ids == BOUNDARY) + 1
             wanted = np.append(np.arange(size, len(ids), size), len(ids))
             cuts.append(cuts[-1][-1] + np.unique(ends[np.searchsorted(ends, wanted)]))
         bounds = np.concatenate(cuts)

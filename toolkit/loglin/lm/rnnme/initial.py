@@ -10,9 +10,10 @@ from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme import classes
 from loglin.lm.rnnme.architecture import Architecture, Arrays, aligned_array, padded
+from loglin.lm.rnnme.design import Design
 from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.model import Rnnme
-from loglin.lm.rnnme.options import Design, ModelOptions
+from loglin.lm.rnnme.options import ModelOptions
 from loglin.lm.vocabulary import Vocabulary
 
 CLUSTERING_TOKENS = 16_000_000  # float32 counts this far exactly

@@ -17,7 +17,7 @@ from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.text import clean_blocks, decode, encode
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 VERSION = 10
 LONGEST_LINE = 4096
@@ -103,7 +103,7 @@ def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
     if header["independent"]:
         arrays["start"][: sizes.hidden] = 1
     else:
-        logger.warning(
+        log.warning(
             "%s was trained without -independent; here each sentence starts from its saved state", path
         )
     return model

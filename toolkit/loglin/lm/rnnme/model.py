@@ -16,13 +16,12 @@ from loglin.files import PathLike
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.protocol import END, LanguageModel, checked
 from loglin.lm.rnnme.architecture import Architecture, Arrays
-from loglin.lm.vocabulary import DEFAULT_UNKNOWN, END_WORD, Vocabulary, choose_unknown
+from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary, choose_unknown
 from loglin.text import decode, encode
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 KIND, VERSION = "rnnme", 1
-BOUNDARY = 0  # the id of </s>
 NO_WORD = -1  # in place of the unknown token, in an imported model that has none
 
 
@@ -57,7 +56,7 @@ class Rnnme(LanguageModel):
         if model._was_trained(unknown) or model.unknown not in model:
             model.unknown = choose_unknown(unknown, model._was_trained)
         if model.unknown not in model:
-            logger.warning("%s has no %s: each word that it lacks gets a probability of 1e-8", path, unknown)
+            log.warning("%s has no %s: each word that it lacks gets a probability of 1e-8", path, unknown)
         return model
 
     def save(self, path: PathLike) -> None:

@@ -15,17 +15,18 @@ from loglin.errors import LoglinError
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme.architecture import Architecture
 from loglin.lm.rnnme.checkpoints import Checkpoints, Position
+from loglin.lm.rnnme.design import Plan, Rates
 from loglin.lm.rnnme.feed import PIECE_TOKENS, Feed, pieces, tokens_in
 from loglin.lm.rnnme.initial import initial_statistics
 from loglin.lm.rnnme.model import NO_WORD, Rnnme
 from loglin.lm.rnnme.needs import Room, thread_bytes
-from loglin.lm.rnnme.options import Plan, Rates, TrainingOptions
+from loglin.lm.rnnme.options import TrainingOptions
 from loglin.lm.rnnme.replicas import Replicas
 from loglin.lm.rnnme.team import Pace, Team
 from loglin.parallel import ordered_map
 from loglin.progress import Progress, progress
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 ROUND_TOKENS = 20_000_000  # a longer epoch is validated and saved in parts
 MODEL_BYTES_A_TOKEN = 64  # a large model has longer rounds, so that saving it stays a small part of one
@@ -93,11 +94,11 @@ class Trainer:
 
     def run(self) -> None:
         sizes = ", ".join(f"{name} {value}" for name, value in asdict(self.model.architecture).items())
-        logger.info("%s; %g epochs of %s tokens", sizes, self.plan.epochs, f"{self.task.feed.epoch_tokens:,}")
+        log.info("%s; %g epochs of %s tokens", sizes, self.plan.epochs, f"{self.task.feed.epoch_tokens:,}")
         if self.task.resuming:
             self._restore()
             within = self.position.blocks_done and self.position.blocks_done / len(self._round_blocks()[0])
-            logger.info("resuming after epoch %.4g", (self.position.rounds + within) / self.parts)
+            log.info("resuming after epoch %.4g", (self.position.rounds + within) / self.parts)
         else:
             self._begin()
         while self.position.rounds_left:
@@ -105,7 +106,7 @@ class Trainer:
             if self.position.rounds_left:
                 self._save()
         if not self.position.best_round:
-            logger.warning("fine-tuning gained nothing on the validation text, so the weights are unchanged")
+            log.warning("fine-tuning gained nothing on the validation text, so the weights are unchanged")
         if self.checkpoints:
             self.checkpoints.finish(self.model, self.position)
 
@@ -124,7 +125,7 @@ class Trainer:
             with self.schedule.writing():
                 self.checkpoints.save(self.model, self.statistics, self.position)
             if (seconds := time.perf_counter() - began) > 1:
-                logger.info("wrote a checkpoint in %.1f s", seconds)
+                log.info("wrote a checkpoint in %.1f s", seconds)
 
     def _restore(self) -> None:
         position = self.checkpoints.restore(self.model, self.statistics) if self.checkpoints else None
@@ -146,7 +147,7 @@ class Trainer:
             self._roll_back()
             return
         merging = f" on {self.ranks.size} ranks, which merged {(self.ranks.sent - sent) / 1e6:,.1f} MB"
-        logger.info(
+        log.info(
             "epoch %.4g: perplexity %.2f in training, %.2f on validation; %s words a second%s",
             min(position.rounds / self.parts, self.plan.epochs),
             math.exp(training_loss),
@@ -157,7 +158,7 @@ class Trainer:
         position.training_loss = training_loss
         self._record(loss)
         if position.rounds - position.best_round >= self.plan.patience and position.rounds_left > 1:
-            logger.info("no gain in %d validations: the next round is the last", self.plan.patience)
+            log.info("no gain in %d validations: the next round is the last", self.plan.patience)
             position.rounds_left = 1
 
     def _round_blocks(self) -> tuple[Longs, float]:
@@ -243,7 +244,7 @@ class Trainer:
         self.team = self._new_team()  # its buffers may hold NaN
         self.position.rollbacks += 1
         if self.position.rollbacks <= MOST_ROLLBACKS:
-            logger.warning("training diverged: back to the start of the round, with a third of the rates")
+            log.warning("training diverged: back to the start of the round, with a third of the rates")
             return
         message = f"training diverged {self.position.rollbacks} times; lower the rates"
         if self.checkpoints and self.position.best_round:

@@ -14,17 +14,18 @@ from loglin.files import PathLike, is_stream
 from loglin.lm.corpus import Corpus, foreseen_tokens
 from loglin.lm.rnnme.architecture import Architecture, writable_copy
 from loglin.lm.rnnme.checkpoints import Checkpoints
+from loglin.lm.rnnme.design import Design
 from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.initial import new_model
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.needs import Room
-from loglin.lm.rnnme.options import FREE_ON_RESUMING, Design, ModelOptions, TrainingOptions
+from loglin.lm.rnnme.options import FREE_ON_RESUMING, ModelOptions, TrainingOptions
 from loglin.lm.rnnme.trainer import Task, Trainer
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.ranks import together
 from loglin.text import encode
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -136,4 +137,4 @@ def _warn_if_mostly_unknown(corpus: Corpus, name: PathLike) -> None:
     counts = corpus.vocabulary.counts
     share = counts[corpus.vocabulary.unknown_id] / counts[1:].sum()
     if share > 0.5:
-        logger.warning("%s: the model lacks %.0f %% of its words; is the case the same?", name, 100 * share)
+        log.warning("%s: the model lacks %.0f %% of its words; is the case the same?", name, 100 * share)
