@@ -21,6 +21,14 @@ class InputError(LoglinError):
         return ": ".join(_printable(part) for part in (self.source, self.place, self.cause) if part)
 
 
+def one_line(error: Exception) -> str:
+    """What to tell the user of any error."""
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}"
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error) or repr(error)
+
+
 def _printable(text: str) -> str:
     """What a damaged file puts in a message must not flood or steer the terminal."""
     if len(text) > _SHOWN:

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.errors import LoglinError
+from loglin.errors import LoglinError, one_line
 from loglin.extras import extra
 from loglin.parallel import allowed_cores
 
@@ -244,15 +244,9 @@ def _tell_the_others(world: _World, error: BaseException) -> None:
     try:
         # A signal cannot wait for the next exchange, and one that broke off leaves the ranks out of step.
         if isinstance(error, Exception) and not world.exchanging:
-            world.roll_call("fail", _message(error))
+            world.roll_call("fail", one_line(error))
             return
     except BaseException as interruption:
         error = interruption
     status = error.code if isinstance(error, SystemExit) else 1
     world.abort(status if isinstance(status, int) and status else 1)
-
-
-def _message(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error) or repr(error)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from loglin.cli.hints import explained, explained_option
-from loglin.errors import LoglinError
+from loglin.errors import LoglinError, one_line
 from loglin.kernels import VariantError
 from loglin.progress import line_eraser
 
@@ -37,11 +37,8 @@ def plain_errors() -> Iterator[None]:
         raise click.UsageError(explained_option(error), error.ctx) from error
     except BrokenPipeError:
         sys.exit(128 + signal.SIGPIPE)  # as under `... | head`, and as any filter does
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        raise click.ClickException(f"{place}{error.strerror or error}") from error
-    except MemoryError as error:
-        raise click.ClickException(f"out of memory. {error}") from error
+    except (OSError, MemoryError) as error:
+        raise click.ClickException(one_line(error)) from error
     except KeyboardInterrupt as error:
         click.echo("Interrupted.", err=True)
         raise Interrupted(128 + signal.SIGINT) from error
