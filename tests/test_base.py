@@ -28,7 +28,11 @@ def test_lines_as_users_save_them(tmp_path, ending, pack):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [("a b".encode("utf-16"), "UTF-16"), (gzip.compress(b"a b\n")[:-4], "cut short"), (b"a\na", "line 2")],
+    [
+        ("a b".encode("utf-16"), "UTF-16"),
+        (gzip.compress(b"a b\n", mtime=0)[:-4], "cut short"),
+        (b"a\na", "line 2"),
+    ],
 )
 def test_bad_text(tmp_path, data, message):
     (tmp_path / "t").write_bytes(data)

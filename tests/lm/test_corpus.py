@@ -26,7 +26,7 @@ def corpus_of(directory, data, *arguments):
         b"a b\nc",
         b"\xef\xbb\xbfa\tb\r\n\r\n c \r\n",
         b"<s> a b </s>\n<s> </s>\n<s> c\n",
-        gzip.compress(b"a b\nc\n"),
+        gzip.compress(b"a b\nc\n", mtime=0),
     ],
 )
 def test_text_as_users_save_it(tmp_path, data):
@@ -40,7 +40,7 @@ def test_text_as_users_save_it(tmp_path, data):
         (b" \n<s> </s>\n", "no words"),
         (b"a\n\nb </s> <s> c\n", "line 3: <s> or </s> between words"),
         ("a b".encode("utf-16"), "UTF-16"),
-        (gzip.compress(b"a b\n" * 99)[:-9], "cut short"),
+        (gzip.compress(b"a b\n" * 99, mtime=0)[:-9], "cut short"),
     ],
 )
 def test_bad_text(tmp_path, data, message):
