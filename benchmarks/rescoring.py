@@ -98,7 +98,7 @@ def mixture(bench: Bench) -> Rows:
     ours = timed(line)
     speech = sum(state_times(lattice)[-1] for _, lattice in read_lattices("ark:lat")) / 100
     quality = f"WER {wer('ours'):.2f}, at {speech / ours.cpu_seconds:,.0f} times real time"
-    job = f"`lattice rescore` with the recipe's RNNME and 4-gram, {count} lattices"
+    job = f"`lattice rescore` with the recipe's RNNME and 4-gram at equal weights, {count} lattices"
     yield alone(job, figure(ours.cpu_seconds, "s"), quality, f"{ours.peak_mb:,.0f}")
     if bench.full:
         wide = run(f"{line.replace('ark:ours', 'ark:theirs')} --beam 9 --merge-order 24 --max-arcs 500000")

@@ -111,6 +111,17 @@ def test_lacking_words_share_the_unknown_word(share, lacked, token):
         assert cost == pytest.approx(whole - math.log(factor), abs=1e-5)
 
 
+def test_the_model_chooses_the_merge_order_unless_it_is_given():
+    def states(models_order, **options):
+        model = HashedModel()
+        model.merge_order = models_order
+        arcs = [(state, state + 1, word, 0.0, 0.0, ()) for state in range(3) for word in (1, 2)]
+        lattice = lattice_of([*arcs, (3, FINAL, 0, 0.0, 0.0, ())])
+        return rescorer(None, model, beam=math.inf, **options).rescore(lattice).num_states
+
+    assert (states(2), states(4), states(4, merge_order=2)) == (1 + 2 + 2 + 2, 1 + 2 + 4 + 8, 1 + 2 + 2 + 2)
+
+
 @pytest.mark.parametrize("winner", [1, 2])
 def test_the_best_whole_history_wins_a_merge(winner):
     model = HashedModel()

@@ -52,8 +52,11 @@ class RescoreOptions(Options):
         choices=("auto", "pruned", "exact", "nbest"),
     )
     beam: float = option(7.0, "The beam of the pruned search.", minimum=0)
-    merge_order: int = option(
-        12, "The pruned search merges histories as an n-gram of this order does.", minimum=2, maximum=32
+    merge_order: int | None = option(
+        None,
+        "The pruned search merges histories as an n-gram of this order does (12 for an LSTM, else 8).",
+        minimum=2,
+        maximum=32,
     )
     max_arcs: int | None = option(
         None,
@@ -131,7 +134,8 @@ class Rescorer:
         pruned = options.search == "pruned" or (options.search == "auto" and not finite)
         max_arcs = options.max_arcs or (PRUNED_ARCS if pruned else EXACT_NGRAM_ARCS if finite else EXACT_ARCS)
         beam = options.beam if pruned else None
-        self._limits = Limits(options.acoustic_scale, beam, options.merge_order - 1, max_arcs)
+        merge_order = options.merge_order or max(model.merge_order for model in self.replacement.models)
+        self._limits = Limits(options.acoustic_scale, beam, merge_order - 1, max_arcs)
 
     def rescore(self, lattice: Lattice) -> Lattice:
         """One lattice. `rescore_all` is faster on many."""

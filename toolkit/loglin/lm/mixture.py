@@ -31,6 +31,7 @@ class Mixture(LanguageModel):
         self.learns_from_text = any(model.learns_from_text for model in models)
         orders = [model.order or 0 for model in models]
         self.order = max(orders) if all(orders) else None
+        self.merge_order = max(model.merge_order for model in models)
 
     @cached_property
     def words(self) -> list[str]:

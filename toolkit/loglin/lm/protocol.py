@@ -39,6 +39,7 @@ class LanguageModel(ABC):
     """Immutable, and shared by threads. A subclass gives its words and a scorer; the rest follows."""
 
     order: int | None = None  # the n of an n-gram; None where the history is unbounded
+    merge_order = 8  # a search loses little by merging histories as an n-gram of this order does
     unknown: str  # the token by which it scores the words that it lacks
     learns_from_text = False  # whether `score_text` adapts as it goes, so that a text must not be divided
 

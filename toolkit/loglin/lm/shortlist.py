@@ -23,6 +23,7 @@ class Shortlist(LanguageModel):
         self.network, self.ngram = network, ngram
         self.unknown = ngram.unknown
         self.order = network.order and ngram.order and max(network.order, ngram.order)
+        self.merge_order = network.merge_order
         self.learns_from_text = network.learns_from_text
         self.listed = [word for word in ngram.words if network.knows(word)]
         self.others = [*(word for word in ngram.words if not network.knows(word)), ngram.unknown]

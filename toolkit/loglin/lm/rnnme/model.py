@@ -43,6 +43,8 @@ class Rnnme(LanguageModel):
         if not len(self._ids) == len(spellings) == architecture.words or spellings[BOUNDARY] != END_WORD:
             raise LoglinError(f"the vocabulary must start with {END_WORD} and have each word once")
         self.network = kernel.Network(architecture, arrays)
+        if architecture.cell == "lstm":  # it remembers further back than the other cells
+            self.merge_order = 12
         self._local = threading.local()
 
     @classmethod
