@@ -17,8 +17,9 @@ from contextlib import chdir, suppress
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks.harness import COLUMNS, Missing, run
+from benchmarks.harness import COLUMNS, Missing, cells, heading, run
 from benchmarks.inputs import Bench
+from benchmarks.parts import absolute
 from loglin import __version__, kernels
 from loglin.parallel import available_threads
 
@@ -32,10 +33,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     choices = f"by default {', '.join(USUAL)}; on request {', '.join(LONG + PROGRAMS)}"
     parser.add_argument("names", nargs="*", metavar="TABLE[.JOB]", help=choices)
-    path = lambda text: Path(text).resolve()  # noqa: E731
-    parser.add_argument("--data", type=path, required=True, help="holds corpora/libri and corpora/an4")
-    parser.add_argument("--work", type=path, required=True, help="a finished run of the librispeech recipe")
-    parser.add_argument("--cache", type=path, help="keeps the peers' models; by default WORK/benchmarks")
+    parser.add_argument("--data", type=absolute, required=True, help="holds corpora/libri and corpora/an4")
+    parser.add_argument(
+        "--work", type=absolute, required=True, help="a finished run of the librispeech recipe"
+    )
+    parser.add_argument("--cache", type=absolute, help="keeps the peers' models; by default WORK/benchmarks")
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--full", action="store_true", help="whole sets, more rows, and `growth`")
     size.add_argument("--quick", action="store_true", help="a tenth of the inputs, to see that all runs")
@@ -70,18 +72,16 @@ def print_table(name: str, bench: Bench) -> list[str]:
     jobs = [job for job in module.JOBS + extra if only in ("", job.__name__)]
     if not jobs:
         raise SystemExit(f"{name} has the jobs {', '.join(job.__name__ for job in module.JOBS + extra)}")
-    columns = getattr(module, "COLUMNS", COLUMNS)
-    print(
-        f"\n### {module.__doc__.strip()}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True
-    )
+    print(f"\n### {module.__doc__.strip()}")
+    heading(*getattr(module, "COLUMNS", COLUMNS))
     failed = []
     for job in jobs:
         title, began = f"{name}.{job.__name__}", time.perf_counter()
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             bench.enter("libri")
             try:
-                for cells in job(bench):
-                    print(f"| {' | '.join(cells)} |", flush=True)
+                for row in job(bench):
+                    cells(*row)
                 print(f"{title} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
             except (Missing, ModuleNotFoundError) as cause:
                 print(f"{title} is left out: {cause}", file=sys.stderr)

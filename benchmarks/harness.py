@@ -71,6 +71,14 @@ def need(*programs: str) -> None:
         raise Missing(f"{', '.join(missing)} not on PATH")
 
 
+def heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
+def cells(*values: str) -> None:
+    print(f"| {' | '.join(values)} |", flush=True)
+
+
 def figure(value: float, unit: str = "") -> str:
     return f"{value:,.0f} {unit}".strip() if value >= 99.5 else f"{value:#.3g} {unit}".strip()
 

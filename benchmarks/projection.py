@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from benchmarks.harness import cells, heading
+
 RANKS = (1, 16, 64, 100, 256, 1000)
 
 
@@ -60,9 +62,9 @@ def duration(seconds: float) -> str:
 
 def print_projection(jobs: Iterable[Job]) -> None:
     columns = ["PROJECTION", "link of each rank", *(f"{n:,}" for n in RANKS), "half the time is wasted from"]
-    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    heading(*columns)
     for job in jobs:
         for network in NETWORKS:
             times, limit = (duration(job.seconds(ranks, network)) for ranks in RANKS), job.limit(network)
             end = f"{limit} ranks" if limit else f"over {RANKS[-1]:,} ranks"
-            print(f"| {job.name} | {network.name} | {' | '.join(times)} | {end} |", flush=True)
+            cells(job.name, network.name, *times, end)

@@ -7,17 +7,16 @@ import argparse
 import json
 import re
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import LOGLIN, Timing, found, run
-from benchmarks.inputs import Bench, subset
+from benchmarks.harness import LOGLIN, Timing, cells, found, heading, run
+from benchmarks.inputs import subset
+from benchmarks.parts import in_libri, parser_of_parts
 from benchmarks.projection import Job, print_projection
 from benchmarks.replicated import replicate
 from loglin.acoustic.fitting import Run
@@ -36,25 +35,13 @@ TRIAL_STEPS = 4 * 24  # about four rates are tried, with an averaging after ever
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks.scale_acoustic", description=__doc__)
-    path = lambda text: Path(text).resolve()  # noqa: E731
-    parser.add_argument("--data", type=path, required=True, help="the folder that holds corpora/libri")
-    parser.add_argument("--work", type=path, help="where scratch files go; it must be a real disk")
-    parser.add_argument("--only", choices=PARTS, action="append")
+    parser = parser_of_parts("scale_acoustic", __doc__, PARTS)
     parser.add_argument("--frames", type=int, default=37_000_000, help="of the synthetic corpus")
     parser.add_argument("--states", type=int, default=4500, help="of the synthetic corpus")
     parser.add_argument("--memory", default="3G", help="the limit for the synthetic corpus")
     parser.add_argument("--sweeps", type=float, default=1, help="of each run of sgd")
     parser.add_argument("--options", default="", help="more for `am train`: `--lda-dim 10` makes all quick")
     return parser.parse_args()
-
-
-def heading(*columns: str) -> None:
-    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
-
-
-def cells(*values: str) -> None:
-    print(f"| {' | '.join(values)} |", flush=True)
 
 
 def train(arguments: argparse.Namespace, sources: str, options: str = "", launcher: str = "") -> Timing:
@@ -199,8 +186,7 @@ PARTS = {part.__name__: part for part in (ranks, shuffle, projection, size)}
 def main() -> None:
     arguments = parse_arguments()
     for name in arguments.only or PARTS:
-        with tempfile.TemporaryDirectory(dir=arguments.work) as scratch, chdir(scratch):
-            Bench(arguments.data, Path(), Path(), False, False).enter("libri")
+        with in_libri(arguments):
             PARTS[name](arguments)
 
 

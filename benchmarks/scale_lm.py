@@ -10,21 +10,18 @@ import math
 import os
 import re
 import subprocess
-import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from benchmarks.harness import LOGLIN, Timing, found, need, run
-from benchmarks.inputs import Bench
+from benchmarks.harness import LOGLIN, Timing, cells, found, heading, need, run
+from benchmarks.parts import in_libri, parser_of_parts
 from benchmarks.projection import Job, duration, print_projection
-from benchmarks.scale_acoustic import cells, heading
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme import Rnnme
@@ -48,11 +45,7 @@ RARE_MERGES = 1_000_000
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks.scale_lm", description=__doc__)
-    path = lambda text: Path(text).resolve()  # noqa: E731
-    parser.add_argument("--data", type=path, required=True, help="the folder that holds corpora/libri")
-    parser.add_argument("--work", type=path, help="where scratch files go; it must be a real disk")
-    parser.add_argument("--only", choices=PARTS, action="append")
+    parser = parser_of_parts("scale_lm", __doc__, PARTS)
     parser.add_argument("--shrink", type=int, default=1, help="divide texts, tables and times by this")
     return parser.parse_args()
 
@@ -263,8 +256,7 @@ PARTS = {part.__name__: part for part in (ranks, counting, projection, paper, te
 def main() -> None:
     arguments = parse_arguments()
     for name in arguments.only or PARTS:
-        with tempfile.TemporaryDirectory(dir=arguments.work) as scratch, chdir(scratch):
-            Bench(arguments.data, Path(), Path(), False, False).enter("libri")
+        with in_libri(arguments):
             PARTS[name](arguments.shrink)
 
 
