@@ -66,6 +66,11 @@ def require_memory(needed: int, what: str, remedy: str = "", budget: int | None 
         raise LoglinError(f"{what} needs {sizes}{remedy}")
 
 
+def check_temp_dir(directory: PathLike | None) -> None:
+    if directory and not os.path.isdir(directory):
+        raise LoglinError(f"--temp-dir {directory} is not a directory")
+
+
 def free_disk(directory: PathLike) -> int:
     """In bytes. The directory need not exist yet."""
     return shutil.disk_usage(nearest_existing(Path(directory).resolve())).free

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from loglin.checkpoint import checkpoint_option
-from loglin.errors import LoglinError
-from loglin.memory import memory_budget, memory_option
+from loglin.memory import check_temp_dir, memory_budget, memory_option
 from loglin.optim.methods import OPTIMIZERS
 from loglin.options import Options, inherited, option, seed_option, threads_option
 
@@ -76,8 +75,7 @@ class TrainOptions(FitOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         memory_budget(self.memory)
-        if self.temp_dir and not Path(self.temp_dir).is_dir():
-            raise LoglinError(f"--temp-dir {self.temp_dir} is not a directory")
+        check_temp_dir(self.temp_dir)
 
 
 # These belong to the machine, so a run may resume with others.

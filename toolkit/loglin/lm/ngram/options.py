@@ -1,6 +1,5 @@
 """The options of `ngram train`, and those that `lm select` shares."""
 
-import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from loglin.errors import LoglinError
 from loglin.files import PathLike, is_stream
 from loglin.lm.ngram.tables import MAX_ORDER
-from loglin.memory import memory_budget, memory_limit, memory_option
+from loglin.memory import check_temp_dir, memory_budget, memory_limit, memory_option
 from loglin.options import Options, option, threads_option
 
 
@@ -22,8 +21,7 @@ class CountingOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.temp_dir and not os.path.isdir(self.temp_dir):
-            raise LoglinError(f"--temp-dir {self.temp_dir} is not a directory")
+        check_temp_dir(self.temp_dir)
         self.memory_bytes()
 
     def memory_bytes(self) -> int:
