@@ -40,6 +40,10 @@ def _bytes_of(array: NDArray[Any]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
+def checksum(array: NDArray[Any]) -> int:
+    return crc32(_bytes_of(np.ascontiguousarray(array)))
+
+
 def save(
     path: PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
 ) -> None:
@@ -48,8 +52,12 @@ def save(
     index: dict[str, Any] = {}
     size = 0
     for name, array in arrays.items():
-        checksum = crc32(_bytes_of(array))
-        index[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": size, "crc32": checksum}
+        index[name] = {
+            "dtype": array.dtype.str,
+            "shape": array.shape,
+            "offset": size,
+            "crc32": checksum(array),
+        }
         size = _aligned(size + array.nbytes)
     contents = {"kind": kind, "version": version, "header": dict(header), "arrays": index, "size": size}
     encoded = json.dumps(contents).encode()
@@ -76,9 +84,9 @@ def _read_contents(path: PathLike) -> tuple[dict[str, Any], memoryview]:
             data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
         raise read_failure(path, error) from error
-    _, length, checksum = PREFIX.unpack(prefix)
+    _, length, stated = PREFIX.unpack(prefix)
     encoded = data[PREFIX.size : PREFIX.size + length]
-    if crc32(encoded) != checksum:
+    if crc32(encoded) != stated:
         raise InputError(path, "is damaged or cut short: the checksum differs", "header")
     contents = json.loads(bytes(encoded))
     start = _aligned(PREFIX.size + length)
@@ -123,7 +131,7 @@ def load(path: PathLike, kind: str, version: int, thorough: bool = False) -> Sto
         arrays = {}
         for name, entry in contents["arrays"].items():
             array = arrays[name] = _array(data, entry)
-            if (thorough or array.nbytes <= CHECKED_BYTES) and crc32(_bytes_of(array)) != entry["crc32"]:
+            if (thorough or array.nbytes <= CHECKED_BYTES) and checksum(array) != entry["crc32"]:
                 raise InputError(path, "is damaged: the checksum differs", f"array {name}")
         return Stored(dict(contents["header"]), arrays, contents["version"])
 

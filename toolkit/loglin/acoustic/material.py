@@ -3,11 +3,9 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from isal.isal_zlib import crc32
-from numpy.typing import NDArray
 
 from loglin.acoustic.corpus import Corpus, folded
 from loglin.acoustic.frames import FrameSet
@@ -23,6 +21,7 @@ from loglin.files import PathLike
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.ranks import ALONE, Ranks
+from loglin.store import checksum
 
 
 @dataclass(frozen=True)
@@ -77,16 +76,21 @@ class Material:
             )
         digests: dict[str, object] = {
             "the tree": transitions.fingerprint,
-            "the feature pipeline": [json.dumps(pipeline.header()), *map(digest, pipeline.arrays().values())],
-            "the initial model": initial and list(map(digest, initial.classifier.arrays().values())),
+            "the feature pipeline": [
+                json.dumps(pipeline.header()),
+                *map(checksum, pipeline.arrays().values()),
+            ],
+            "the initial model": initial and list(map(checksum, initial.classifier.arrays().values())),
         }
         features = initial.classifier.feature_map.width if initial else None
         room = Room(options, transitions.num_pdfs, features, ranks, model_dir)
 
-        def read(name: str, data: PathLike, ali: PathLike, transforms: PathLike | None = None) -> Corpus:
+        def read(
+            name: str, data: PathLike, ali: PathLike, transforms: PathLike | None = None, project: bool = True
+        ) -> Corpus:
             corpus = Corpus.read(
                 *(data, ali, pipeline, transitions, transforms),
-                project=pipeline.matrix is None or pipeline.matrix.size > 0,
+                project=project,
                 mixed=True,
                 ranks=ranks,
                 allocate=room,
@@ -95,7 +99,7 @@ class Material:
             digests[f"the {name} alignment"] = corpus.digests["alignment"]
             return corpus
 
-        corpus = read("training", sources.data, sources.ali)
+        corpus = read("training", sources.data, sources.ali, project=not options.lda_dim)
         if options.lda_dim:
             pipeline, corpus = _with_lda(pipeline, corpus, options.lda_dim, options.threads)
         held_out: FrameSet | None = None
@@ -115,10 +119,6 @@ class Material:
         if options.warps:
             train = with_warps(train, pipeline, sources.data, options.mfcc_config, options.seed)
         return cls(train, held_out, pipeline, transitions, digests)
-
-
-def digest(contents: bytes | NDArray[Any]) -> int:
-    return crc32(contents if isinstance(contents, bytes) else contents.tobytes())
 
 
 def _with_lda(

@@ -8,13 +8,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from loglin.acoustic.alignments import Alignments, Join
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.classifier import BLOCK, Assessment
 from loglin.acoustic.fitting import Record, fit
 from loglin.acoustic.front_end import front_end_files
-from loglin.acoustic.material import Material, Sources, digest
+from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import MODEL_FILE, SYSTEM_FILES, AcousticModel, check_destination, files_in
 from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
 from loglin.acoustic.start import feature_settings
@@ -61,7 +62,7 @@ def train(
         system_dir = initial.system_dir if initial else Path(sources.ali)
         system = files_in(system_dir, SYSTEM_FILES)  # now: in some hours it may be gone, or another
         material = Material.read(sources, options, initial, ranks, model_dir)
-        config = {"the MFCC configuration": digest(front_end.get("mfcc.conf", b""))}
+        config = {"the MFCC configuration": crc32(front_end.get("mfcc.conf", b""))}
         checkpoints.identify(_identity(options, ranks, material.digests | config))
         try:
             start = initial.classifier if initial else None

@@ -8,7 +8,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from isal.isal_zlib import crc32
 
 from loglin import __version__, store
@@ -38,7 +37,7 @@ def identity_of(model: "AcousticModel", graph: Graph, options: Options) -> Ident
     status = os.stat(graph.name)
     arrays = (model.classifier.arrays() | model.pipeline.arrays()).values()
     data = {
-        "the model": [model.pipeline.header(), *(crc32(np.ascontiguousarray(each).data) for each in arrays)],
+        "the model": [model.pipeline.header(), *map(store.checksum, arrays)],
         "the graph": [status.st_size, status.st_mtime_ns],
         "loglin's version": __version__,
     }

@@ -23,6 +23,7 @@ from loglin.lm.rnnme.options import FREE_ON_RESUMING, ModelOptions, TrainingOpti
 from loglin.lm.rnnme.trainer import Task, Trainer
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.ranks import together
+from loglin.store import checksum
 from loglin.text import encode
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ def _prepare(
         "the text of --valid": validation.digest,
         "the list of --vocab": inputs.word_list and crc32(encode("\n".join(inputs.word_list))),
         "the token of --unknown": unknown,
-        "the model of --initial": base and [crc32(array.reshape(-1).data) for array in base.arrays.values()],
+        "the model of --initial": base and list(map(checksum, base.arrays.values())),
     }
     checkpoints = Checkpoints(
         output, identity([inputs.model_options, inputs.options], data, FREE_ON_RESUMING)
