@@ -18,6 +18,14 @@ class HmmState(NamedTuple):
 Topology = dict[int, list[HmmState]]  # by phone; the last state is the final one, and emits nothing
 
 
+def is_chain_phone(states: list[HmmState]) -> bool:
+    """True of today's chain topology, and of the one from before self-loops had pdfs of their own."""
+    classes = {number for state in states for number in (state.forward_class, state.self_loop_class)}
+    return len(classes - {NO_PDF}) > 1 and any(
+        target == len(states) - 1 for target, _ in states[0].transitions
+    )
+
+
 def _parse_binary(source: Source) -> Topology:
     source.integers()  # the phones, which the next list implies
     entry_of_phone = source.integers()

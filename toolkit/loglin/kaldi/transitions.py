@@ -11,7 +11,7 @@ from loglin.files import PathLike
 from loglin.kaldi.matrix import parse_vector
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input
-from loglin.kaldi.topology import Topology, parse_topology
+from loglin.kaldi.topology import Topology, is_chain_phone, parse_topology
 
 MAX_PDFS = 1 << 20
 MAX_LOG_PROB = 10.0  # Kaldi only warns of a topology whose probabilities do not sum to 1
@@ -40,6 +40,14 @@ class TransitionModel:
     @cached_property
     def num_pdfs(self) -> int:
         return int(self.tuples[:, 2:].max()) + 1
+
+    @cached_property
+    def is_chain(self) -> bool:
+        """Whether the topology is a chain model's, whose scores are at scale 1 and a reduced frame rate.
+
+        There every phone can be passed in one frame, and takes other pdfs for any further ones.
+        """
+        return all(map(is_chain_phone, self.topology.values()))
 
     @cached_property
     def fingerprint(self) -> str:
