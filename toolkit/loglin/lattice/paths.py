@@ -23,7 +23,7 @@ class CostOptions(Options):
 
     acoustic_scale: float | None = option(
         None,
-        f"Scale of acoustic costs: {DEFAULT_ACOUSTIC_SCALE} by default; 1 suits chain models.",
+        f"Scale of acoustic costs; by default the lattices' own, as a rule {DEFAULT_ACOUSTIC_SCALE}.",
         minimum=0,
         maximum=1000,
     )
@@ -112,7 +112,7 @@ def nbest_lattice(lattice: Lattice, count: int, acoustic_scale: float, penalty: 
 
 def posteriors(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Doubles:
     """For each arc, the probability that a path takes it."""
-    return np.exp(-_excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=True))
+    return np.exp(-excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=True))
 
 
 def likely_arcs(
@@ -132,7 +132,7 @@ def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float =
     if not beam >= 0:
         raise LoglinError(f"the beam must be at least 0, not {beam}")
     rounding = 1e-6  # The best path must outlive a beam of 0.
-    excess = _excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=False)
+    excess = excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=False)
     kept = np.flatnonzero(excess <= beam + rounding).astype(np.int32)
     return lattice.rewire(kept, lattice.source[kept], lattice.target[kept])
 
@@ -146,7 +146,7 @@ def state_times(lattice: Lattice) -> Ints:
     return times
 
 
-def _excess_costs(lattice: Lattice, costs: Doubles, summed: bool) -> Doubles:
+def excess_costs(lattice: Lattice, costs: Doubles, summed: bool) -> Doubles:
     """The cost of the paths through each arc, less that of all paths."""
     forward = lattice_paths.forward_costs(lattice, costs, summed)
     backward = lattice_paths.backward_costs(lattice, costs, summed)

@@ -1,0 +1,74 @@
+"""The acoustic scale that suits a set of lattices: 0.1 as a rule, and 1 for a chain model's unscaled costs.
+
+A decoder prunes to a beam at its own scale. So the excess cost of a lattice's worst arc is about that beam
+at any scale up to the decoder's, and grows in proportion above it.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from loglin.lattice.archive import Keyed
+from loglin.lattice.lattice import Lattice
+from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, CostOptions, excess_costs
+
+CHAIN_SCALE = 1.0
+FIRST_LATTICES, FIRST_ARCS = 50, 20_000  # the look ahead ends at either
+LEAST_RIVALS = 20  # arcs off the best path; fewer are no evidence
+MOST_GROWTH = 2.5  # of the excess from 0.1 to 1: under 1.5 for unscaled chain lattices, and over 5 for others
+WIDEST_BEAM = 12.0  # of a chain decoding; at 0.1 it would be a beam that nobody decodes with
+GMM_FRAME_COST = 15.0  # a GMM charges 30 or more for a frame, and a network about 0
+log = logging.getLogger(__name__)
+
+Costs = TypeVar("Costs", bound=CostOptions)
+
+
+def shown_scale(lattices: Iterable[Lattice]) -> float:
+    """The scale that the lattices' own costs show, or the usual one if they show none."""
+    lattices = [each for each in lattices if each.num_states and each.acoustic.any()]
+    frames = sum(len(each.transition_ids) for each in lattices)
+    if not lattices or 0 < GMM_FRAME_COST * frames < sum(float(each.acoustic.sum()) for each in lattices):
+        return DEFAULT_ACOUSTIC_SCALE
+    low, high = (
+        [excess_costs(each, each.costs(scale), summed=False) for each in lattices]
+        for scale in (DEFAULT_ACOUSTIC_SCALE, CHAIN_SCALE)
+    )
+    if sum(np.count_nonzero(excess > 1e-3) for excess in high) < LEAST_RIVALS:
+        return DEFAULT_ACOUSTIC_SCALE
+    worst_low, worst_high = ([float(excess.max()) for excess in each] for each in (low, high))
+    # Under a flat grammar rivals differ in acoustic cost alone, and only the size of the excess tells.
+    narrow = np.count_nonzero(np.greater(worst_high, 1e-3)) >= 10 and max(worst_high) < WIDEST_BEAM
+    return CHAIN_SCALE if narrow or sum(worst_high) < MOST_GROWTH * sum(worst_low) else DEFAULT_ACOUSTIC_SCALE
+
+
+def find_scale(lattices: Iterable[Keyed], source: object = "lattices") -> tuple[float, Iterator[Keyed]]:
+    """The lattices' scale, and all of them again: a stream is read once, so a pipe will do.
+
+    `source` is the specifier, archive or decode directory that they come from.
+    """
+    rest, first, arcs = iter(lattices), [], 0
+    for item in rest:
+        first.append(item)
+        arcs += item[1].num_arcs
+        if len(first) == FIRST_LATTICES or arcs >= FIRST_ARCS:
+            break
+    scale = shown_scale(lattice for _, lattice in first)
+    if scale != DEFAULT_ACOUSTIC_SCALE:
+        log.info(
+            "%s: the lattices were made at an acoustic scale of about %g, so that is used", source, scale
+        )
+    return scale, chain(first, rest)
+
+
+def with_scale(
+    options: Costs, lattices: Iterable[Keyed], source: object = "lattices"
+) -> tuple[Costs, Iterator[Keyed]]:
+    """`find_scale` for options: the lattices' scale is filled in, unless a scale or an LM weight is given."""
+    if options.acoustic_scale is not None or options.lm_weight is not None:
+        return options, iter(lattices)
+    scale, lattices = find_scale(lattices, source)
+    return replace(options, acoustic_scale=scale), lattices
