@@ -39,6 +39,12 @@ def demo():
 
 
 @pytest.fixture(scope="session")
+def chain():
+    """A chain system that Kaldi trained on the demo corpus; its README lists the files."""
+    return Path(__file__).parent / "recorded/chain"
+
+
+@pytest.fixture(scope="session")
 def kaldi():
     """Runs a shell line that starts with a peer's program, and returns its output."""
 
