@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from loglin.files import atomic_text
+from loglin.kaldi.outputs import overwriting
 from loglin.lattice.archive import read_lattices, write_lattices
 from loglin.recipe import demo as demo_module
 from loglin.text import read_lines
@@ -23,6 +24,7 @@ def is_kept(key):
     return key.endswith(("-01", "-02", "-03") if key.startswith("train") else "-01")
 
 
+@overwriting()
 def shrink(egs):
     for data in (egs / "data/train", egs / "data/dev", egs / "data/test"):
         (data / "spk2utt").unlink()

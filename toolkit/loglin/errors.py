@@ -21,6 +21,15 @@ class InputError(LoglinError):
         return ": ".join(_printable(part) for part in (self.source, self.place, self.cause) if part)
 
 
+class OverwriteError(InputError):
+    """An output would replace something that is not an earlier output of its own kind."""
+
+    remedy = "use `with overwriting():`"  # the command names its option instead
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}; write elsewhere, or {self.remedy}"
+
+
 def one_line(error: Exception) -> str:
     """What to tell the user of any error."""
     if isinstance(error, OSError):

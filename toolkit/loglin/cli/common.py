@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, fields
 from pathlib import Path
 from types import NoneType, UnionType
@@ -13,6 +13,10 @@ from typing import Any
 import click
 
 from loglin.errors import InputError
+from loglin.files import PathLike, is_stream
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import overwriting
+from loglin.kaldi.table import check_output, written_files
 from loglin.options import Options, flag
 
 Command = Callable[..., Any]
@@ -104,37 +108,41 @@ def options_from(
     return decorate
 
 
-def writes(*outputs: str) -> Callable[[Command], Command]:
-    """Names the parameters that are outputs. None may be a file that another parameter names."""
+def writes(**outputs: Format | Sequence[Format]) -> Callable[[Command], Command]:
+    """Adds --overwrite, and checks the parameters that name output files before any work is done.
+
+    Directories need not be named: the library checks them first of all.
+    """
 
     def decorate(command: Command) -> Command:
+        @click.option("--overwrite", is_flag=True, help="Replace even what is not an earlier such output.")
         @functools.wraps(command)
-        def guarded(*args: Any, **values: Any) -> Any:
-            _check_outputs(click.get_current_context(), outputs)
-            return command(*args, **values)
+        def guarded(*args: Any, overwrite: bool, **values: Any) -> Any:
+            with overwriting(overwrite):
+                _check_outputs(click.get_current_context(), outputs)
+                return command(*args, **values)
 
         return guarded
 
     return decorate
 
 
-def _check_outputs(context: click.Context, outputs: Collection[str]) -> None:
-    from loglin.files import is_stream, refuse_overwriting
-    from loglin.kaldi.table import named_files
-
-    inputs: list[str | os.PathLike[str]] = []
-    written: list[str | os.PathLike[str]] = []
+def _check_outputs(context: click.Context, outputs: Mapping[str, Format | Sequence[Format]]) -> None:
+    inputs: list[PathLike] = []
     for each in context.command.params:
-        if isinstance(each, click.Argument) or isinstance(each.type, click.Path):
+        if each.name not in outputs and (
+            isinstance(each, click.Argument) or isinstance(each.type, click.Path)
+        ):
             given = context.params.get(str(each.name))
-            names = given if isinstance(given, tuple) else [given]
-            (written if each.name in outputs else inputs).extend(filter(None, names))
-    written = [file for name in written for file in named_files(name)]
-    places = [os.path.realpath(output) for output in written]
-    for output, place in zip(written, places, strict=True):
-        refuse_overwriting(output, (file for name in inputs for file in named_files(name)))
-        if places.count(place) > 1 and not is_stream(output):
-            raise InputError(output, "is named for two outputs, which need a file each")
+            inputs += filter(None, given if isinstance(given, tuple) else [given])
+    places = set()
+    for name, formats in outputs.items():
+        if output := context.params[name]:
+            check_output(output, [formats] if isinstance(formats, Format) else formats, inputs)
+            for file, _ in written_files(output):
+                if os.path.realpath(file) in places and not is_stream(file):
+                    raise InputError(file, "is named for two outputs, which need a file each")
+                places.add(os.path.realpath(file))
 
 
 def _shown(value: object) -> str:

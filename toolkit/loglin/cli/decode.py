@@ -25,6 +25,7 @@ from loglin.decode.corpus import (
 from loglin.decode.graph import Graph
 from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
+from loglin.kaldi.formats import Format
 from loglin.kaldi.matrix import read_matrices
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ def decode(
 @click.argument("rspec", type=NAME)
 @click.argument("wspec", type=NAME)
 @options_from(GenerateOptions)
-@writes("wspec")
+@writes(wspec=Format.LATTICES)
 def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: GenerateOptions) -> None:
     """Decode any model's log-likelihoods into lattices, in place of Kaldi's latgen-faster-mapped.
 

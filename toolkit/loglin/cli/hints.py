@@ -4,7 +4,7 @@ import os
 
 import click
 
-from loglin.errors import InputError
+from loglin.errors import InputError, OverwriteError
 
 KALDI_OPTIONS = {
     "--acwt": "--acoustic-scale",
@@ -28,6 +28,8 @@ def explained_option(error: click.NoSuchOption | click.BadOptionUsage) -> str:
 
 def explained(error: Exception) -> str:
     """The error's message, and why a file is missing where its name shows that."""
+    if isinstance(error, OverwriteError):
+        error.remedy = "add --overwrite"
     if isinstance(error, InputError) and isinstance(error.__cause__, FileNotFoundError):
         name = error.source
         if name.startswith(("ark:", "ark,", "scp:")):

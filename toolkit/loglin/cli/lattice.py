@@ -11,6 +11,7 @@ from loglin.cli.common import NAME, PATH, ignore_option, json_option, options_fr
 from loglin.errors import LoglinError
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.counting import counter
+from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.table import named_file, table_writer
@@ -64,7 +65,7 @@ def _encode_line(items: Iterable[str], text: bool) -> bytes:
 @spelling_option
 @click.option("--alignments", type=NAME, metavar="WSPEC", help="Write each path's transition-ids here.")
 @options_from(CostOptions)
-@writes("wspec", "alignments")
+@writes(wspec=[Format.TRANSCRIPTS, Format.INTEGERS], alignments=[Format.TRANSCRIPTS, Format.INTEGERS])
 def best_path(
     rspec: str, wspec: str, words: Path | None, alignments: str | None, options: CostOptions
 ) -> None:
@@ -99,7 +100,7 @@ def best_path(
     "--lattices", type=NAME, metavar="WSPEC", help="Write each path here, as Kaldi's lattice-to-nbest does."
 )
 @options_from(CostOptions)
-@writes("wspec", "costs", "lattices")
+@writes(wspec=[Format.TRANSCRIPTS, Format.INTEGERS], costs=Format.COSTS, lattices=Format.LATTICES)
 def nbest(
     rspec: str,
     wspec: str,
@@ -137,7 +138,7 @@ def nbest(
 @ignore_option
 @click.option("--transcripts", type=NAME, metavar="WSPEC", help="Write the words of each oracle path here.")
 @json_option
-@writes("transcripts")
+@writes(transcripts=Format.TRANSCRIPTS)
 def oracle(
     rspec: str, text: Path, words: Path, ignore: tuple[str, ...], transcripts: str | None, as_json: bool
 ) -> None:
@@ -164,7 +165,7 @@ def oracle(
     "--least", type=click.FloatRange(0, 1), default=1e-4, help="Leave out arcs less probable than this."
 )
 @options_from(CostOptions)
-@writes("output")
+@writes(output=Format.POSTERIORS)
 def posteriors(rspec: str, output: str, words: Path | None, least: float, options: CostOptions) -> None:
     """Write a line for each arc, as Kaldi's lattice-arc-post does: key, first frame, frames, posterior, word.
 
@@ -195,7 +196,7 @@ def posteriors(rspec: str, output: str, words: Path | None, least: float, option
     "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this of the best."
 )
 @options_from(CostOptions)
-@writes("wspec")
+@writes(wspec=Format.LATTICES)
 def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
     """Keep the arcs that lie on a path within the beam. Costs are written back unscaled.
 
@@ -220,7 +221,7 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
     default=FRAME_SHIFT,
     help="Seconds a frame, for SLF's times.",
 )
-@writes("wspec")
+@writes(wspec=[Format.LATTICES, Format.SLF])
 def copy(rspec: str, wspec: str, compact: bool, words: Path | None, frame_shift: float) -> None:
     """Copy lattices between Kaldi's binary and text forms and HTK's SLF. They come out trimmed and sorted.
 

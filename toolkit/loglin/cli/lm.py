@@ -26,6 +26,7 @@ from loglin.cli.common import (
 )
 from loglin.errors import LoglinError
 from loglin.files import atomic_text, is_stream
+from loglin.kaldi.formats import Format
 from loglin.lm import evaluate
 from loglin.lm.load import load_model
 from loglin.lm.mixture import Mixture, checked_weights
@@ -173,7 +174,7 @@ def _word_lines(block: evaluate.ScoredText, as_json: bool) -> Iterator[str]:
 @with_model
 @click.option("--unknown-probs", type=PATH, help="Lines of `word share`, like unk.probs, for such words.")
 @click.option("--output", type=PATH, help="Where to write the costs; by default standard output.")
-@writes("output")
+@writes(output=Format.COSTS)
 def nbest(
     hypotheses: str, model: Mixture, options: NbestOptions, unknown_probs: Path | None, output: Path | None
 ) -> None:
@@ -215,7 +216,7 @@ def sample(model: Mixture, options: SampleOptions) -> None:
 @unknown_option
 @options_from(SelectOptions)
 @json_option
-@writes("output", "plot")
+@writes(output=Format.SENTENCES, plot=Format.DRAWING)
 def select(
     texts: tuple[str, ...],
     valid: Path,

@@ -7,6 +7,7 @@ import click
 
 from loglin.cli.common import NAME, PATH, json_option, options_from, report, unknown_option, writes
 from loglin.files import is_stream
+from loglin.kaldi.formats import Format
 from loglin.lm.ngram import train as ngram
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.vocabulary import read_word_list
@@ -23,7 +24,7 @@ from loglin.lm.vocabulary import read_word_list
 @unknown_option
 @options_from(NgramOptions)
 @json_option
-@writes("output")
+@writes(output=[Format.ARPA, Format.KENLM])
 def train(
     texts: tuple[str, ...],
     output: Path,

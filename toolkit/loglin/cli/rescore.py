@@ -11,6 +11,7 @@ import click
 from loglin.cli.common import NAME, Command, backoff_option, options_from, unknown_option, writes
 from loglin.cli.lattice import words_option
 from loglin.errors import InputError, LoglinError
+from loglin.kaldi.formats import Format
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lattice.directory import rescore_archive, rescore_directory
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
@@ -78,7 +79,7 @@ def model_options(command: Command) -> Command:
 @click.argument("wspec", type=NAME)
 @model_options
 @options_from(RescoreOptions)
-@writes("wspec")
+@writes(wspec=Format.LATTICES)
 def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) -> None:
     """Take the old language model's costs out of lattices, and put those of new models in.
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import PATH, json_option, options_from, report, restart_option, unknown_option, writes
+from loglin.kaldi.formats import Format
 from loglin.lm.rnnme import Rnnme, mikolov, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.vocabulary import read_word_list
@@ -25,7 +26,7 @@ output_option = click.option("--output", type=PATH, required=True, help="The fil
 @options_from(ModelOptions, "model_options")
 @options_from(TrainingOptions)
 @json_option
-@writes("output")
+@writes(output=Format.RNNME)
 def train(
     texts: tuple[Path, ...],
     valid: Path,
@@ -70,7 +71,7 @@ def train(
 @click.argument("rnnlm_file", type=PATH)
 @output_option
 @unknown_option
-@writes("output")
+@writes(output=Format.RNNME)
 def import_(rnnlm_file: Path, output: Path, unknown: str) -> None:
     """Read a model of Mikolov's rnnlm, in its text or binary form.
 
@@ -84,7 +85,7 @@ def import_(rnnlm_file: Path, output: Path, unknown: str) -> None:
 @click.command()
 @click.argument("model", type=PATH)
 @output_option
-@writes("output")
+@writes(output=Format.RNNLM)
 def export(model: Path, output: Path) -> None:
     """Write a model for rnnlm and Kaldi's lattice-lmrescore-rnnlm.
 

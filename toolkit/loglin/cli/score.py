@@ -17,6 +17,7 @@ from loglin.cli.common import (
     writes,
 )
 from loglin.files import atomic_text
+from loglin.kaldi.formats import Format
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import BootstrapOptions, Interval, paired_bootstrap, wer_interval
@@ -148,7 +149,7 @@ def _system_json(
 @filter_options
 @options_from(BootstrapOptions)
 @json_option
-@writes("html")
+@writes(html=Format.HTML)
 def wer(
     ref: Path,
     hyp: Path,

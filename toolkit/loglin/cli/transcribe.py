@@ -8,6 +8,7 @@ import click
 
 from loglin.cli.common import PATH, options_from, unknown_option, writes
 from loglin.errors import InputError
+from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
 from loglin.lattice.ctm import ctm_lines
 from loglin.progress import progress
@@ -56,7 +57,7 @@ def _json_line(path: Path, transcript: Transcript) -> str:
 @click.option("--old-lm", type=PATH, help="With --lm: the graph's own model, such as lang/G.fst.")
 @unknown_option
 @options_from(RecognizerOptions, without=["determinize", "times"])
-@writes("output")
+@writes(output=[Format.TRANSCRIPTS, Format.CTM, Format.JSON])
 def transcribe(
     model_dir: Path,
     graph_dir: Path,

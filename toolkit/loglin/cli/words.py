@@ -10,6 +10,7 @@ import click
 from loglin.cli.common import NAME, PATH, options_from, writes
 from loglin.cli.lattice import shown_lattices, words_option
 from loglin.errors import InputError
+from loglin.kaldi.formats import Format
 from loglin.kaldi.segments import Segment, read_segments
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import read_symbols
@@ -59,7 +60,7 @@ def _write(output: str, texts: Iterator[str]) -> None:
 @words_option
 @click.option("--network", is_flag=True, help="Write the confusion network: [ word posterior ... ] a slot.")
 @options_from(ArchiveOptions, without=["mbr", "frame_shift"])
-@writes("output")
+@writes(output=Format.TRANSCRIPTS)
 def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOptions) -> None:
     """Write each lattice's words of least Bayes risk, as `utterance word word ...`.
 
@@ -95,7 +96,7 @@ def mbr(rspec: str, output: str, words: Path, network: bool, options: ArchiveOpt
     help="Seconds a frame: 0.01, unless a frame_shift or frame_subsampling_factor lies beside --model.",
 )
 @options_from(ArchiveOptions, without=["frame_shift"])
-@writes("output")
+@writes(output=Format.CTM)
 def ctm(
     rspec: str,
     output: str,
@@ -143,7 +144,7 @@ def ctm(
 @click.argument("rspec", type=NAME)
 @click.argument("wspec", type=NAME)
 @options_from(ArchiveOptions, without=["penalty", "mbr", "frame_shift"])
-@writes("wspec")
+@writes(wspec=Format.LATTICES)
 def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, options: ArchiveOptions) -> None:
     """Redraw lattices so that each arc is one word or one silence, with exactly its frames.
 
@@ -171,7 +172,7 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
 @words_option
 @click.option("--utterance", "wanted", metavar="KEY", help="The lattice to draw; by default the first.")
 @options_from(DrawOptions)
-@writes("output")
+@writes(output=Format.DRAWING)
 def draw(rspec: str, output: Path | None, words: Path, wanted: str | None, options: DrawOptions) -> None:
     """Draw one lattice: as DOT text, or by Graphviz if OUTPUT ends in .svg, .pdf or .png.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from loglin.arrays import Ints
 from loglin.files import PathLike
+from loglin.kaldi.formats import Format
 from loglin.kaldi.source import BINARY_MARKER, Source, encode_integer
 from loglin.kaldi.table import read_table, table_writer
 
@@ -35,4 +36,4 @@ def read_alignments(rspec: PathLike) -> Iterator[tuple[str, Ints]]:
 
 
 def alignment_writer(wspec: PathLike) -> AbstractContextManager[Callable[[str, Ints], None]]:
-    return table_writer(wspec, encode_alignment)
+    return table_writer(wspec, encode_alignment, Format.INTEGERS, Format.TRANSCRIPTS)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from loglin.arrays import Floats
 from loglin.files import PathLike
+from loglin.kaldi.formats import Format
 from loglin.kaldi.source import BINARY_MARKER, Source, encode_integer
 from loglin.kaldi.stream import open_input
 from loglin.kaldi.table import Entry, read_table, table_writer
@@ -108,4 +109,4 @@ def read_matrices(rspec: PathLike) -> Iterator[tuple[str, Matrix]]:
 
 
 def matrix_writer(wspec: PathLike) -> AbstractContextManager[Callable[[str, Matrix], None]]:
-    return table_writer(wspec, encode_matrix)
+    return table_writer(wspec, encode_matrix, Format.MATRICES)

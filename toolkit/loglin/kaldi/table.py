@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,9 @@ from typing import TypeVar
 
 from loglin.errors import InputError
 from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, is_stream
+from loglin.kaldi import shell
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file, is_among
 from loglin.kaldi.source import MAX_TOKEN_BYTES, Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
 from loglin.text import WHITESPACE, clean_blocks, encode, number_lines, split
@@ -20,7 +23,6 @@ READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "nc
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
 SCRIPT_SUFFIXES = (".scp", ".scp.gz")
-_PREFIX = re.compile(r"^(?:[a-z]+,)*(?:ark|scp|slf)(?:,[a-z]+)*: *")
 log = logging.getLogger(__name__)
 
 
@@ -61,7 +63,7 @@ def _as_specifier(name: str) -> str:
 
 def named_file(name: PathLike) -> PathLike:
     """The name without its `ark...:`, `scp...:` or `slf:`, if it has one."""
-    return _PREFIX.sub("", name) if isinstance(name, str) else name
+    return shell.SPECIFIER.sub("", name) if isinstance(name, str) else name
 
 
 def is_script(rspec: PathLike) -> bool:
@@ -69,15 +71,52 @@ def is_script(rspec: PathLike) -> bool:
 
 
 def named_files(name: PathLike) -> list[PathLike]:
-    """The files that a name or a specifier stands for: both of `ark,scp:`, and all that a script names."""
-    bare = os.fspath(named_file(name))
-    flags = os.fspath(name).removesuffix(bare)
-    if "scp" in flags and "ark" in flags:
-        return list(bare.split(",", 1))
-    if "scp" in flags and bare != "-" and os.path.isfile(bare):
-        places = (entry.location for entry in read_script(bare))
-        return [bare, *{(split_offset(place) or [place])[0] for place in places}]
-    return [bare]
+    """The files that an input stands for, with all that its scripts and its commands name."""
+    return list(dict.fromkeys(_files_read(name, set())))
+
+
+def _files_read(name: PathLike, seen: set[PathLike]) -> Iterator[PathLike]:
+    if name in seen:
+        return
+    seen.add(name)
+    bare = named_file(name)
+    if isinstance(bare, str) and shell.is_command(bare):
+        for word in shell.words_read(bare):
+            yield from _files_read(word, seen)
+        return
+    yield "/dev/stdin" if bare == "-" else (split_offset(bare) or [bare])[0]
+    is_table = bare != name or not isinstance(name, str)
+    if is_table and os.path.isfile(bare) and "scp" in _flags(name):
+        for place in {(split_offset(entry.location) or [entry.location])[0] for entry in read_script(bare)}:
+            yield from _files_read(place, seen)
+
+
+def _flags(name: PathLike) -> list[str]:
+    if not isinstance(name, str):
+        return ["scp"] if os.fspath(name).endswith(SCRIPT_SUFFIXES) else []
+    return name.partition(":")[0].split(",") if shell.SPECIFIER.match(name) else []
+
+
+def written_files(name: PathLike, formats: Sequence[Format] = ()) -> list[tuple[PathLike, Sequence[Format]]]:
+    """The files that an output stands for, each with the formats that it may have, if they are known."""
+    bare = named_file(name)
+    if isinstance(bare, str) and shell.is_command(bare):
+        formats = formats if shell.only_compresses(bare) else ()
+        return [file for word in shell.words_written(bare) for file in written_files(word, formats)]
+    if {"ark", "scp"} <= set(_flags(name)):
+        archive, _, script = os.fspath(bare).partition(",")
+        return [(archive, formats), (script, [Format.SCRIPT])]
+    return [(bare, formats)]
+
+
+def check_output(name: PathLike, formats: Sequence[Format], inputs: Sequence[PathLike] = ()) -> None:
+    """`outputs.check_file`, where the output and the inputs may be specifiers or commands."""
+    for file, wanted in written_files(name, formats):
+        if os.path.isfile(file):
+            read = [path for each in inputs for path in named_files(each)]
+            if isinstance(name, str) and shell.is_command(str(named_file(name))) and is_among(file, read):
+                raise InputError(file, "is an input too, which the pipe would empty before it is read")
+            check_file(file, wanted, read)
 
 
 def read_script(name: PathLike) -> list[Entry]:
@@ -120,9 +159,11 @@ def read_entries(
             archive.seek(place[1])
             return read_value(archive)
 
+        whole: tuple[str, Value] | None = None  # what the last range was taken from; the next often is too
         for entry in entries:
             try:
-                value = read(entry)
+                again = whole and entry.range is not None and whole[0] == entry.location
+                value = whole[1] if whole and again else read(entry)
             except InputError as error:
                 if not permissive:
                     raise entry.error(_explained(error)) from error
@@ -131,7 +172,7 @@ def read_entries(
             if entry.range is not None:
                 if select is None:
                     raise entry.error("has a range, which only a matrix can have")
-                value = select(value, entry)
+                whole, value = (entry.location, value), select(value, entry)
             yield entry.key, value
 
 
@@ -186,10 +227,11 @@ def _outputs(wspec: PathLike) -> tuple[set[str], PathLike, str | None]:
 
 @contextmanager
 def table_writer(
-    wspec: PathLike, encode_value: Callable[[Value, bool], bytes]
+    wspec: PathLike, encode_value: Callable[[Value, bool], bytes], *formats: Format
 ) -> Iterator[Callable[[str, Value], None]]:
     """Yields `write(key, value)`. `encode_value(value, text)` gives what follows the key and its blank."""
     flags, name, script_name = _outputs(wspec)
+    check_output(wspec, formats)
     with ExitStack() as outputs:
         script = None if script_name is None else outputs.enter_context(open_output(script_name))
         # The earlier script goes before the archive is replaced, since its offsets would then be wrong.

@@ -8,6 +8,7 @@ from functools import partial
 
 from loglin.errors import InputError
 from loglin.files import PathLike
+from loglin.kaldi.formats import Format
 from loglin.kaldi.fst import MAGIC, encode_header, read_header
 from loglin.kaldi.source import Source
 from loglin.kaldi.table import read_table, table_writer
@@ -38,7 +39,7 @@ def lattice_writer(
     wspec: PathLike, compact: bool = True
 ) -> AbstractContextManager[Callable[[str, Lattice], None]]:
     """A context that yields `write(key, lattice)`. A file appears only if the context ends well."""
-    return table_writer(wspec, partial(encode_lattice, compact=compact))
+    return table_writer(wspec, partial(encode_lattice, compact=compact), Format.LATTICES)
 
 
 def write_lattices(wspec: PathLike, lattices: Iterable[Keyed], compact: bool = True) -> int:
