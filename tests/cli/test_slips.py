@@ -20,7 +20,7 @@ SLIPS = {
     "lattice generate exp/tri2b/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:-": "graph/HCLG.fst.gz",
     "wer ark:data/dev/text ark:data/dev/text": "a plain file is needed here",
     "decode a b c d --nj 4": "Did you mean '--threads'",
-    "decode a b c d --determinize=false": "has a --no-NAME",
+    "decode a b c d --determinize=maybe": "neither true nor false",
     "lattice best-path ark:- --word-symbol-table=words.txt": "Did you mean '--words'",
 }
 

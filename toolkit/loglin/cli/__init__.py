@@ -101,6 +101,10 @@ class LazyGroup(click.Group):
             )
         module, function = target.split(":")
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+        from loglin.cli.kaldi_style import CONFIG
+
+        if not any("--config" in parameter.opts for parameter in command.params):
+            command.params.append(CONFIG)
         return command
 
     def resolve_command(
@@ -114,7 +118,12 @@ class LazyGroup(click.Group):
             meant = [f"'{ctx.command_path} {' '.join(path)}'" for path in paths if path[-1] in nearest]
             if meant:
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {' or '.join(meant)}?")
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not isinstance(command, click.Group) and not ctx.resilient_parsing:
+            from loglin.cli.kaldi_style import translated
+
+            rest = translated(command, rest)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

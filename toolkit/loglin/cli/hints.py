@@ -21,8 +21,6 @@ def explained_option(error: click.NoSuchOption | click.BadOptionUsage) -> str:
     ours = KALDI_OPTIONS.get(error.option_name)
     if error.ctx and any(ours in each.opts for each in error.ctx.command.params):
         return f"{error.message} Did you mean {ours!r}?"
-    if "does not take a value" in error.message:
-        return f"{error.message} Write --NAME for true; what is true by default has a --no-NAME."
     return error.format_message()
 
 

@@ -57,7 +57,7 @@ class Format(Enum):
             return False
         if not head or self._starts(head):
             return True
-        if self._pattern or _BINARY.search(head) or head.startswith((b"#", b"<eps>")):
+        if self._pattern or _BINARY.search(head) or head.startswith((b"#", b"--", b"<eps>")):
             return False
         keys = [fields[0] for line in head.splitlines()[:-1] if (fields := line.split(maxsplit=1))]
         if self is Format.TRANSCRIPTS and len(set(keys)) < len(keys):

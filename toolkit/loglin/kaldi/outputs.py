@@ -5,7 +5,7 @@ write, a file of another format, or a directory that Kaldi made. `overwriting` l
 """
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ _SCORES = ("wer_[0-9]*", "cer_[0-9]*", "scoring_kaldi/**/*", "scoring/**/*", "sc
 _LATTICES = ("lat.[0-9]*.gz", "num_jobs", *_FRAME_RATE)
 _FEATURES = ("feats.scp", "feats.ark", "cmvn.scp", "cmvn.ark", "utt2num_frames", "utt2dur", "frame_shift")
 _TABLES = ("text", "wav.scp", "segments", "utt2*", "spk2*", "reco2*", "stm", "glm", "vad.scp")
-_MODEL_FILES = ("final.loglin", "history.jsonl", *_PIPELINE, "mfcc.conf", "vtln.model")
+_MODEL_FILES = ("final.loglin", "history.jsonl", "gmm.mdl", *_PIPELINE, "mfcc.conf", "vtln.model")
 
 MODEL = Kind("an acoustic model", "final.loglin", _MODEL_FILES)
 ALIGNMENTS = Kind("alignments", "ali.1.gz", ("ali.[0-9]*.gz", "trans.[0-9]*", "num_jobs", *_PIPELINE))
@@ -150,7 +150,7 @@ def check_directory(output: PathLike, kind: Kind, inputs: Iterable[PathLike] = (
 
 @contextmanager
 def new_directory(
-    output: PathLike, kind: Kind, record: Record, inputs: Iterable[PathLike] = ()
+    output: PathLike, kind: Kind, record: Record | Callable[[], Record], inputs: Iterable[PathLike] = ()
 ) -> Iterator[Path]:
     """Checks the directory and keeps other runs out. Yields an empty one, whose files move in on success.
 
@@ -162,5 +162,5 @@ def new_directory(
     with atomic_files(directory, kind.key_file or None, outdated) as scratch:
         yield scratch
         check_directory(directory, kind)  # hours may have passed
-        record.write(scratch, kind.name, kind.key_file)
+        (record() if callable(record) else record).write(scratch, kind.name, kind.key_file)
         outdated += _present(directory, (*kind.files, *kind.derived))

@@ -22,6 +22,7 @@ from loglin.text import BLOCK_BYTES
 
 SHELL = ["bash", "-o", "pipefail", "-c"]
 _CLOSED_EARLY = (-signal.SIGPIPE, 128 + signal.SIGPIPE)  # as under `... | head`, which is no failure
+_ONLY_GZIP = re.compile(r" *\| *gzip(?: +-c)? *> *([\w./+,:=@-]+\.gz) *")
 _OFFSET = re.compile(r"(.+):([0-9]{1,18})")
 
 
@@ -118,6 +119,9 @@ def open_output(name: PathLike) -> Iterator[IO[bytes]]:
     if name in ("", "-"):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
+    elif isinstance(name, str) and (gzipped := _ONLY_GZIP.fullmatch(name)):
+        with atomic_file(gzipped[1]) as file:  # the shell would empty the file before the job has succeeded
+            yield file
     elif isinstance(name, str) and name.lstrip().startswith("|"):
         with _write_pipe(name.lstrip()) as pipe:
             yield pipe
