@@ -75,6 +75,10 @@ class VtlnModel:
 
     weights: Floats
 
+    @property
+    def fingerprint(self) -> str:
+        return f"{store.checksum(self.weights):08x}"
+
     @classmethod
     def train(cls, speakers: Sequence[Floats]) -> Self:
         """Takes turns at fitting the mixture and choosing the warps. `speakers` come from `warped_speech`."""
