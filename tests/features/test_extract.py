@@ -89,7 +89,6 @@ def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
         ({"data/wav.scp": "u gone.wav\n"}, "key u: gone.wav: No such file"),
         ({"data/wav.scp": "u data/a.raw\n", "data/a.raw": "no header"}, "not audio"),
         ({"data/wav.scp": "u cat a.wav; false |\n"}, "exit status 1"),
-        ({"data/wav.scp": "u head -c 9000 a.wav |\n"}, "cut short"),
         ({"data/wav.scp": "u head -c 9000 a.flac |\n"}, "damaged|cut short"),
         ({"data/wav.scp": "u a.wav\nv a.wav\n"}, "lacks the utterance v"),
         ({"data/segments": "u u 0 0.005\n"}, "--skip-short"),

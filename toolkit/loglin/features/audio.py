@@ -1,11 +1,14 @@
 """Reading and resampling audio."""
 
 import io
+import logging
 import math
 import os
 import re
+from contextlib import ExitStack
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,18 +16,18 @@ from numpy.typing import ArrayLike
 from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
 from loglin.extras import extra
+from loglin.features.containers import extent
 from loglin.features.mfcc_options import HIGHEST_RATE, LOWEST_RATE
 from loglin.files import PathLike
-from loglin.kaldi.stream import open_input, split_offset
+from loglin.kaldi.stream import open_input, open_seekable, split_offset
 
 FULL_SCALE = 32768  # Kaldi's features are defined on the scale of 16-bit samples
 MAX_CHANNELS = 64
 BLOCK_SAMPLES = 1 << 16
-SPHERE_HEADER = 1024
-STREAMED_SIZE = 0x7F000000  # a WAV header with a size past this was written before the size was known
-_SHORT_DATA = re.compile(r"^ ?(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
-_SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
+NO_LENGTH = 2**63 - 1  # libsndfile's count for a FLAC file that gives none
+ESTIMATE_SECONDS = 0.5  # by which a header in a pipe may overstate the length without remark
 _FLAC_PIPE = re.compile(r"flac(?: -[cds]+)+ ([\w./+-]+\.flac) *\|")
+log = logging.getLogger(__name__)
 
 
 class Audio(NamedTuple):
@@ -70,47 +73,55 @@ def _contents(name: PathLike) -> bytes:
         return b"".join(blocks)
 
 
-def _check_whole(name: PathLike, file: Any, head: bytes) -> None:
-    """libsndfile reads what there is of a file that is cut short, and raises no error."""
-    sizes = _SHORT_DATA.search(file.extra_info)
-    if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_SIZE:
-        raise InputError(name, f"is cut short: it has {sizes[2]} of its {sizes[1]} bytes of samples")
-    if not file.frames and b"data" in head[-7:]:  # inside the four bytes of the size
-        raise InputError(name, "is cut short in its header")
-    if file.format == "NIST" and (length := _SPHERE_LENGTH.search(head)) and file.frames < int(length[1]):
-        raise InputError(name, f"is cut short: it has {file.frames} of its {int(length[1])} samples")
-
-
-def read_audio(name: PathLike) -> Audio:
-    """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
+def _decode(name: PathLike, opened: int | io.BytesIO) -> tuple[Audio, int]:
+    """Also gives the number of samples that libsndfile expected."""
     with extra("audio"):
         import soundfile
-    # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
-    if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
-        name = Path(flac[1])
-    # Given a name, soundfile would judge the format by its suffix.
-    if os.path.isfile(name):
-        opened: int | io.BytesIO = (descriptor := os.open(name, os.O_RDONLY))
-        head = os.pread(descriptor, SPHERE_HEADER, 0)
-    else:
-        opened = io.BytesIO(contents := _contents(name))
-        head = contents[:SPHERE_HEADER]
     try:
-        with soundfile.SoundFile(opened) as file:
-            _check_whole(name, file, head)
+        with soundfile.SoundFile(opened, closefd=False) as file:
             if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
                 raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
+            # Or soundfile seeks after each read, which fails in FLAC with no length and upsets MP3's decoder.
+            file.seekable = lambda: False
             kind = "int16" if file.subtype == "PCM_16" else "float32"
             # Read by blocks, since the length in the header may be false.
             blocks = [file.read(BLOCK_SAMPLES, kind, always_2d=True)]
             while len(blocks[-1]) == BLOCK_SAMPLES:
                 blocks.append(file.read(BLOCK_SAMPLES, kind, always_2d=True))
-            samples, rate = np.concatenate(blocks, dtype=np.float32), file.samplerate
+            samples = np.concatenate(blocks, dtype=np.float32)
+            if kind == "float32":
+                samples *= FULL_SCALE
+            return Audio(samples, file.samplerate), file.frames
     except soundfile.LibsndfileError as error:
         raise InputError(name, f"is damaged, or not audio: {error.error_string}") from error
-    if kind == "float32":
-        samples *= FULL_SCALE
-    return Audio(samples, rate)
+
+
+def read_audio(name: PathLike) -> Audio:
+    """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
+    # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
+    if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
+        name = Path(flac[1])
+    with ExitStack() as files:
+        if stored := os.path.isfile(name) and os.path.getsize(name) > 0:
+            # Given a name, soundfile would judge the format by its suffix.
+            descriptor = files.enter_context(open_seekable(os.fspath(name))).fileno()
+            said = extent(files.enter_context(mmap(descriptor, 0, access=ACCESS_READ)))
+        else:
+            said = extent(contents := _contents(name))
+        if said.fault:
+            raise InputError(name, said.fault)
+        if said.missing and (stored or split_offset(name)):
+            raise InputError(name, f"is cut short: {said.missing:.2%} of its samples are missing")
+        audio, expected = _decode(
+            name, descriptor if stored and not said.mended else io.BytesIO(said.mended or contents)
+        )
+    length, promised = len(audio.samples), expected if said.exact and expected < NO_LENGTH else said.samples
+    if length < promised:
+        raise InputError(name, f"is cut short or damaged: it gives {length} of its {promised} samples")
+    # In a pipe the header may hold an estimate, as sox makes of MP3, and the exit status tells of faults.
+    if said.missing * length > (1 - said.missing) * ESTIMATE_SECONDS * audio.rate:
+        log.warning("%s: gave %.0f %% less audio than its header promised", name, 100 * said.missing)
+    return audio
 
 
 def resample(samples: Floats, rate: int, new_rate: int) -> Floats:

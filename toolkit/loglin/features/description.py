@@ -115,7 +115,7 @@ def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -
     """The front end of a data directory, or None if the files do not show it.
 
     The record beside the archives decides, since it follows them into subsets and splits. Next come the named
-    `mfcc_config`, which must fit, the copy that Kaldi leaves in a data directory, and the egs directory's own.
+    `mfcc_config`, which must fit, Kaldi's copy in the data directory, and the egs directory's own.
     """
     data = DataDir(data_dir)
     if not (entries := read_script(data.file("feats.scp"))):
@@ -131,7 +131,9 @@ def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -
     maker = next((each for each in _makers(data.path, archive) if (each / CONFIG).is_file()), None)
     if named and mfcc_config:
         if not _fits(named, dim):
-            raise InputError(mfcc_config, f"gives {named.num_ceps} cepstra, but the features have {dim} columns")
+            raise InputError(
+                mfcc_config, f"gives {named.num_ceps} cepstra, but the features have {dim} columns"
+            )
         return _unrecorded(named, Path(mfcc_config), dim, maker or data.path)
     config = maker / CONFIG if maker else _egs_config(data.path, archive, dim)
     if config and (found := _fitting(config, dim)):
@@ -161,7 +163,9 @@ def _recorded(data: DataDir, archives: list[str]) -> FrontEndDescription | None:
     first, *others = [found for found in map(recorded_front_end, ours) if found] or [None]
     for other in others:
         if first and other and (wrong := other.differences(first)):
-            cause = f"mixes the features of {first.source} with those of {other.source}, where {'; '.join(wrong)}"
+            cause = (
+                f"mixes the features of {first.source} with those of {other.source}, where {'; '.join(wrong)}"
+            )
             raise InputError(data.file("feats.scp"), cause)
     return first
 
@@ -181,7 +185,10 @@ def _makers(data: Path, archive: Path | None) -> Iterator[Path]:
 
 def _egs_config(data: Path, archive: Path | None, dim: int) -> Path | None:
     """That of the egs directory round the data or its archives, unless another there could have made them."""
-    places = [*data.absolute().parents[:EGS_DEPTH], *(archive.absolute().parents[:EGS_DEPTH] if archive else ())]
+    places = [
+        *data.absolute().parents[:EGS_DEPTH],
+        *(archive.absolute().parents[:EGS_DEPTH] if archive else ()),
+    ]
     egs = next((each for each in places if (each / CONFIG).is_file() and (each / "data").is_dir()), None)
     if not egs or not (mfcc := _fitting(egs / CONFIG, dim)):
         return None
