@@ -1,9 +1,13 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from loglin.errors import InputError
 from loglin.features.audio import resample
+from loglin.features.description import describe_features
+from loglin.features.extract import ExtractOptions, extract_features
 from loglin.features.mfcc import Mfcc
 from loglin.features.mfcc_options import MfccOptions
 from loglin.kaldi.data import DataDir
@@ -91,11 +95,13 @@ def test_segments_and_statistics_against_kaldi(kaldi, loglin, speech):
         ({"data/wav.scp": "u cat a.wav; false |\n"}, "exit status 1"),
         ({"data/wav.scp": "u head -c 9000 a.flac |\n"}, "damaged|cut short"),
         ({"data/wav.scp": "u a.wav\nv a.wav\n"}, "lacks the utterance v"),
-        ({"data/segments": "u u 0 0.005\n"}, "--skip-short"),
+        ({"data/segments": "u u 0 0.005\n"}, "shorter than a frame"),
         ({"data/segments": "u u 0 99\n"}, "past the recording's end"),
         ({"data/segments": "u u 2 1\n"}, "segments: key u"),
         ({"data/segments": "u u 0 1 1\n"}, "no channel 1"),
         ({"data/segments": "u r 0 1\n"}, "lacks its recording"),
+        ({"data/spk2warp": "s 90\n"}, "spk2warp: key s: expected one warp"),
+        ({"data/spk2warp": "t 0.9\n"}, "no warp for s"),
         ({"conf/mfcc.conf": "--sample-frequency=8000\n"}, "--allow-downsample"),
     ],
 )
@@ -110,6 +116,7 @@ def test_short_utterances_can_be_left_out_everywhere(loglin, speech):
     write(
         {"data/segments": "a u 0 0.005\nb u 0 1\n", "data/utt2spk": "a s\nb t\n", "data/text": "a x\nb y\n"}
     )
+    assert "key a: is shorter" in loglin("features", "data", "out", "--no-skip-short", fails=True)
     loglin("features", "data", "out", "--skip-short")
     for name in "feats.scp", "text", "segments", "utt2spk", "utt2dur", "utt2num_frames":
         assert list(read_keyed(f"out/{name}")) == ["b"]
@@ -127,7 +134,13 @@ def test_vtln_undoes_a_known_scaling_of_frequencies(loglin, speech):
     np.testing.assert_allclose(warps, [1 / scale for scale in scales.values()], atol=0.035)
     loglin("features", "data", "again", "--vtln-model", "trained/vtln.model")
     np.testing.assert_array_equal(features_of("again")["a"], features_of("trained")["a"])
-    loglin("features", "data", "again")
+    assert describe_features("again") == describe_features("trained")
+    loglin("features", "again", "again")
+    np.testing.assert_array_equal(features_of("again")["a"], features_of("trained")["a"])
+    loglin("features", "again", "again", "--vtln")
+    assert describe_features("again") == describe_features("trained")
+    loglin("features", "data", "again", "--overwrite")
+    assert "the VTLN model is none" in describe_features("again").differences(describe_features("trained"))[0]
     assert not Path("again/vtln.model").exists() and not Path("again/spk2warp").exists()
     write({"data/utt2spk": "".join(f"{name} one\n" for name in scales)})
     assert "two or more" in loglin("features", "data", "alone", "--vtln", fails=True)
@@ -137,3 +150,108 @@ def test_the_users_configuration_keeps_its_comments(loglin, speech):
     write({"data/conf/mfcc.conf": (text := "--dither=0  # for repeatable runs\n")})
     loglin("features", "data", "data", "--mfcc-config", "data/conf/mfcc.conf")
     assert Path("data/conf/mfcc.conf").read_text() == text
+
+
+def contents(directory):
+    return {path: path.read_bytes() for path in Path(directory).rglob("*") if path.is_file()}
+
+
+def test_other_data_is_not_replaced(loglin, speech, demo):
+    shutil.copytree(demo / "data/train", "train")
+    before = contents("train")
+    assert "--overwrite" in loglin("features", "data", "train", fails=True)
+    with pytest.raises(InputError, match="Kaldi data directory"):
+        extract_features("data", "train")
+    assert contents("train") == before
+    loglin("features", "data", "train", "--overwrite")
+    assert list(features_of("train")) == ["u"] and not Path("train/text").exists()
+
+
+def test_transcripts_added_to_an_output_are_not_lost(loglin, speech):
+    loglin("features", "data", "out")
+    write({"out/text": "u typed in\n"})
+    assert "out/text" in loglin("features", "data", "out", fails=True)
+
+
+@pytest.mark.parametrize("output", ["data", "out"])
+@pytest.mark.parametrize("table", [{"data/spk2warp": "s 0.90\n"}, {"data/utt2warp": "u .9\n"}])
+def test_the_directorys_own_warps_and_configuration_are_used(loglin, speech, table, output):
+    write(table | {"data/conf/mfcc.conf": "--dither=0 --low-freq=60  # mine\n"})
+    before = contents("data")
+    for source in "data", output:
+        loglin("features", source, output)
+        expected = Mfcc(MfccOptions(dither=0, low_freq=60))(speech.astype("f4"), 0.9)
+        np.testing.assert_array_equal(features_of(output)["u"], expected)
+    assert before.items() <= contents("data").items()
+
+
+def test_warps_against_kaldi(kaldi, loglin, speech):
+    write({"data/spk2warp": "s 1.13\n", "data/utt2warp": "u 0.8\n"})
+    loglin("features", "data", "data")
+    maps = "--vtln-map=ark:data/spk2warp --utt2spk=ark:data/utt2spk"
+    kaldi(f"compute-mfcc-feats --dither=0 {maps} scp:data/wav.scp ark:feats")
+    np.testing.assert_allclose(features_of("data")["u"], dict(read_matrices("ark:feats"))["u"], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        ({"data/conf/mfcc.conf": "--low-freq=60\n"}, ["--mfcc-config", "conf/mfcc.conf"]),
+        ({"data/spk2warp": "s 0.9\n"}, ["--vtln"]),
+    ],
+)
+def test_the_directorys_own_files_are_not_replaced(loglin, speech, files, options):
+    write(files)
+    before = contents("data")
+    assert f"{next(iter(files))}: would be replaced" in loglin(
+        "features", "data", "data", *options, fails=True
+    )
+    assert contents("data") == before
+
+
+def test_a_configuration_that_it_wrote_is_replaced(loglin, speech):
+    write({"wide.conf": "--num-ceps=20\n"})
+    for options in [], [], ["--mfcc-config", "wide.conf"]:
+        loglin("features", "data", "data", *options)
+    assert describe_features("data").dim == MfccOptions.read("data/conf/mfcc.conf").num_ceps == 20
+
+
+@pytest.mark.parametrize("vtln", [False, True])
+def test_bad_recordings_and_segments_are_named_and_skipped(speech, caplog, vtln):
+    bad = {"b1": "gone 0 1", "b2": "r 0 99", "b3": "r 1 1", "b4": "unlisted 0 1", "b5": "r 0 0.001"}
+    segments = bad | {f"g{number}": "r 0 3" for number in range(6)}
+    write({"data/wav.scp": "gone gone.wav\nr a.wav\n"})
+    for name, value in ("segments", "{place}"), ("utt2spk", "{key}"), ("text", "a"), ("spk2gender", "f"):
+        lines = (f"{key} {value.format(key=key, place=place)}\n" for key, place in segments.items())
+        write({f"data/{name}": "".join(lines)})
+    before, good = contents("data"), sorted(segments.keys() - bad.keys())
+    for output in "out", "data":
+        caplog.clear()
+        assert extract_features("data", output, ExtractOptions(vtln=vtln)).skipped == 5
+        assert list(features_of(output)) == good and all(f"skipped {key}: " in caplog.text for key in bad)
+    for name in "segments", "utt2spk", "spk2utt", "text", "spk2gender", "cmvn.scp":
+        assert list(read_keyed(f"out/{name}")) == good
+    assert list(read_keyed("out/wav.scp")) == ["r"] and before.items() <= contents("data").items()
+
+
+def test_the_record_follows_the_archive(loglin, speech):
+    write({"data/wav.scp": "u a.wav\nv a.wav\n", "data/utt2spk": "u s\nv s\n", "other.conf": "--low-freq=60"})
+    loglin("features", "data", "voiced", "--voicedness")
+    loglin("features", "data", "other", "--voicedness", "--mfcc-config", "other.conf")
+    voiced, other = (Path(name, "feats.scp").read_text().splitlines(True) for name in ("voiced", "other"))
+    write(
+        {"voiced/feats.scp": voiced[0], "subset/feats.scp": voiced[1], "both/feats.scp": voiced[0] + other[1]}
+    )
+    Path("voiced/conf/mfcc.conf").unlink()
+    for name in "voiced", "subset":
+        assert (found := describe_features(name)).voicedness and found.mfcc == MfccOptions(dither=0)
+    with pytest.raises(InputError, match=r"mixes the features .* --low-freq is 60, not 20"):
+        describe_features("both")
+    with pytest.raises(InputError, match=r"other\.conf: did not make .* --low-freq is 60, not 20"):
+        describe_features("subset", "other.conf")
+
+
+def test_the_streamed_wav_report(loglin, shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(shared / "fixtures/reports/streamed-wav")
+    loglin("features", "data", tmp_path / "out", "--mfcc-config", "mfcc.conf")
+    assert len(features_of(tmp_path / "out")["u1"]) == 98

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -197,3 +198,22 @@ def test_a_pipe_is_read_once(recognizer, sample, clean, piped):
 def test_the_output_does_not_replace_the_audio(loglin, system, sample, tmp_path):
     audio = shutil.copy(sample, tmp_path)
     assert "an input too" in loglin("transcribe", *system, audio, "--output", audio, fails=True)
+
+
+def test_the_output_replaces_only_an_earlier_one(loglin, system, demo, sample, tmp_path):
+    audio, model = shutil.copy(sample, tmp_path), shutil.copytree(system[0], tmp_path / "am")
+    data = shutil.copytree(demo / "data/samples", tmp_path / "data")
+    for output in audio, model / "final.loglin", model / "mfcc.conf", data / "text":
+        before = Path(output).read_bytes()
+        assert "--overwrite" in loglin("transcribe", model, system[1], "--output", output, sample, fails=True)
+        assert Path(output).read_bytes() == before
+    for form in [], [], ["--ctm"], ["--json"], []:
+        loglin("transcribe", *system, sample, "--output", tmp_path / "out", *form)
+
+
+@pytest.mark.parametrize("more", [[], ["--same-speaker"]])
+def test_a_bad_file_among_many_is_skipped(loglin, system, demo, sample, tmp_path, more):
+    (cut := tmp_path / "cut.flac").write_bytes(sample.read_bytes()[:9000])
+    good = [sample, demo / "samples/test00-00.flac"]
+    assert loglin("transcribe", *system, cut, *good, *more) == loglin("transcribe", *system, *good, *more)
+    assert "cut.flac: is damaged" in loglin("transcribe", *system, cut, sample, *more, fails=True)

@@ -72,8 +72,7 @@ def transcribe(
 ) -> None:
     """Turn WAV or FLAC files into lines of `name word word ...`, or into CTM or JSON.
 
-    The front end must be the one that made the training data. MODEL_DIR's mfcc.conf and vtln.model
-    are used where they exist and no others are given.
+    The features are made as the model's training data's were. A damaged file among many is named and skipped.
 
     \b
     Example:
@@ -84,12 +83,14 @@ def transcribe(
     keys = list(map(str, audio)) if form == "json" else _keys(audio)
     options = replace(options, times=form is not None)
     recognizer = Recognizer(model_dir, graph_dir, options, lm=lm, old_lm=old_lm, unknown=unknown)
-    transcripts = recognizer.transcribe_all(audio, same_speaker)
+    transcripts = recognizer.transcribe_readable(audio, same_speaker)
     shown = (
         progress(transcripts, total=len(audio), desc="transcribing", unit="files") if output else transcripts
     )
     with open_output(output or "-") as file:
         for path, key, transcript in zip(audio, keys, shown, strict=True):
+            if transcript is None:
+                continue
             if form == "ctm":
                 text = ctm_lines(key, transcript.words or (), channel=1 + (options.channel or 0))
             else:

@@ -1,37 +1,38 @@
 """From a data directory with audio to one with features and CMVN statistics."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from loglin.arrays import Doubles, Floats
-from loglin.errors import InputError, LoglinError
-from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
-from loglin.features.mfcc import Mfcc
+from loglin.errors import InputError, LoglinError, OverwriteError
+from loglin.features.description import ARCHIVE, CONFIG, GIVEN_WARPS, VTLN_MODEL, FrontEndDescription
+from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics, find_config
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.recordings import Recordings
-from loglin.features.vtln import WARPS, VtlnModel, warped_speech
-from loglin.files import PathLike, atomic_files, atomic_text
+from loglin.features.speaker_warps import Warps, estimate_warps, own_warps
+from loglin.features.tables import copy_tables, finish_script, write_speakers, write_table
+from loglin.features.vtln import VtlnModel
+from loglin.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.outputs import DATA, FEATURES, check_directory, is_among, is_overwriting, new_directory
+from loglin.kaldi.record import Record
 from loglin.options import option, threads_option
-from loglin.parallel import ordered_map, single_threaded_blas
+from loglin.parallel import ordered_map
 from loglin.progress import progress
-from loglin.text import encode, read_lines, split
+from loglin.text import split
 
-COPIED = ("text", "wav.scp", "segments", "spk2gender", "reco2file_and_channel", "reco2dur", "stm", "glm")
-VTLN_SPEAKERS = 100  # the most that the VTLN model is trained on
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ExtractOptions(FrontEndOptions):
     vtln: bool = option(False, "Train a VTLN model on these speakers, warp them, and save it as vtln.model.")
-    skip_short: bool = option(False, "Leave out utterances shorter than a frame, instead of failing.")
+    skip_short: bool = option(True, "Leave out utterances shorter than a frame, instead of failing.")
     threads: int = threads_option()
 
     def __post_init__(self) -> None:
@@ -50,19 +51,6 @@ class Extracted(NamedTuple):
     skipped: int
 
 
-def _write_table(path: Path, rows: Iterable[tuple[str, object]]) -> None:
-    """Sorted by bytes, as Kaldi's scripts require."""
-    ordered = sorted(rows, key=lambda row: encode(row[0]))
-    path.write_bytes(encode("".join(f"{key} {value}\n" for key, value in ordered)))
-
-
-def _finish_script(script: Path, directory: Path) -> None:
-    """Sorts an scp file, and points it at the directory where its archive will be."""
-    archive = directory / script.with_suffix(".ark").name
-    offsets = ((split(line)[0], line.rpartition(":")[2]) for _, line in read_lines(script))
-    _write_table(script, [(key, f"{archive}:{offset}") for key, offset in offsets])
-
-
 def _speakers_of(data: DataDir, utterances: Iterable[str]) -> dict[str, str]:
     if not data.file("utt2spk").exists():
         log.warning("%s has no utt2spk, so each utterance is its own speaker", data.path)
@@ -72,133 +60,136 @@ def _speakers_of(data: DataDir, utterances: Iterable[str]) -> dict[str, str]:
     return {key: data.speakers[key] for key in utterances}
 
 
-def _by_speaker(speakers: Mapping[str, str]) -> dict[str, list[str]]:
-    utterances = defaultdict(list)
-    for key in sorted(speakers, key=encode):
-        utterances[speakers[key]].append(key)
-    return utterances
-
-
-def _estimate_warps(
-    recordings: Recordings, speakers: Mapping[str, str], mfcc: Mfcc, model: VtlnModel | None, threads: int
-) -> tuple[VtlnModel, dict[str, float]]:
-    utterances = _by_speaker(speakers)
-
-    def speech(speaker: str) -> Floats:
-        return warped_speech(mfcc, (samples for _, samples in recordings.read(utterances[speaker])))
-
-    training = [] if model else list(utterances)[:: -(-len(utterances) // VTLN_SPEAKERS)]
-    held = dict(zip(training, ordered_map(speech, training, threads), strict=True))
-    with single_threaded_blas():
-        judge = model or VtlnModel.train(list(held.values()))
-    found = ordered_map(
-        lambda name: judge.warp(held[name] if name in held else speech(name)), utterances, threads
-    )
-    warps = dict(
-        zip(utterances, progress(found, total=len(utterances), desc="VTLN", unit="speakers"), strict=True)
-    )
-    if extreme := sum(warp in (WARPS[0], WARPS[-1]) for warp in warps.values()):
-        log.warning("%d speakers have a warp at the edge of %s to %s", extreme, WARPS[0], WARPS[-1])
-    return judge, warps
-
-
-def _copy_tables(data: DataDir, scratch: Path, skipped: set[str]) -> None:
-    by_utterance = ("text", "segments" if data.file("segments").exists() else "wav.scp")
-    for name in COPIED:
-        if data.file(name).exists():
-            lines = (line for _, line in read_lines(data.file(name)))
-            kept = (line for line in lines if name not in by_utterance or split(line)[0] not in skipped)
-            (scratch / name).write_bytes(encode("".join(f"{line}\n" for line in kept)))
-
-
-def _record_config(options: MfccOptions, output: Path, scratch: Path) -> None:
-    """A file that already says this may be the user's own, with comments."""
+def _own_files(directory: Path, mfcc: MfccOptions, options: ExtractOptions) -> set[str]:
+    """The user's own files about the front end, which a run in place must leave as they are, or not start."""
+    record, names = Record.as_written(directory) or Record(), (CONFIG, "spk2warp", "utt2warp", VTLN_MODEL)
+    own = {name for name in names if (directory / name).exists() and not record.lists(directory, name)}
+    replaced = {CONFIG}
     with suppress(LoglinError):
-        if MfccOptions.read(output / "conf/mfcc.conf") == options:
-            return
-    (scratch / "conf").mkdir()
-    with atomic_text(scratch / "conf/mfcc.conf") as config:
-        config.write(options.config())
+        replaced = set() if MfccOptions.read(directory / CONFIG) == mfcc else replaced
+    if options.vtln or options.vtln_model:
+        is_model = options.vtln_model and is_among(options.vtln_model, [directory / VTLN_MODEL])
+        replaced |= {"spk2warp"} if is_model else {"spk2warp", VTLN_MODEL}
+    if own & replaced and not is_overwriting():
+        raise OverwriteError(directory / min(own & replaced), "would be replaced by that of other features")
+    return own - replaced
 
 
-def _check_output(data: DataDir, output: Path, options: ExtractOptions) -> None:
-    if len(split(str(output))) > 1 or "," in str(output):
-        raise InputError(output, "Kaldi's scp files cannot name a path with a space or a comma")
-    if (output / "segments").exists() and not data.file("segments").exists():
-        raise InputError(output / "segments", f"belongs to other data, since {data.path} has none")
-    if output == data.path.resolve() and options.skip_short:
-        raise LoglinError("--skip-short drops transcripts, so it needs an output directory of its own")
-
-
-def _describe_utterances(
-    data: DataDir, output: Path, scratch: Path, speakers: Mapping[str, str], written: Iterable[str]
-) -> None:
-    """The tables that do not depend on the features, for the utterances that got some."""
-    in_place = output == data.path.resolve()
-    kept = {key: speakers[key] for key in written}
-    if not in_place:
-        _copy_tables(data, scratch, speakers.keys() - kept.keys())
-    if not (in_place and data.file("utt2spk").exists()):
-        _write_table(scratch / "utt2spk", kept.items())
-    _write_table(scratch / "spk2utt", ((name, " ".join(keys)) for name, keys in _by_speaker(kept).items()))
-
-
-def extract_features(
-    data_dir: PathLike, output_dir: PathLike, options: ExtractOptions = DEFAULTS
-) -> Extracted:
-    """Writes a Kaldi data directory whose archives lie inside it. It may be `data_dir` itself."""
-    data, output = DataDir(data_dir), Path(output_dir).resolve()
-    _check_output(data, output, options)
-    front_end = FrontEnd.from_options(options)
-    recordings = Recordings(data, front_end.mfcc)
-    speakers = _speakers_of(data, recordings.segments)
-    warps: dict[str, float] = {}
-    frames, seconds = {}, {}
+def _write_features(
+    scratch: Path,
+    recordings: Recordings,
+    speakers: Mapping[str, str],
+    front_end: FrontEnd,
+    warps: Warps | None,
+    options: ExtractOptions,
+) -> dict[str, int]:
+    """The features, their statistics and their lengths. Returns the frames of each utterance that has any."""
+    frames, seconds, faults = {}, {}, recordings.faults
     statistics: dict[str, Doubles] = {}
 
     def compute(keys: list[str]) -> list[tuple[str, int, Floats, Doubles]]:
         results = []
         for key, samples in recordings.read(keys):
-            features = front_end(samples, warps.get(speakers[key]))
-            if not len(features) and not options.skip_short:
-                raise InputError(
-                    data.path, "is shorter than a frame; --skip-short leaves it out", f"key {key}"
-                )
-            results.append((key, len(samples), features, cmvn_statistics(features)))
+            features = front_end(samples, warps.factors[warps.key(key, speakers[key])] if warps else None)
+            if len(features):
+                results.append((key, len(samples), features, cmvn_statistics(features)))
+                continue
+            faults[key] = InputError(recordings.directory, "is shorter than a frame", f"key {key}")
+            if not options.skip_short:
+                raise faults[key]
         return results
 
-    outdated = [output / "spk2warp", output / "vtln.model"]  # they would describe features that are gone
-    with atomic_files(output, "feats.scp", outdated) as scratch:
-        if options.vtln or front_end.vtln:
-            model, warps = _estimate_warps(
-                recordings, speakers, front_end.mfcc, front_end.vtln, options.threads
-            )
-            model.save(scratch / "vtln.model")
-        groups = recordings.by_recording(speakers)
-        computed = ordered_map(compute, groups, options.threads)
-        with matrix_writer(f"ark,scp:{scratch}/feats.ark,{scratch}/feats.scp") as write:
-            for results in progress(computed, total=len(groups), desc="features", unit="recordings"):
-                for key, length, features, own in results:
-                    if not len(features):
-                        log.warning("%s is shorter than a frame, and left out", key)
-                        continue
-                    write(key, features)
-                    frames[key] = len(features)
-                    seconds[key] = length / front_end.mfcc.options.sample_frequency
-                    statistics[speakers[key]] = statistics.get(speakers[key], 0) + own
-        if not frames:
-            raise InputError(data.path, "has no utterance as long as a frame")
-        with matrix_writer(f"ark,scp:{scratch}/cmvn.ark,{scratch}/cmvn.scp") as write:
-            for speaker, total in statistics.items():
-                write(speaker, total)
-        for script in "feats.scp", "cmvn.scp":
-            _finish_script(scratch / script, output)
+    groups = recordings.by_recording(speakers)
+    computed = ordered_map(compute, groups, options.threads)
+    with matrix_writer(f"ark,scp:{scratch}/{ARCHIVE},{scratch}/feats.scp") as write:
+        for results in progress(computed, total=len(groups), desc="features", unit="recordings"):
+            recordings.require_most()
+            for key, length, features, own in results:
+                write(key, features)
+                frames[key] = len(features)
+                seconds[key] = length / front_end.mfcc.options.sample_frequency
+                statistics[speakers[key]] = statistics.get(speakers[key], 0) + own
+    recordings.require_most()
+    with matrix_writer(f"ark,scp:{scratch}/cmvn.ark,{scratch}/cmvn.scp") as write:
+        for speaker, total in statistics.items():
+            write(speaker, total)
+    write_table(scratch / "utt2num_frames", frames.items())
+    write_table(scratch / "utt2dur", seconds.items())
+    (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")
+    return frames
 
-        _describe_utterances(data, output, scratch, speakers, frames)
-        _write_table(scratch / "utt2num_frames", frames.items())
-        _write_table(scratch / "utt2dur", seconds.items())
-        (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")
-        if warps:
-            _write_table(scratch / "spk2warp", ((name, warps[name]) for name in statistics))
-        _record_config(front_end.mfcc.options, output, scratch)
-    return Extracted(len(frames), len(statistics), sum(frames.values()), len(speakers) - len(frames))
+
+def _write_front_end(
+    scratch: Path, mfcc: MfccOptions, warps: Warps | None, speakers: Mapping[str, str], own: set[str]
+) -> None:
+    if CONFIG not in own:
+        (scratch / CONFIG).parent.mkdir()
+        (scratch / CONFIG).write_text(mfcc.config())
+    if warps and warps.table not in own:
+        keys = {warps.key(key, speaker) for key, speaker in speakers.items()}
+        write_table(scratch / warps.table, (row for row in warps.factors.items() if row[0] in keys))
+    if warps and warps.model and VTLN_MODEL not in own:
+        warps.model.save(scratch / VTLN_MODEL)
+
+
+def _warps(
+    data: DataDir,
+    recordings: Recordings,
+    speakers: Mapping[str, str],
+    front_end: FrontEnd,
+    options: ExtractOptions,
+) -> Warps | None:
+    if options.vtln or front_end.vtln:
+        return estimate_warps(recordings, speakers, front_end.mfcc, front_end.vtln, options.threads)
+    if warps := own_warps(data):
+        for key, speaker in speakers.items():
+            if (name := warps.key(key, speaker)) not in warps.factors:
+                recordings.faults[key] = InputError(data.file(warps.table), f"has no warp for {name}")
+    return warps
+
+
+def extract_features(
+    data_dir: PathLike, output_dir: PathLike, options: ExtractOptions = DEFAULTS
+) -> Extracted:
+    """Writes a Kaldi data directory whose archives lie inside it. It may be `data_dir` itself.
+
+    Utterances that cannot be read are named and left out, unless they are most.
+    """
+    data, output = DataDir(data_dir), Path(output_dir).resolve()
+    if len(split(str(output))) > 1 or "," in str(output):
+        raise InputError(output, "Kaldi's scp files cannot name a path with a space or a comma")
+    in_place = is_among(output, [data.path])
+    kind = FEATURES if in_place else DATA
+    check_directory(output_dir, kind)
+    mfcc = MfccOptions.read(config := find_config(options.mfcc_config, data.path / CONFIG))
+    log.info("computing the MFCCs that %s describes", config)
+    own = _own_files(data.path, mfcc, options) if in_place else set()
+    model = VtlnModel.load(options.vtln_model) if options.vtln_model else None
+    front_end = FrontEnd(mfcc, options.voicedness, model)
+    recordings = Recordings(data, front_end.mfcc)
+    speakers = _speakers_of(data, recordings.utterances)
+    description = FrontEndDescription(mfcc, options.voicedness)
+    if warps := _warps(data, recordings, speakers, front_end, options):
+        description = replace(description, vtln=warps.model.fingerprint if warps.model else GIVEN_WARPS)
+
+    record = Record(front_end=description.to_json(), frame_shift=description.frame_shift)
+    with new_directory(output_dir, kind, record) as scratch:
+        frames = _write_features(scratch, recordings, speakers, front_end, warps, options)
+        kept = {key: speakers[key] for key in frames}
+        for script in "feats.scp", "cmvn.scp":
+            finish_script(scratch / script, output)
+        _write_front_end(scratch, mfcc, warps, speakers if in_place else kept, own)
+        if in_place:
+            write_speakers(
+                scratch, speakers, ["spk2utt"] if data.file("utt2spk").exists() else ["utt2spk", "spk2utt"]
+            )
+        else:
+            copy_tables(data, scratch, speakers, recordings.segments, kept)
+    for key in speakers:
+        if key not in kept:
+            log.warning("skipped %s: %s", key, recordings.faults[key])
+    if in_place and len(kept) < len(speakers):
+        log.warning(
+            "the other tables still list them; Kaldi's scripts need utils/fix_data_dir.sh %s", data.path
+        )
+    return Extracted(len(kept), len(set(kept.values())), sum(frames.values()), len(speakers) - len(kept))

@@ -7,20 +7,28 @@ import numpy as np
 
 from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError
+from loglin.features.description import CONFIG
 from loglin.features.mfcc import Mfcc
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.voicedness import Voicedness
 from loglin.features.vtln import VtlnModel
 from loglin.options import Options, option
 
-USUAL_CONFIG = Path("conf/mfcc.conf")
-
 
 @dataclass(frozen=True)
 class FrontEndOptions(Options):
-    mfcc_config: Path | None = option(None, f"Kaldi's MFCC options; by default {USUAL_CONFIG}.")
+    mfcc_config: Path | None = option(
+        None, f"Kaldi's MFCC options; by default DATA/{CONFIG}, or else {CONFIG}."
+    )
     voicedness: bool = option(False, "Append the voicedness feature to the MFCCs.")
     vtln_model: Path | None = option(None, "Warp each speaker towards this model, from `features --vtln`.")
+
+
+def find_config(named: Path | None, own: Path) -> Path:
+    """The configuration that was named, or else a directory's own, or else that of the working directory."""
+    if found := named or next((path for path in (own, Path(CONFIG)) if path.exists()), None):
+        return found
+    raise InputError(CONFIG, "no such file; give --mfcc-config (an empty one means Kaldi's defaults)")
 
 
 class FrontEnd:
@@ -29,15 +37,6 @@ class FrontEnd:
     def __init__(self, mfcc: MfccOptions, voicedness: bool = False, vtln: VtlnModel | None = None) -> None:
         self.mfcc, self.vtln = Mfcc(mfcc), vtln
         self.voicedness = Voicedness(self.mfcc) if voicedness else None
-
-    @classmethod
-    def from_options(cls, options: FrontEndOptions) -> "FrontEnd":
-        if not (options.mfcc_config or USUAL_CONFIG.exists()):
-            raise InputError(
-                USUAL_CONFIG, "no such file; give --mfcc-config (an empty one means Kaldi's defaults)"
-            )
-        vtln = VtlnModel.load(options.vtln_model) if options.vtln_model else None
-        return cls(MfccOptions.read(options.mfcc_config or USUAL_CONFIG), options.voicedness, vtln)
 
     def __call__(self, samples: Floats, warp: float | None = None) -> Floats:
         features = self.mfcc(samples, warp)

@@ -14,6 +14,7 @@ from loglin.options import Options, flag, option
 
 WINDOWS = ("povey", "hamming", "hanning", "rectangular", "sine", "blackman")
 LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
+LEAST_WARP, MOST_WARP = 0.5, 2
 LOUDEST = 1e12  # squares of larger samples would overflow
 
 
@@ -39,7 +40,9 @@ class MfccOptions(Options):
     high_freq: float = option(0.0, "Of the filters, in Hz; from 0 down, relative to Nyquist.")
     vtln_low: float = option(100.0, "The warp's lower knee, in Hz.")
     vtln_high: float = option(-500.0, "The warp's upper knee, in Hz; below 0, relative to Nyquist.")
-    vtln_warp: float = option(1.0, "The warp of speakers who are given none.", minimum=0.5, maximum=2)
+    vtln_warp: float = option(
+        1.0, "The warp of speakers who are given none.", minimum=LEAST_WARP, maximum=MOST_WARP
+    )
     num_ceps: int = option(13, "Coefficients, C0 included.", minimum=1)
     cepstral_lifter: float = option(22.0, "0 for none.", minimum=0, maximum=1000)
     use_energy: bool = option(True, "Put the log energy in place of C0.")

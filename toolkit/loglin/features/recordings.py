@@ -18,27 +18,38 @@ log = logging.getLogger(__name__)
 
 
 class Recordings:
-    """Gives utterances as samples at the MFCCs' rate."""
+    """Gives utterances as samples at the MFCCs' rate. Those that cannot be had go into `faults`."""
 
     def __init__(self, data: DataDir, mfcc: Mfcc) -> None:
-        self._mfcc, self._warned = mfcc, False
+        self.directory, self._mfcc, self._warned = data.path, mfcc, False
         self._entries: dict[str, Entry] = {}
         for entry in read_script(data.file("wav.scp")):
             if self._entries.setdefault(entry.key, entry) is not entry:
                 raise entry.error("is listed twice")
+        self.faults: dict[str, InputError] = {}
         self.segments = {key: Segment(key) for key in self._entries}
         if (path := data.file("segments")).exists():
-            self.segments = read_segments(path)
+            self.segments = read_segments(path, self.faults)
+        self.utterances = [*self.segments, *self.faults]
+        if not self.utterances:
+            raise InputError(data.path, "has no utterances")
         for key, segment in self.segments.items():
             if segment.recording not in self._entries:
-                raise InputError(path, f"wav.scp lacks its recording, {segment.recording}", f"key {key}")
-        if not self.segments:
-            raise InputError(data.path, "has no utterances")
+                self.faults[key] = InputError(
+                    path, f"wav.scp lacks its recording, {segment.recording}", f"key {key}"
+                )
+
+    def require_most(self) -> None:
+        """So many faults are those of the directory or the options, not of some recordings."""
+        if 2 * len(self.faults) > len(self.utterances):
+            first = next(self.faults[key] for key in self.utterances if key in self.faults)
+            raise InputError(self.directory, f"most of its utterances cannot be used. The first: {first}")
 
     def by_recording(self, keys: Iterable[str]) -> list[list[str]]:
         groups = defaultdict(list)
         for key in keys:
-            groups[self.segments[key].recording].append(key)
+            if key not in self.faults:
+                groups[self.segments[key].recording].append(key)
         return list(groups.values())
 
     def read(self, keys: Iterable[str]) -> Iterator[tuple[str, Floats]]:
@@ -47,10 +58,14 @@ class Recordings:
             entry = self._entries[self.segments[group[0]].recording]
             try:
                 audio = read_audio(entry.location)
-                for key in group:
-                    yield key, self._cut(audio, key)
             except LoglinError as error:
-                raise entry.error(str(error)) from error
+                self.faults.update(dict.fromkeys(group, entry.error(str(error))))
+                continue
+            for key in group:
+                try:
+                    yield key, self._cut(audio, key)
+                except LoglinError as error:
+                    self.faults[key] = entry.error(str(error))
 
     def _cut(self, audio: Audio, key: str) -> Floats:
         _, start, end, channel = self.segments[key]

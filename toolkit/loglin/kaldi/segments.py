@@ -24,12 +24,15 @@ def _parse(recording: str, start: str, end: str, channel: str | None = None) -> 
     return Segment(recording, float(start), stop, int(channel) if channel else None)
 
 
-def read_segments(path: PathLike) -> dict[str, Segment]:
+def read_segments(path: PathLike, faults: dict[str, InputError] | None = None) -> dict[str, Segment]:
+    """A bad line is an error or, if `faults` is given, goes there."""
     segments = {}
     for key, fields in read_keyed(path).items():
         try:
             segments[key] = _parse(*fields)
         except (TypeError, ValueError):
             cause = "expected a recording, a start, a later end or -1, and perhaps a channel"
-            raise InputError(path, cause, f"key {key}") from None
+            if faults is None:
+                raise InputError(path, cause, f"key {key}") from None
+            faults[key] = InputError(path, cause, f"key {key}")
     return segments

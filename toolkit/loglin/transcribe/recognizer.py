@@ -1,6 +1,8 @@
 """The front end, the acoustic model, the decoder and rescoring, as one object."""
 
+import errno
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +21,7 @@ from loglin.decode.decoder import Decoder
 from loglin.decode.graph import Graph
 from loglin.errors import InputError, LoglinError
 from loglin.features.audio import Audio, read_audio
-from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics
+from loglin.features.front_end import FrontEndOptions, cmvn_statistics
 from loglin.features.transforms import normalise
 from loglin.features.vtln import warped_speech
 from loglin.files import PathLike
@@ -34,6 +36,7 @@ from loglin.lattice.word_align import WordAligner
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.options import inherited, option
 from loglin.parallel import ordered_map
+from loglin.transcribe.front_end import model_front_end
 from loglin.transcribe.silence import Sound
 
 log = logging.getLogger(__name__)
@@ -41,6 +44,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RecognizerOptions(DecodeOptions, FrontEndOptions):
+    mfcc_config: Path | None = option(None, "Kaldi's MFCC options, if the model does not know its own.")
     lm_weight: float | None = option(
         None, "As tuned by `loglin score`; by default 1 / --acoustic-scale.", minimum=0.01, maximum=1000
     )
@@ -59,6 +63,12 @@ class Transcript(NamedTuple):
     seconds: float
 
 
+class _Heard(NamedTuple):
+    name: str
+    sound: Sound
+    seconds: float
+
+
 class _Speaker(NamedTuple):
     warp: float | None
     statistics: Doubles
@@ -72,14 +82,6 @@ def _naming(name: object) -> Iterator[None]:
         raise
     except LoglinError as error:
         raise InputError(name, str(error)) from error
-
-
-def _with_model_files(options: FrontEndOptions, model_dir: Path) -> FrontEndOptions:
-    """The front end's files that the options leave open are those that the model was trained with."""
-    for name, path in ("mfcc_config", model_dir / "mfcc.conf"), ("vtln_model", model_dir / "vtln.model"):
-        if getattr(options, name) is None and path.exists():
-            options = replace(options, **{name: path})  # type: ignore[arg-type]
-    return options
 
 
 class Recognizer:
@@ -104,7 +106,7 @@ class Recognizer:
         if options.weights is not None and not lm:
             raise LoglinError("--weights mixes the models of --lm, and none is given")
         self._model = model = AcousticModel.load(model_dir)
-        self._front_end = FrontEnd.from_options(_with_model_files(options, Path(model_dir)))
+        self._front_end = model_front_end(Path(model_dir), None, options)
         self._check_model(model_dir)
         self._graph = Graph.from_directory(graph_dir, model.transitions)
         self._symbols = symbols = read_words(graph_dir)
@@ -136,33 +138,61 @@ class Recognizer:
 
     def transcribe(self, path: PathLike) -> Transcript:
         """One audio file."""
-        return self._transcribe(read_audio(Path(path)), str(path))
+        return self._transcribe(self._hear(read_audio(Path(path)), str(path)))
 
     def transcribe_samples(self, samples: ArrayLike, rate: int) -> Transcript:
         """samples[time] or [time, channel]: int16 or int32 over their full range, or floats from -1 to 1."""
-        return self._transcribe(Audio.from_array(samples, rate), "the samples")
+        return self._transcribe(self._hear(Audio.from_array(samples, rate), "the samples"))
 
     def transcribe_all(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[Transcript]:
         """Many files, on threads and in order. `same_speaker` normalises them together."""
-        # Normalising reads each file before decoding does, and a pipe can be read only once.
-        piped = {path: read_audio(Path(path)) for path in paths if same_speaker and not Path(path).is_file()}
+        for result in self._results(paths, same_speaker):
+            if isinstance(result, InputError):
+                raise result
+            yield result
 
-        def audio(path: PathLike) -> Audio:
-            return piped.get(path) or read_audio(Path(path))
+    def transcribe_readable(
+        self, paths: Sequence[PathLike], same_speaker: bool = False
+    ) -> Iterator[Transcript | None]:
+        """Likewise, but a file that cannot be used is named and gives None, unless half of them are such."""
+        for path in paths:
+            if os.fspath(path) != "-" and not os.path.exists(path):
+                raise InputError(path, os.strerror(errno.ENOENT))
+        skipped = 0
+        for result in self._results(paths, same_speaker):
+            if isinstance(result, InputError):
+                if 2 * (skipped := skipped + 1) >= len(paths):
+                    raise result
+                log.warning("skipped %s", result)
+            yield None if isinstance(result, InputError) else result
+
+    def _results(self, paths: Sequence[PathLike], same_speaker: bool) -> Iterator[Transcript | InputError]:
+        def read(path: PathLike) -> _Heard | InputError:
+            try:
+                return self._hear(read_audio(Path(path)), str(path))
+            except InputError as error:
+                return error
+
+        # Normalising reads each file before decoding does, and a pipe can be read only once.
+        piped = {path: read(path) for path in paths if same_speaker and not Path(path).is_file()}
 
         def speech() -> Iterator[Floats]:
-            sounds = (self._sound(audio(path), path) for path in paths)
-            return (sound.without_long_pauses() for sound in sounds if not sound.is_steady())
+            for heard in (piped.get(path) or read(path) for path in paths):
+                if isinstance(heard, _Heard) and not heard.sound.is_steady():
+                    yield heard.sound.without_long_pauses()
+
+        def result(path: PathLike) -> Transcript | InputError:
+            heard = piped.get(path) or read(path)
+            return self._transcribe(heard, speaker) if isinstance(heard, _Heard) else heard
 
         speaker = self._speaker(speech) if same_speaker else None
-        threads = self.options.threads
-        return ordered_map(lambda path: self._transcribe(audio(path), str(path), speaker), paths, threads)
+        return ordered_map(result, paths, self.options.threads)
 
-    def _sound(self, audio: Audio, name: object) -> Sound:
+    def _hear(self, audio: Audio, name: str) -> _Heard:
         mfcc = self._front_end.mfcc
         with _naming(name):
             samples = mfcc.at_own_rate(audio.channel(self.options.channel), audio.rate, downsample=True)
-        return Sound.of(samples, mfcc.options.sample_frequency)
+        return _Heard(name, Sound.of(samples, mfcc.options.sample_frequency), len(audio.samples) / audio.rate)
 
     def _speaker(self, speech: Callable[[], Iterable[Floats]]) -> _Speaker:
         """`speech` is called for each pass, so that many files need not be in memory at once."""
@@ -170,8 +200,8 @@ class Recognizer:
         warp = front_end.vtln.warp(warped_speech(front_end.mfcc, speech())) if front_end.vtln else None
         return _Speaker(warp, sum((cmvn_statistics(front_end(each, warp)) for each in speech()), np.zeros(1)))
 
-    def _transcribe(self, audio: Audio, name: str, speaker: _Speaker | None = None) -> Transcript:
-        sound, seconds = self._sound(audio, name), len(audio.samples) / audio.rate
+    def _transcribe(self, heard: _Heard, speaker: _Speaker | None = None) -> Transcript:
+        name, sound, seconds = heard
         if sound.is_steady():
             log.warning("%s: no speech: the %.3g seconds are silent, steady or too few", name, seconds)
             return Transcript("", [] if self._aligner else None, seconds)
