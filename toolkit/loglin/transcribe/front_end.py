@@ -28,9 +28,11 @@ def model_front_end(
         made = FrontEndDescription(mfcc, voicedness, vtln.fingerprint if vtln else None)
         if trained.other_columns and made.dim < trained.dim:
             remedy = (
-                "give --voicedness if it is that" if trained.other_columns == 1 else "use `loglin decode`"
+                "give --voicedness if the last is that"
+                if trained.other_columns == 1
+                else "for pitch, use `loglin decode`"
             )
-            cause = f"was trained with {trained.other_columns} more columns than the MFCCs, such as pitch; {remedy}"
+            cause = f"takes {trained.dim} features, of which only {made.dim} are known; {remedy}"
             raise InputError(directory, cause)
         if differences := made.differences(trained):
             cause = (
