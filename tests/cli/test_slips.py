@@ -29,9 +29,3 @@ SLIPS = {
 def test_slip(line, loglin, demo, monkeypatch):
     monkeypatch.chdir(demo)
     assert SLIPS[line].replace("'", "") in loglin(*shlex.split(line), fails=True).replace("'", "")
-
-
-def test_transcripts_as_plain_text_get_a_warning(loglin, demo, caplog):
-    for text, warned in (("lm/dev.txt", False), ("data/dev/text", True)):
-        loglin("lm", "perplexity", demo / text, "--lm", demo / "lm/first_pass.arpa.gz")
-        assert ("keys are read as words" in caplog.text) == warned

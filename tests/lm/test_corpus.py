@@ -74,7 +74,7 @@ def test_a_word_list_and_renumbering(tmp_path):
     assert corpus.vocabulary.by_frequency().words == ["</s>", "b", "<OOV>", "a", "c"]
     corpus.use(Vocabulary(["</s>", "<unk>", "x"]))
     assert corpus.vocabulary.counts.tolist() == [1, 5, 1]
-    with pytest.raises(InputError, match="none of its words"):
+    with pytest.raises(InputError, match="upper case"):
         corpus_of(tmp_path, b"a b\n", ["A", "B"])
 
 

@@ -42,7 +42,8 @@ class Job:
         finally:
             sys.setprofile(None)
         self.whole = self.output.read_bytes()
-        self.output.write_bytes(b"old")
+        self.old = self.whole[:100]  # it starts as an earlier output does
+        self.output.write_bytes(self.old)
 
     def _count(self, *_):
         self.calls += 1
@@ -91,7 +92,7 @@ def test_signals_leave_the_old_output_or_the_whole_new_one(job):
     random, stopped = np.random.default_rng(0), 0
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT) * 2:
         status = job.signalled(number, random.integers(job.calls))
-        assert job.output.read_bytes() in ((b"old", job.whole) if status else (job.whole,))
+        assert job.output.read_bytes() in ((job.old, job.whole) if status else (job.whole,))
         stopped += status != 0
     assert stopped >= 4
     job.assert_finishes()
@@ -103,16 +104,16 @@ def test_a_full_disk_is_named_and_costs_nothing(job):
         message = Path("log").read_text()
         assert "File too large" in message
         assert job.output.name in message or os.getcwd() in message
-        assert job.output.read_bytes() == b"old"
+        assert job.output.read_bytes() == job.old
     job.assert_finishes()
 
 
 def test_too_little_disk_is_refused_before_the_text_is_read(job, loglin, monkeypatch):
     monkeypatch.setattr(corpus, "QUICKLY_READ", 0)
-    monkeypatch.setattr(corpus, "read_blocks", None)
+    monkeypatch.setattr(corpus, "sentence_blocks", None)
     monkeypatch.setattr(memory, "free_disk", lambda _: 4000)
     assert "of disk" in loglin(*job.words, fails=True)
-    assert job.output.read_bytes() == b"old"
+    assert job.output.read_bytes() == job.old
 
 
 @pytest.mark.parametrize("job", ["train"], indirect=True)

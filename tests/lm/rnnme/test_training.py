@@ -163,15 +163,11 @@ def test_one_long_line_is_divided_like_any_text(tmp_path):
         np.testing.assert_array_equal(feed.read(feed.epoch(0, 0)), corpus.read())
 
 
-def test_text_in_another_case_is_pointed_out(texts, tmp_path, caplog):
+def test_fine_tuning_that_gains_nothing_is_pointed_out(texts, tmp_path, caplog):
     (upper := tmp_path / "upper").write_text((texts / "valid").read_text("utf-8").upper(), "utf-8")
     train(texts, tmp_path / "base", epochs=1)
     assert not caplog.text
-    train(texts, tmp_path / "model", valid=upper, epochs=1)
-    assert "upper: the model lacks 100 %" in caplog.text
-    caplog.clear()
-    train(texts, tmp_path / "tuned", ModelOptions(), upper, start=tmp_path / "base")
-    assert "upper: the model lacks 100 %" in caplog.text
+    train(texts, tmp_path / "tuned", ModelOptions(), upper, start=tmp_path / "base", check_vocabulary=False)
     assert "gained nothing" in caplog.text
 
 

@@ -28,6 +28,7 @@ from loglin.errors import LoglinError
 from loglin.files import atomic_text, is_stream
 from loglin.kaldi.formats import Format
 from loglin.lm import evaluate
+from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.load import load_model
 from loglin.lm.mixture import Mixture, checked_weights
 from loglin.lm.nbest import NbestOptions, hypothesis_costs, read_hypotheses, read_unknown_shares
@@ -59,6 +60,7 @@ MODEL_OPTIONS = [
 class ScoreOptions(Options):
     dynamic: bool = option(False, "Let networks learn from each sentence once it is scored.")
     dynamic_rate: float = option(1.0, "Scales the learning rates of --dynamic.", minimum=0, maximum=10)
+    check_vocabulary: bool = check_vocabulary_option()
     threads: int = threads_option()
 
 
@@ -84,9 +86,11 @@ def with_model(command: Command) -> Command:
         if backoff:
             models = with_backoff(models, opened(Path(backoff)))
         threads = getattr(options, "threads", 1)
-        command(
-            model=evaluate.tune_mixture(models, tune, threads) if tune else Mixture(models, weights), **others
-        )
+        if tune:
+            weights = evaluate.tune_mixture(
+                models, tune, threads, check_vocabulary=options.check_vocabulary
+            ).weights
+        command(model=Mixture(models, weights), **others)
 
     decorated: Command = load
     for decorate in reversed(MODEL_OPTIONS):
@@ -119,7 +123,9 @@ def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) 
       loglin lm perplexity lm/dev.txt --lm 4gram.bin
       loglin lm perplexity lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
-    result = asdict(evaluate.perplexity(model, text, options.threads))
+    result = asdict(
+        evaluate.perplexity(model, text, options.threads, check_vocabulary=options.check_vocabulary)
+    )
     report({**result, "unknown_token": model.unknown, "weights": list(model.weights)}, as_json)
 
 
@@ -138,7 +144,7 @@ def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_j
     Example:
       loglin lm score lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
-    for block in evaluate.score_file(model, text, options.threads):
+    for block in evaluate.score_file(model, text, options.threads, check_vocabulary=options.check_vocabulary):
         lines = _word_lines(block, as_json) if per_word or as_json else _sentence_lines(block)
         sys.stdout.write("".join(lines))
 
@@ -189,7 +195,7 @@ def nbest(
     """
     shares = read_unknown_shares(unknown_probs) if unknown_probs else None
     with atomic_text(output) if output else nullcontext(sys.stdout) as file:
-        for key, cost in hypothesis_costs(model, read_hypotheses(hypotheses), options, shares):
+        for key, cost in hypothesis_costs(model, read_hypotheses(hypotheses), options, shares, hypotheses):
             file.write(f"{key} {cost:.5f}\n")
 
 

@@ -51,8 +51,9 @@ def train(
 @click.command()
 @click.argument("arpa", type=PATH)
 @click.option("--output", type=PATH, required=True, help="The binary to write, named .bin.")
-@options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir"))
+@options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir", "check_vocabulary"))
 @json_option
+@writes(output=Format.KENLM)
 def compile_arpa(arpa: Path, output: Path, options: NgramOptions, as_json: bool) -> None:
     """Turn an ARPA file from any tool into KenLM's probing binary, which opens at once.
 

@@ -31,7 +31,7 @@ class Format(Enum):
     JSON = "a JSON file", rb'\{"'
     HTML = "a WER report", rb"<!doctype html>.*<title>WER: "
     DRAWING = "a drawing", rb"digraph |\x89PNG|%PDF|<\?xml|<svg"
-    ARPA = "an ARPA file", rb"\s*\\data\\"
+    ARPA = "an ARPA file", rb"(?:.*\n)?\s*\\data\\\s"
     KENLM = "a KenLM binary", rb"mmap lm "
     RNNLM = "a model of rnnlm", rb"version: [0-9]+\n"
     NNET3 = "an nnet3 model", rb"(?:\x00B)?<(?:TransitionModel|Nnet3)>"

@@ -1,8 +1,7 @@
 """Text as word ids: a sentence a line, each followed by id 0, which is </s>."""
 
-import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -10,13 +9,23 @@ import numpy as np
 from isal.isal_zlib import crc32
 from xopen import xopen
 
-from loglin.arrays import Ints
+from loglin.arrays import Ints, Longs
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, read_failure
 from loglin.kernels.tokenizer import Tokenizer, count_lines
+from loglin.lm.coverage import require_coverage
+from loglin.lm.keys import sentence_blocks
 from loglin.lm.scratch import ScratchFile
-from loglin.lm.vocabulary import BEGIN_WORD, BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary
-from loglin.text import decode, read_blocks, split
+from loglin.lm.vocabulary import (
+    BEGIN_WORD,
+    BOUNDARY,
+    DEFAULT_UNKNOWN,
+    END_WORD,
+    Vocabulary,
+    as_word_list,
+    spelled_unknown,
+)
+from loglin.text import decode, split
 
 BLOCK_TOKENS = 1 << 18
 ID_BYTES = 4
@@ -24,7 +33,6 @@ WORD_BYTES = 400  # a word's strings, dictionary entries and counts
 SAMPLE_BYTES = 1 << 23
 QUICKLY_READ = 1 << 25  # bytes of files whose size need not be foreseen
 CAUTION = 0.8  # the start of a text may be unlike the rest
-log = logging.getLogger(__name__)
 
 
 class Corpus:
@@ -33,6 +41,7 @@ class Corpus:
     `vocabulary` has the words in the order of their first appearance, with their counts. Given a
     `word_list`, other words become `unknown`, and listed words that never appear come last. `digest` is a
     checksum of the words as they were read. A `shared` corpus can be pickled, for other ranks to read.
+    `check` refuses a text that has utterance ids or does not fit the list.
     """
 
     def __init__(
@@ -42,6 +51,7 @@ class Corpus:
         unknown: str = DEFAULT_UNKNOWN,
         directory: PathLike | None = None,
         shared: bool = False,
+        check: bool = True,
     ) -> None:
         if isinstance(paths, str | os.PathLike):  # a string would be read letter by letter
             raise TypeError(f"texts are given as a list of files, such as [{str(paths)!r}]")
@@ -49,31 +59,59 @@ class Corpus:
             raise LoglinError(f"{unknown!r} cannot stand for unknown words")
         self._file = ScratchFile(directory, shared)
         self._size = self.digest = 0
-        self._read(paths)
+        self._spans: list[tuple[str, int, int]] = []  # each file's tokens
+        word_list = as_word_list(word_list)
+        self._read(paths, check)
         words = self._seen[2:]
-        if word_list is not None:
+        if word_list is None:
+            unknown = spelled_unknown(unknown, set(words))
+        else:
             listed = dict.fromkeys(word for word in word_list if word not in (BEGIN_WORD, END_WORD))
+            unknown = spelled_unknown(unknown, listed, word_list.oov)
+            if check:
+                self.require_coverage(listed, word_list.source, unknown)
             if listed.keys().isdisjoint(words):
                 raise InputError(paths[0], "none of its words is in the vocabulary; is the case the same?")
             words = list(dict.fromkeys([*(word if word in listed else unknown for word in words), *listed]))
         self.use(Vocabulary([END_WORD, *words, *([] if unknown in words else [unknown])], unknown))
 
-    def _read(self, paths: Sequence[PathLike]) -> None:
+    def _read(self, paths: Sequence[PathLike], check: bool) -> None:
         tokenizer = Tokenizer()
         counts = np.zeros(0, np.int64)
         for path in paths:
-            for ids in _encode_file(path, tokenizer):
+            start = self._size
+            for ids in _encode_file(path, tokenizer, check):
                 self._file.append(ids)
                 self._size += len(ids)
                 self.digest = crc32(ids.data, self.digest)
                 earlier, counts = counts, np.bincount(ids, minlength=len(tokenizer))
                 counts[: len(earlier)] += earlier
+            self._spans.append((str(path), start, self._size))
         if not self._size:
             raise InputError(", ".join(map(str, paths)), "the text has no words")
         spellings = b"\n".join(tokenizer.words())
         self._seen, self.digest = decode(spellings).split("\n"), crc32(spellings, self.digest)
         self._seen_counts = counts
         self.distinct_words = len(counts)
+
+    def word_counts(self) -> dict[str, int]:
+        """How often each word was read, whatever the vocabulary."""
+        return self._spelled(self._seen_counts)
+
+    def _spelled(self, counts: Longs) -> dict[str, int]:
+        present = np.flatnonzero(counts)
+        return dict(zip(map(self._seen.__getitem__, present.tolist()), counts[present].tolist(), strict=True))
+
+    def require_coverage(self, vocabulary: Collection[str], name: object, unknown: str) -> None:
+        """Each file is judged alone, since a large one would hide the fault of another."""
+        for path, start, stop in self._spans:
+            counts = self._seen_counts
+            if len(self._spans) > 1:
+                counts, step = np.zeros_like(counts), max(BLOCK_TOKENS, len(counts))
+                for at in range(start, stop, step):
+                    ids = self._file.read([(ID_BYTES * at, ID_BYTES * min(at + step, stop))])
+                    counts += np.bincount(ids, minlength=len(counts))
+            require_coverage(path, self._spelled(counts), vocabulary, name, unknown)
 
     def use(self, vocabulary: Vocabulary) -> None:
         """Give ids of this vocabulary from now on; `self.vocabulary` is a copy with this text's counts."""
@@ -135,11 +173,9 @@ def _tokens_a_byte(path: Path) -> float:
         raise read_failure(path, error) from error
 
 
-def _encode_file(path: PathLike, tokenizer: Tokenizer) -> Iterator[Ints]:
-    if Path(path).name in ("text", "text.gz") and Path(path).with_name("utt2spk").exists():
-        log.warning("%s: its utterance keys are read as words; `cut -d' ' -f2-` drops them", path)
+def _encode_file(path: PathLike, tokenizer: Tokenizer, check: bool) -> Iterator[Ints]:
     line = 1
-    for block in read_blocks(path):
+    for block in sentence_blocks(path, check):
         ids, marker = tokenizer.encode(block)
         if marker >= 0:
             line += count_lines(block[:marker])

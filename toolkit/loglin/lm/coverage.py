@@ -3,10 +3,12 @@
 import heapq
 import math
 import string
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from loglin.errors import InputError
+from loglin.lm.protocol import LanguageModel
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, USUAL_UNKNOWNS
 from loglin.options import option
 
@@ -14,6 +16,7 @@ SWITCH = "--no-check-vocabulary"
 MOST_MISCASED = 0.05  # of the tokens; sentence case makes about twice as many
 MOST_INTEGERS = 0.8
 FEWEST_INTEGERS = 3
+FEWEST_MISCASED = 20  # tokens, where the vocabulary has both cases
 ONE_CASE = 0.98  # of a vocabulary's words
 DISCOUNT = 0.75  # a word that occurs once is little evidence: any vocabulary lacks rare words
 _NOT_WORDS = frozenset((BEGIN_WORD, END_WORD, *USUAL_UNKNOWNS))
@@ -30,11 +33,13 @@ def require_coverage(
     vocabulary: Collection[str],
     name: object = "the vocabulary",
     unknown: str | None = None,
+    *,
+    partial: bool = False,
 ) -> None:
     """Refuses the text `source`, whose words have these counts, if too many are not in the vocabulary `name`.
 
     Unknown tokens that the text itself holds count neither way. Unless it is in doubt, the vocabulary is
-    only asked for words, not listed.
+    only asked for words, not listed. A `partial` one may lack any words, so long as it spells them alike.
     """
     known: dict[str, int] = {}
     lacking: dict[str, int] = {}
@@ -46,12 +51,45 @@ def require_coverage(
     if lacked <= MOST_MISCASED * tokens:
         return
     cause = _likely_cause(lacking, tokens, vocabulary)
-    if cause is None and _lacks_frequent_words(known, lacking, vocabulary):
+    if cause is None and not partial and _lacks_frequent_words(known, lacking, vocabulary):
         cause = "is it in the same language, case and spelling?"
     if cause:
         examples = ", ".join(heapq.nlargest(3, lacking, key=lacking.__getitem__))
         share = f"{100 * lacked / tokens:.0f} % of its words, such as {examples}, are not in {name}"
         raise InputError(source, f"{share}: {cause} ({SWITCH} accepts it as it is)")
+
+
+def require_model_coverage(
+    source: object, counts: Mapping[str, int], model: LanguageModel, partial: bool = False
+) -> None:
+    """The same for a model, and for each that it combines: one in another case would add nothing."""
+    if len(model.parts) != 1:
+        name = "the vocabulary of one of the models" if partial else "the model's vocabulary"
+        name = f"the vocabulary of {model.path}" if model.path else name
+        require_coverage(source, counts, _WordsOf(model), name, model.unknown, partial=partial)
+    for part in model.parts:
+        require_model_coverage(source, counts, part, partial or len(model.parts) > 1)
+
+
+class _WordsOf(Collection[str]):
+    def __init__(self, model: LanguageModel) -> None:
+        self._model = model
+
+    def __contains__(self, word: object) -> bool:
+        return str(word) in self._model
+
+    @cached_property
+    def _listed(self) -> Sequence[str]:
+        try:
+            return self._model.words
+        except InputError:  # build_binary -v leaves the list out
+            return []
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._listed)
+
+    def __len__(self) -> int:
+        return len(self._listed)
 
 
 def _likely_cause(lacking: Mapping[str, int], tokens: int, vocabulary: Collection[str]) -> str | None:
@@ -69,21 +107,22 @@ def _likely_cause(lacking: Mapping[str, int], tokens: int, vocabulary: Collectio
         if miscased > MOST_MISCASED * tokens:
             # Where both cases are words, `Baker` is not a slip for `baker`.
             spelled = [convert(word) == word for word in vocabulary if word[:1].isalpha()]
-            if sum(spelled) >= ONE_CASE * len(spelled):
-                return f"that is in {case} case, so convert the text to it"
+            if sum(spelled) >= ONE_CASE * len(spelled) or miscased > max(tokens / 2, FEWEST_MISCASED):
+                return f"they are there in {case} case, so convert the text"
     return None
 
 
 def _lacks_frequent_words(
     known: Mapping[str, int], lacking: Mapping[str, int], vocabulary: Collection[str]
 ) -> bool:
-    """Whether it lacks most tokens of the words for which it has room, by more than chance explains.
+    """Whether it lacks most of the words for which it has room, by more than chance explains.
 
-    A shortlist lacks most tokens too, but has the text's most frequent words.
+    A shortlist lacks most tokens too, but has the text's most frequent words. Words come in bursts, so
+    one weighs by the root of its count.
     """
     if sum(lacking.values()) <= sum(known.values()):
         return False
     frequent = heapq.nlargest(len(vocabulary), [*known.items(), *lacking.items()], key=lambda item: item[1])
-    missed = sum(count - DISCOUNT for word, count in frequent if word in lacking)
-    found = sum(count - DISCOUNT for count in known.values())
-    return missed - found > 4 * math.sqrt(missed + found)
+    missed = sum(math.sqrt(count) - DISCOUNT for word, count in frequent if word in lacking)
+    found = sum(math.sqrt(count) - DISCOUNT for count in known.values())
+    return missed - 2 * found > 4 * math.sqrt(missed + found)

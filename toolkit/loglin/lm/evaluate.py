@@ -10,6 +10,7 @@ import numpy as np
 from loglin.arrays import Bools, Floats, Ints
 from loglin.files import PathLike
 from loglin.lm.corpus import BLOCK_TOKENS, Corpus
+from loglin.lm.coverage import require_model_coverage
 from loglin.lm.mixture import Mixture, best_weights
 from loglin.lm.protocol import END, LN_10, LanguageModel
 from loglin.lm.vocabulary import BOUNDARY
@@ -38,15 +39,19 @@ class Perplexity:
     log10_probability: float
 
 
-def score_file(model: LanguageModel, path: PathLike, threads: int = 1) -> Iterator[ScoredText]:
+def score_file(
+    model: LanguageModel, path: PathLike, threads: int = 1, *, check_vocabulary: bool = True
+) -> Iterator[ScoredText]:
     """Scores a text of a sentence a line, and yields it in order, a block at a time."""
-    return _score_blocks(model, model.score_text, path, threads)
+    return _score_blocks(model, model.score_text, path, threads, check_vocabulary)
 
 
-def perplexity(model: LanguageModel, path: PathLike, threads: int = 1) -> Perplexity:
+def perplexity(
+    model: LanguageModel, path: PathLike, threads: int = 1, *, check_vocabulary: bool = True
+) -> Perplexity:
     known_total = unknown_total = 0.0
     tokens = unknown = sentences = 0
-    for block in score_file(model, path, threads):
+    for block in score_file(model, path, threads, check_vocabulary=check_vocabulary):
         known_total += float(block.scores[~block.is_unknown].sum(dtype=np.float64))
         unknown_total += float(block.scores[block.is_unknown].sum(dtype=np.float64))
         tokens += len(block.tokens)
@@ -57,17 +62,25 @@ def perplexity(model: LanguageModel, path: PathLike, threads: int = 1) -> Perple
     return Perplexity(math.exp(-total / tokens), known, tokens, unknown, sentences, total / LN_10)
 
 
-def tune_mixture(models: Sequence[LanguageModel], path: PathLike, threads: int = 1) -> Mixture:
+def tune_mixture(
+    models: Sequence[LanguageModel], path: PathLike, threads: int = 1, *, check_vocabulary: bool = True
+) -> Mixture:
     """The mixture of these models that has the lowest perplexity on a text."""
     mixture = Mixture(models)
-    blocks = _score_blocks(mixture, mixture.score_parts, path, threads)
+    blocks = _score_blocks(mixture, mixture.score_parts, path, threads, check_vocabulary)
     return Mixture(models, best_weights(np.concatenate([block.scores for block in blocks], axis=1)))
 
 
 def _score_blocks(
-    model: LanguageModel, score: Callable[[list[str], Ints], Floats], path: PathLike, threads: int
+    model: LanguageModel,
+    score: Callable[[list[str], Ints], Floats],
+    path: PathLike,
+    threads: int,
+    check: bool,
 ) -> Iterator[ScoredText]:
-    with Corpus([path]) as corpus:
+    with Corpus([path], check=check) as corpus:
+        if check:
+            require_model_coverage(path, corpus.word_counts(), model)
         spellings = np.array(corpus.vocabulary.words, object)
         is_unknown = np.array([not model.knows(word) for word in corpus.vocabulary.words])
         is_unknown[BOUNDARY] = False

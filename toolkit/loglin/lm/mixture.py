@@ -25,7 +25,7 @@ class Mixture(LanguageModel):
     def __init__(self, models: Sequence[LanguageModel], weights: Sequence[float] | None = None) -> None:
         if not models:
             raise LoglinError("a mixture needs at least one model")
-        self.models = tuple(models)
+        self.models = self.parts = tuple(models)
         self.weights = checked_weights(weights, len(models))
         self.unknown = models[0].unknown
         self.learns_from_text = any(model.learns_from_text for model in models)

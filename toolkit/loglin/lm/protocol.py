@@ -9,6 +9,7 @@ import numpy as np
 
 from loglin.arrays import Floats, Ints
 from loglin.errors import LoglinError
+from loglin.files import PathLike
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
 from loglin.text import split
 
@@ -42,6 +43,8 @@ class LanguageModel(ABC):
     merge_order = 8  # a search loses little by merging histories as an n-gram of this order does
     unknown: str  # the token by which it scores the words that it lacks
     learns_from_text = False  # whether `score_text` adapts as it goes, so that a text must not be divided
+    path: PathLike = ""  # where `load_model` found it
+    parts: Sequence["LanguageModel"] = ()  # the models that it combines
 
     @property
     @abstractmethod

@@ -1,5 +1,6 @@
 """Drawing sentences from any model."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
@@ -8,6 +9,7 @@ import numpy as np
 
 from loglin.arrays import Doubles, Ints, Longs
 from loglin.errors import LoglinError
+from loglin.lm.coverage import check_vocabulary_option, require_model_coverage
 from loglin.lm.protocol import END, LanguageModel, Scorer, words_of
 from loglin.options import Options, option, seed_option
 
@@ -20,6 +22,7 @@ class SampleOptions(Options):
     count: int = option(10, "How many sentences to draw.", minimum=1)
     prefix: str = option("", "Words that every sentence starts with.")
     max_words: int = option(200, "A sentence is cut after drawing this many words.", minimum=1)
+    check_vocabulary: bool = check_vocabulary_option()
     seed: int = seed_option()
 
 
@@ -28,6 +31,8 @@ def sample(model: LanguageModel, options: SampleOptions | None = None) -> Iterat
     options = options or SampleOptions()
     random = np.random.default_rng(options.seed)
     prefix, words = words_of(options.prefix), [*model.words, model.unknown]
+    if options.check_vocabulary:
+        require_model_coverage("--prefix", Counter(prefix), model)
     scorer = model.scorer([*words, *prefix])
     candidates = np.arange(END, len(words), dtype=np.int32)
     at_start = scorer.score(np.full(len(candidates), scorer.start(), np.int32), candidates)

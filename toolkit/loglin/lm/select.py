@@ -12,12 +12,15 @@ import numpy as np
 
 from loglin.arrays import Doubles, Longs
 from loglin.errors import LoglinError
-from loglin.files import PathLike, atomic_file, refuse_overwriting
+from loglin.files import PathLike, atomic_file
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import ID_BYTES, WORD_BYTES, Corpus, foreseen_tokens
+from loglin.lm.coverage import require_coverage
 from loglin.lm.ngram.bigram import BigramCounts, BigramEvidence
 from loglin.lm.ngram.options import CountingOptions
 from loglin.lm.ngram.shards import BASE_BYTES, require_budget, word_ranges
-from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary
+from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary, as_word_list
 from loglin.memory import require_disk
 from loglin.options import option
 from loglin.parallel import ordered_map
@@ -57,16 +60,27 @@ def select_text(
     unknown: str = DEFAULT_UNKNOWN,
 ) -> Selection:
     """Writes the chunks that are worth training on, the best last. Their words are not changed."""
-    options = options or SelectOptions()
-    refuse_overwriting(output, [*texts, in_domain])
+    options, word_list = options or SelectOptions(), as_word_list(word_list)
+    lists = [] if word_list is None else word_list.files
+    check_file(output, [Format.SENTENCES], [*texts, in_domain, *lists])
     directory = options.temporary_directory(output)
     with atomic_file(output) as file, ExitStack() as stack:
         require_disk(
             directory, ID_BYTES * foreseen_tokens(texts), "selection", "; --temp-dir chooses another place"
         )
         domain, corpus = (
-            stack.enter_context(Corpus(paths, None, unknown, directory)) for paths in ([in_domain], texts)
+            stack.enter_context(Corpus(paths, None, unknown, directory, check=options.check_vocabulary))
+            for paths in ([in_domain], texts)
         )
+        if options.check_vocabulary and word_list is None:
+            domain.require_coverage(corpus.vocabulary.ids, "the text to select from", unknown)
+        elif options.check_vocabulary and word_list is not None:
+            listed = set(word_list)
+            domain.require_coverage(listed, word_list.source, unknown)
+            # As a whole, since the job is to drop the parts that do not fit.
+            require_coverage(
+                ", ".join(map(str, texts)), corpus.word_counts(), listed, word_list.source, unknown
+            )
         chunks = _Chunks(corpus, domain, word_list, options)
         perplexities = chunks.perplexities()
         ranked = np.argsort(perplexities, kind="stable")

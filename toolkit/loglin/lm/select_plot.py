@@ -7,6 +7,8 @@ import numpy as np
 from loglin.errors import InputError
 from loglin.extras import extra
 from loglin.files import PathLike, atomic_path
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.lm.select import Selection
 
 with extra("plot"):
@@ -23,6 +25,7 @@ def check_plot_name(path: PathLike) -> None:
 def plot_selection(selection: Selection, path: PathLike) -> None:
     """Chunks in the input's order and in the new one; and, if it was chosen, what decided the threshold."""
     check_plot_name(path)
+    check_file(path, [Format.DRAWING])
     panels = 3 if selection.trials else 2
     figure = Figure(figsize=(4.2 * panels, 3.6), layout="constrained")
     axes = figure.subplots(1, panels)

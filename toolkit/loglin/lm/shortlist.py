@@ -20,7 +20,7 @@ class Shortlist(LanguageModel):
     """
 
     def __init__(self, network: LanguageModel, ngram: LanguageModel) -> None:
-        self.network, self.ngram = network, ngram
+        self.parts = self.network, self.ngram = network, ngram
         self.unknown = ngram.unknown
         self.order = network.order and ngram.order and max(network.order, ngram.order)
         self.merge_order = network.merge_order

@@ -2,14 +2,16 @@
 
 import copy
 import logging
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Container, Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from loglin.arrays import Ints, Longs
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
-from loglin.text import read_lines, split
+from loglin.text import read_lines, read_value, split
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +62,18 @@ class Vocabulary:
         return Vocabulary([self.words[i] for i in order.tolist()], self.unknown, self.counts[order])
 
 
-def read_word_list(path: PathLike) -> list[str]:
+class WordList(list[str]):
+    """The words of a file, with its name and the word in the `oov.txt` beside it."""
+
+    files: Sequence[PathLike] = ()
+    oov: str | None = None
+
+    @property
+    def source(self) -> str:
+        return str(self.files[0]) if self.files else "the vocabulary"
+
+
+def read_word_list(path: PathLike) -> WordList:
     """Read one word a line. A number after it is ignored, so a Kaldi `words.txt` or a count file will do."""
     words: dict[str, None] = {}
     for number, line in read_lines(path):
@@ -72,7 +85,21 @@ def read_word_list(path: PathLike) -> list[str]:
             words[word] = None
     if not words:
         raise InputError(path, "the vocabulary has no words")
-    return list(words)
+    listed, oov = WordList(words), Path(path).parent / "oov.txt"
+    listed.files, listed.oov = [path], read_value(oov) if os.path.isfile(path) and oov.is_file() else None
+    return listed
+
+
+def as_word_list(words: Iterable[str] | None) -> WordList | None:
+    if isinstance(words, str | os.PathLike):  # a string would be read letter by letter
+        raise TypeError(f"a word list is given as its words, such as read_word_list({str(words)!r})")
+    return words if words is None or isinstance(words, WordList) else WordList(words)
+
+
+def spelled_unknown(requested: str, words: Container[str], oov: str | None = None) -> str:
+    """The unknown token of a new model: in place of the default, the one that its words have."""
+    spellings = (requested, oov, *USUAL_UNKNOWNS) if requested == DEFAULT_UNKNOWN else ()
+    return next((word for word in spellings if word and word in words), requested)
 
 
 def choose_unknown(
@@ -84,6 +111,6 @@ def choose_unknown(
     the model did see: a model trained on <OOV> would charge <unk> thousands of times too much.
     """
     chosen = next(filter(was_trained, (requested, *spellings)), requested)
-    if chosen != requested:
+    if requested not in (chosen, DEFAULT_UNKNOWN):
         log.warning("a model has %s for unknown words, so it is used in place of %s", chosen, requested)
     return chosen

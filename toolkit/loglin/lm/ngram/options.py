@@ -6,6 +6,7 @@ from pathlib import Path
 
 from loglin.errors import LoglinError
 from loglin.files import PathLike, is_stream
+from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.ngram.tables import MAX_ORDER
 from loglin.memory import check_temp_dir, memory_budget, memory_limit, memory_option
 from loglin.options import Options, option, threads_option
@@ -17,6 +18,7 @@ class CountingOptions(Options):
 
     memory: str | None = memory_option()
     temp_dir: Path | None = option(None, "Where temporary files go; by default beside the output.")
+    check_vocabulary: bool = check_vocabulary_option()
     threads: int = threads_option()
 
     def __post_init__(self) -> None:

@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import (
-    COMPRESSED_SUFFIXES,
-    PathLike,
-    atomic_file,
-    atomic_path,
-    refuse_overwriting,
-)
+from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, atomic_path
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import Corpus, foreseen_tokens
 from loglin.lm.ngram.arpa import read_arpa, write_arpa
 from loglin.lm.ngram.disk import Disk
 from loglin.lm.ngram.estimate import Estimator
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.probing import write_probing
-from loglin.lm.vocabulary import DEFAULT_UNKNOWN
+from loglin.lm.vocabulary import DEFAULT_UNKNOWN, as_word_list
 
 log = logging.getLogger(__name__)
 BLOCK_TOKENS = 1 << 17
@@ -44,13 +40,17 @@ def train_ngram(
 ) -> NgramSummary:
     """Writes a modified Kneser-Ney model: KenLM's probing binary if the name ends in .bin, else ARPA."""
     options, output = options or NgramOptions(), Path(output)
-    refuse_overwriting(output, texts)
-    is_binary = _names_a_binary(output)
+    is_binary, word_list = _names_a_binary(output), as_word_list(word_list)
+    check_file(
+        output,
+        [Format.KENLM if is_binary else Format.ARPA],
+        [*texts, *(word_list.files if word_list else [])],
+    )
     with atomic_path(output) as scratch:
         directory = options.temporary_directory(output)
         disk = Disk(directory, output, is_binary)
         disk.require_for_counting(foreseen_tokens(texts), options.order, ids_written=False)
-        with Corpus(texts, word_list, unknown, directory) as corpus:
+        with Corpus(texts, word_list, unknown, directory, check=options.check_vocabulary) as corpus:
             disk.require_for_counting(len(corpus), options.order, ids_written=True)
             # Not whole sentences, since one line may be too long for the memory.
             blocks = (corpus.read(at, at + BLOCK_TOKENS) for at in range(0, len(corpus), BLOCK_TOKENS))
@@ -78,7 +78,7 @@ def train_ngram(
 
 def compile_arpa(arpa: PathLike, output: PathLike, threads: int = 1) -> list[int]:
     """Writes an ARPA model as KenLM's probing binary, and returns the number of n-grams of each order."""
-    refuse_overwriting(output, [arpa])
+    check_file(output, [Format.KENLM], [arpa])
     if not _names_a_binary(Path(output)):
         raise InputError(output, f"the name of a binary must end in {' or '.join(BINARY_SUFFIXES)}")
     tables = read_arpa(arpa)

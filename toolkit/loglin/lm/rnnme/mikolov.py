@@ -11,10 +11,12 @@ import numpy as np
 from loglin.arrays import Floats, Ints, Longs
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, atomic_file, open_binary
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.lm.rnnme.architecture import Architecture, Arrays
 from loglin.lm.rnnme.classes import frequency_starts
 from loglin.lm.rnnme.model import Rnnme
-from loglin.lm.vocabulary import DEFAULT_UNKNOWN
+from loglin.lm.vocabulary import DEFAULT_UNKNOWN, spelled_unknown
 from loglin.text import clean_blocks, decode, encode
 
 log = logging.getLogger(__name__)
@@ -95,6 +97,7 @@ def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
                 _binary_numbers(file) if header["binary"] else _text_numbers(file, path),
             )
             arrays |= {"counts": counts, "class_start": class_start, "contexts": np.zeros(0, np.uint8)}
+            unknown = spelled_unknown(unknown, words)
             model = Rnnme(sizes, arrays, words, unknown, {"imported_from": "rnnlm"})
         except InputError:
             raise
@@ -175,6 +178,7 @@ def _fill(views: Iterator[Floats], numbers: Iterator[Floats]) -> None:
 
 def write_rnnlm(model: Rnnme, path: PathLike) -> None:
     """Writes the binary form, for a model that it can hold."""
+    check_file(path, [Format.RNNLM])
     sizes, arrays, counts = model.architecture, model.arrays, model.arrays["counts"]
     # rnnlm ignores the classes in a file and derives them from the counts, by one of two rules.
     rules = [

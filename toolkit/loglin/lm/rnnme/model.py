@@ -13,6 +13,8 @@ from loglin import store
 from loglin.arrays import Floats, Ints
 from loglin.errors import LoglinError
 from loglin.files import PathLike
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.protocol import END, LanguageModel, checked
 from loglin.lm.rnnme.architecture import Architecture, Arrays
@@ -62,6 +64,7 @@ class Rnnme(LanguageModel):
         return model
 
     def save(self, path: PathLike) -> None:
+        check_file(path, [Format.RNNME])
         header = {"architecture": asdict(self.architecture), "unknown": self.unknown, "notes": self.notes}
         words = np.frombuffer(encode("\n".join(self.spellings)), np.uint8)
         store.save(path, KIND, VERSION, header, {"words": words, **dict(sorted(self.arrays.items()))})

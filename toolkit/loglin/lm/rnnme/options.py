@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from loglin.checkpoint import checkpoint_option
+from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.rnnme.architecture import CELLS, MAX_ORDER
 from loglin.options import Options, option, seed_option, threads_option
 
@@ -75,8 +76,9 @@ class TrainingOptions(Options):
         maximum=1 << 24,
     )
     checkpoint_minutes: float = checkpoint_option()
+    check_vocabulary: bool = check_vocabulary_option()
     threads: int = threads_option()
     seed: int = seed_option()
 
 
-FREE_ON_RESUMING = ("checkpoint_minutes", "threads")
+FREE_ON_RESUMING = ("check_vocabulary", "checkpoint_minutes", "threads")

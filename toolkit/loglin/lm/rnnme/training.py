@@ -1,6 +1,5 @@
 """From text to a trained model: reading the inputs, finding a checkpoint, and handing both to the ranks."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ from isal.isal_zlib import crc32
 from loglin.checkpoint import checkpoint_directory, claimed, identity
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, is_stream
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import Corpus, foreseen_tokens
 from loglin.lm.rnnme.architecture import Architecture, writable_copy
 from loglin.lm.rnnme.checkpoints import Checkpoints
@@ -21,12 +22,10 @@ from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.needs import Room
 from loglin.lm.rnnme.options import FREE_ON_RESUMING, ModelOptions, TrainingOptions
 from loglin.lm.rnnme.trainer import Task, Trainer
-from loglin.lm.vocabulary import DEFAULT_UNKNOWN
+from loglin.lm.vocabulary import DEFAULT_UNKNOWN, WordList, as_word_list
 from loglin.ranks import together
 from loglin.store import checksum
 from loglin.text import encode
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class _Inputs:
     texts: Sequence[PathLike]
     in_domain: Sequence[PathLike]
     valid: PathLike
-    word_list: list[str] | None
+    word_list: WordList | None
     unknown: str
     initial: PathLike | None
     model_options: ModelOptions
@@ -68,11 +67,13 @@ def train(
         raise LoglinError("there is no text to train on")
     if initial is not None and (model_options != ModelOptions() or word_list is not None):
         raise LoglinError("--initial fixes the vocabulary and the sizes, so no option may set them")
-    word_list = None if word_list is None else list(word_list)
+    word_list = as_word_list(word_list)
     inputs = _Inputs(texts, in_domain, valid, word_list, unknown, initial, model_options, options)
     with together() as ranks, ExitStack() as stack:
         room, checkpoints = Room(ranks, checkpoint_directory(output)), None
         if ranks.first:
+            others = [*([initial] if initial else []), *(word_list.files if word_list else [])]
+            check_file(output, [Format.RNNME], [*texts, *in_domain, valid, *others])
             stack.enter_context(claimed(output))
             model, task, checkpoints = _prepare(inputs, output, room, restart_if_changed, stack)
         if ranks.size > 1:
@@ -94,11 +95,14 @@ def _prepare(
     tokens = foreseen_tokens([*inputs.texts, *inputs.in_domain])
     room.require(base.architecture if base else _least_sizes(inputs, tokens), tokens)
 
-    def read(paths: Sequence[PathLike], word_list: list[str] | None) -> Corpus:
-        return stack.enter_context(Corpus(paths, word_list, unknown, room.directory, room.ranks.size > 1))
+    def read(paths: Sequence[PathLike], word_list: WordList | None) -> Corpus:
+        shared, check = room.ranks.size > 1, inputs.options.check_vocabulary
+        return stack.enter_context(Corpus(paths, word_list, unknown, room.directory, shared, check))
 
     validation = read([inputs.valid], None)
     corpora = [read(paths, inputs.word_list) for paths in (inputs.texts, inputs.in_domain) if paths]
+    if inputs.options.check_vocabulary:
+        _require_coverage(inputs, corpora, validation, base)
     data = {
         "the text": corpora[0].digest,
         "the text of --in-domain": [corpus.digest for corpus in corpora[1:]],
@@ -120,9 +124,6 @@ def _prepare(
         model = new_model(corpora, inputs.model_options, inputs.options.seed, room.require)
     for corpus in (*corpora, validation):
         corpus.use(model.vocabulary)
-    _warn_if_mostly_unknown(validation, inputs.valid)
-    if base:
-        _warn_if_mostly_unknown(corpora[0], inputs.texts[0])
     feed = Feed(corpora, inputs.options.subsample, inputs.options.shuffle)
     return model, Task(feed, validation, base is not None, resumed is not None), checkpoints
 
@@ -133,9 +134,14 @@ def _least_sizes(inputs: _Inputs, tokens: int) -> Architecture:
     return Design.choose(inputs.model_options, max(tokens, 1), words).architecture(words, 1)
 
 
-def _warn_if_mostly_unknown(corpus: Corpus, name: PathLike) -> None:
-    """Such a text gives a low perplexity that means nothing."""
-    counts = corpus.vocabulary.counts
-    share = counts[corpus.vocabulary.unknown_id] / counts[1:].sum()
-    if share > 0.5:
-        log.warning("%s: the model lacks %.0f %% of its words; is the case the same?", name, 100 * share)
+def _require_coverage(inputs: _Inputs, corpora: list[Corpus], validation: Corpus, base: Rnnme | None) -> None:
+    """`Corpus` has already judged the training texts by a word list."""
+    own = corpora[0].vocabulary
+    if base:
+        vocabulary, name, texts = base.vocabulary, str(inputs.initial), [*corpora, validation]
+    elif inputs.word_list:
+        vocabulary, name, texts = own, inputs.word_list.source, [validation]
+    else:
+        vocabulary, name, texts = own, "the training text", [*corpora[1:], validation]
+    for text in texts:
+        text.require_coverage(vocabulary.ids, name, vocabulary.unknown)
