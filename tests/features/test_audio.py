@@ -97,9 +97,19 @@ def test_mp3_is_read_whole_with_no_count_or_a_low_one(read, speech):
     uncounted = mp3[mp3.index(b"\xff\xf3", 4) :]
     assert b"Xing" in mp3 and b"Xing" not in uncounted
     assert 56000 <= len(read(uncounted + b"TAG".ljust(128))) < 58000
+    assert 56000 <= len(read(uncounted + bytes(100))) < 58000
     assert 112000 <= len(read(mp3 + mp3)) < 118000
 
 
 def test_chained_ogg_is_not_read_in_part(read, speech):
     with pytest.raises(InputError, match="several Ogg streams"):
         read(encoded(speech, "OGG") * 2)
+
+
+@pytest.mark.parametrize("padding", [b"", b"\0"])
+def test_a_chunk_of_odd_size(read, speech, padding):
+    """The format pads it, and Kaldi expects no padding."""
+    wav = encoded(speech, "WAV")
+    wav[36:36] = b"note" + struct.pack("<I", 3) + b"abc" + padding
+    wav[4:8] = struct.pack("<I", len(wav) - 8)
+    np.testing.assert_array_equal(read(wav), speech)

@@ -81,7 +81,7 @@ def _decode(name: PathLike, opened: int | io.BytesIO) -> tuple[Audio, int]:
         with soundfile.SoundFile(opened, closefd=False) as file:
             if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
                 raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
-            # Or soundfile seeks after each read, which fails in FLAC with no length and upsets MP3's decoder.
+            # Or soundfile seeks after each read, which fails in FLAC with no length and upsets MP3.
             file.seekable = lambda: False
             kind = "int16" if file.subtype == "PCM_16" else "float32"
             # Read by blocks, since the length in the header may be false.

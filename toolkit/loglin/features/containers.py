@@ -9,7 +9,7 @@ Contents = bytes | mmap
 UNKNOWN_SIZE = 0x7F000000  # a 32-bit size past this was written before the size was known
 SPHERE_HEADER = 1024
 _SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
-_MP3_TRAILERS = (b"APETAGEX", b"LYRICSBEGIN")
+SHORTEST_MP3_FRAME = 24  # bytes
 _MP3_RATES = (44100, 48000, 32000)
 _MPEG1_KILOBITS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _MPEG2_KILOBITS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
@@ -38,17 +38,27 @@ def _chunk(file: Contents, name: bytes, at: int, layout: str) -> tuple[int, int]
         at, size = at + head.size, max(size - counted, 0)
         if tag == name:
             return at, size
-        at += size + -size % alignment
+        at += size
+        if alignment > 2 or not file[at : at + 1].isalpha():  # some writers leave out the byte of padding
+            at += -size % alignment
 
 
 def _wave(file: Contents) -> Extent:
     order = ">" if file[:4] == b"RIFX" else "<"
     start, size = _chunk(file, b"data", 12, f"{order}4sI")
     # Kaldi too reads these to their end: a program that writes to a pipe cannot go back to the sizes.
-    if size == 0 or size >= UNKNOWN_SIZE or file[4:8] in (bytes(4), b"\xff" * 4):
-        sizes = [struct.pack(f"{order}I", min(len(file) - at, 2**32 - 1)) for at in (8, start)]
-        return Extent(mended=b"".join([file[:4], sizes[0], file[8 : start - 4], sizes[1], file[start:]]))
-    return _of_sizes(size, len(file) - start)
+    streamed = size == 0 or size >= UNKNOWN_SIZE or file[4:8] in (bytes(4), b"\xff" * 4)
+    said = Extent() if streamed else _of_sizes(size, len(file) - start)
+    if not streamed and start % 2 == 0:  # libsndfile, unlike Kaldi, is lost after a chunk with no padding
+        return said
+
+    def chunk(name: bytes, body: bytes) -> bytes:
+        return struct.pack(f"{order}4sI", name, min(len(body), 2**32 - 1)) + body
+
+    form, length = _chunk(file, b"fmt ", 12, f"{order}4sI")
+    samples = file[start : None if streamed else start + size]
+    chunks = b"WAVE" + chunk(b"fmt ", file[form : form + length]) + chunk(b"data", samples)
+    return said._replace(mended=chunk(file[:4], chunks))
 
 
 def _rf64(file: Contents) -> Extent:
@@ -118,7 +128,7 @@ def _mp3(file: Contents, start: int) -> Extent:
     while size := _mp3_frame(file[at : at + 4]):
         end, frames = at + size, frames + 1
         at = _after_tags(file, end)
-    if end > len(file):
+    if end > len(file) or (frames and len(file) - at < 4 and file[at : at + 1] == b"\xff"):
         return Extent("is cut short: its last MP3 frame is not whole")
     if not frames:
         return Extent()
@@ -128,10 +138,9 @@ def _mp3(file: Contents, start: int) -> Extent:
     tag, flags, count = struct.unpack_from(">4sII", file, start + 4 + side)
     if tag in (b"Xing", b"Info") and flags & 1 and count + 1 >= frames:
         return Extent(exact=True)
-    if at < len(file) and not file[at : at + 11].startswith(_MP3_TRAILERS):
-        return Extent()  # frames may follow the damage, so their count is not known
+    frames += max(len(file) - at, 0) // SHORTEST_MP3_FRAME  # more may follow a damaged one
     xing = (head + bytes(side) + struct.pack(">4sII", b"Xing", 1, frames)).ljust(_mp3_frame(head), b"\0")
-    return Extent(mended=xing + file[start:end])
+    return Extent(mended=xing + file[start:])
 
 
 _READERS = {

@@ -160,14 +160,12 @@ def _fitting(config: Path, dim: int) -> MfccOptions | None:
 def _recorded(data: DataDir, archives: list[str]) -> FrontEndDescription | None:
     """Kaldi's combine_data.sh can join the archives of several directories."""
     ours = (Path(archive).parent for archive in archives if os.path.basename(archive) == ARCHIVE)
-    first, *others = [found for found in map(recorded_front_end, ours) if found] or [None]
-    for other in others:
-        if first and other and (wrong := other.differences(first)):
-            cause = (
-                f"mixes the features of {first.source} with those of {other.source}, where {'; '.join(wrong)}"
-            )
+    found = [each for each in map(recorded_front_end, ours) if each]
+    for other in found[1:]:
+        if wrong := "; ".join(other.differences(found[0])):
+            cause = f"mixes the features of {found[0].source} with those of {other.source}, where {wrong}"
             raise InputError(data.file("feats.scp"), cause)
-    return first
+    return found[0] if found else None
 
 
 def _makers(data: Path, archive: Path | None) -> Iterator[Path]:
