@@ -8,6 +8,7 @@ import pytest
 
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.outputs import overwriting
 
 PHONES, DIM = 4, 13
 
@@ -43,6 +44,7 @@ class System:
     def set_tree(self, directory, pdfs):
         (directory / "final.mdl").write_text(transition_model(pdfs))
 
+    @overwriting()
     def write(self, archive="raw_mfcc_train.1.ark"):
         with matrix_writer(f"ark,scp:{self.root / archive},{self.data}/feats.scp") as write:
             for key, matrix in self.features.items():

@@ -191,7 +191,7 @@ def test_alignments_without_a_model_are_read_with_the_models_own(system, train, 
 
 def test_a_kaldi_model_is_not_overwritten(system, train):
     shutil.copytree(system.ali, system.model)
-    assert "holds a Kaldi model" in train(fails=True)
+    assert "is a Kaldi model directory" in train(fails=True)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_kaldi_model_is_not_overwritten(system, train):
     [
         ("raw_mfcc_train.1.ark", "--dither=0 # as usual\r\n", "", "warping the MFCCs"),
         ("raw_plp_train.1.ark", "", "", "not known to hold MFCCs"),
-        ("raw_mfcc_train.1.ark", "--num-ceps=20", "", "gives 20 cepstra"),
+        ("raw_mfcc_train.1.ark", "--num-ceps=20", "", "not known to hold MFCCs"),
         ("raw_mfcc_train.1.ark", "", "--norm-vars=true", "normalised means alone"),
     ],
 )
@@ -277,7 +277,7 @@ def test_forward_spares_its_inputs(system, train, loglin, monkeypatch, prefix, n
 def test_alignments_without_a_model_keep_their_tree(system, train):
     system.model.mkdir()
     (system.model / "tree").write_text("another tree")
-    assert "holds a Kaldi model's tree" in train(fails=True)
+    assert "is a Kaldi model directory" in train(fails=True)
     assert (system.model / "tree").read_text() == "another tree"
 
 
@@ -290,7 +290,7 @@ def test_continuing_keeps_the_features_and_says_so(system, train):
 
 
 def test_a_missing_configuration_is_an_error_without_warps_too(system, train):
-    assert "no such file" in train("--no-warps", "--mfcc-config", system.root / "absent", fails=True)
+    assert "absent: No such file" in train("--no-warps", "--mfcc-config", system.root / "absent", fails=True)
 
 
 def test_compare_writes_its_table_and_plot(system, loglin):

@@ -36,4 +36,4 @@ def test_only_an_earlier_export_is_replaced(system, train, loglin):
     for _ in range(2):
         loglin("am", "export", system.model, "--output", system.root / "nnet3.mdl")
     error = loglin("am", "export", system.model, "--output", system.ali / "final.mdl", fails=True)
-    assert "is no nnet3 model" in error
+    assert "--overwrite" in error

@@ -1,5 +1,6 @@
 """Small graphs, and what exhaustive search says of them."""
 
+import shutil
 import struct
 
 import numpy as np
@@ -89,3 +90,10 @@ def viterbi_cost(fst, scores, scale):
         np.minimum.at(costs, targets[emits], steps)
         costs = close(costs)
     return (costs + fst.finals).min()
+
+
+def subset(source, target, count):
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
+    for name in ("feats.scp", "text"):
+        (target / name).write_text("".join((source / name).read_text().splitlines(keepends=True)[:count]))
+    return target

@@ -1,7 +1,6 @@
 import itertools
 import json
 import shutil
-from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -17,32 +16,12 @@ from loglin.kaldi.matrix import matrix_writer, read_matrices
 from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import read_lattices
 from loglin.lattice.paths import best_path, nbest
-from tests.decode.helpers import fst_of, write_fst
+from tests.decode.helpers import fst_of, subset, write_fst
 
 GRAPH = "exp/tri2b/graph"
 
 
-@pytest.fixture(autouse=True)
-def in_corpus(demo, monkeypatch):
-    monkeypatch.chdir(demo)
-
-
-def subset(source, target, count):
-    shutil.copytree(source, target, copy_function=shutil.copyfile)
-    for name in ("feats.scp", "text"):
-        (target / name).write_text("".join((source / name).read_text().splitlines(keepends=True)[:count]))
-    return target
-
-
-@pytest.fixture(scope="module")
-def work(demo, loglin, tmp_path_factory):
-    """A model, a few utterances and their log-likelihoods."""
-    work = tmp_path_factory.mktemp("decode")
-    with chdir(demo):
-        loglin("am", "train", "data/train", "exp/tri2b_ali", work / "am", "--sweeps", 0.05, "--threads", 1)
-        subset(demo / "data/dev", work / "dev", 6)
-        loglin("am", "forward", work / "am", work / "dev", f"ark:{work}/scores.ark", "--no-quick")
-    return work
+pytestmark = pytest.mark.usefixtures("in_corpus")
 
 
 def generate(loglin, work, scores, output, *options, hclg=None, **how):
@@ -58,13 +37,13 @@ def best_paths(archive):
 
 def test_decode_is_forward_then_generate_on_any_number_of_threads(loglin, work, tmp_path):
     options = ["--beam", 12, "--lattice-beam", 5, "--max-active", 3000]
-    for stale in ("lat.2.gz", "wer_10_0.0"):
-        (tmp_path / stale).write_text("of an earlier run")
+    loglin("decode", work / "am", GRAPH, work / "dev", tmp_path, "--beam", 5)
+    (tmp_path / "wer_10_0.0").write_text("of that run")
     output = loglin(
         "decode", work / "am", GRAPH, work / "dev", tmp_path, *options, "--no-quick", "--threads", 3, "--json"
     )
     assert json.loads(output)["utterances"] == 6
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["lat.1.gz", "num_jobs"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lat.1.gz", "loglin.json", "num_jobs"]
     generate(loglin, work, work / "scores.ark", tmp_path / "generated", *options, "--threads", 1)
     decoded, generated = best_paths(tmp_path / "lat.1.gz"), best_paths(tmp_path / "generated")
     assert list(decoded) == list(generated)
@@ -166,7 +145,7 @@ def test_align_writes_a_directory_to_train_from(loglin, demo, work, tmp_path, ca
     out.mkdir()
     for stale in ("ali.2.gz", "trans.1", "trans.2"):
         (out / stale).write_text("of another system")
-    totals = json.loads(loglin("am", "align", work / "am", "data/lang", data, out, "--json"))
+    totals = json.loads(loglin("am", "align", work / "am", "data/lang", data, out, "--json", "--overwrite"))
     assert (totals["utterances"], totals["skipped"]) == (29, 1)
     assert f"{first.split()[0]}: skipped: it has no transcript" in caplog.text
     assert not [*out.glob("trans.*"), *out.glob("ali.2.gz")] and (out / "tree").exists()
@@ -211,9 +190,11 @@ def test_generate_does_not_overwrite_its_input(loglin, work, tmp_path):
 
 def test_a_directory_of_transforms_is_not_written_to(loglin, work, tmp_path):
     (tmp_path / "trans.1").write_text("the GMM's")
-    assert "of its own" in loglin("decode", work / "am", GRAPH, work / "dev", tmp_path, fails=True)
+    assert "trans.1: would be replaced" in loglin(
+        "decode", work / "am", GRAPH, work / "dev", tmp_path, fails=True
+    )
     align = ["am", "align", work / "am", "data/lang", work / "dev", tmp_path, "--transform-dir", tmp_path]
-    assert "another directory" in loglin(*align, fails=True)
+    assert "is an input too" in loglin(*align, fails=True)
     assert [path.name for path in tmp_path.iterdir()] == ["trans.1"]
 
 
@@ -230,8 +211,10 @@ def test_another_systems_model_and_lattices_are_kept(loglin, demo, work, tmp_pat
     gmm = shutil.copytree(demo / "exp/tri2b", tmp_path / "gmm")
     (gmm / "final.mdl").write_text("another model")
     before = {path: path.read_bytes() for path in gmm.rglob("*.*")}
-    assert "Kaldi model" in loglin("decode", work / "am", GRAPH, work / "dev", gmm / "decode_dev", fails=True)
+    assert "Kaldi decode directory" in loglin(
+        "decode", work / "am", GRAPH, work / "dev", gmm / "decode_dev", fails=True
+    )
     align = ["am", "align", work / "am", "data/lang", work / "dev"]
-    assert "another system" in loglin(*align, gmm, fails=True)
-    assert "lat.1.gz" in loglin(*align, gmm / "decode_dev", fails=True)
+    assert "Kaldi model directory" in loglin(*align, gmm, fails=True)
+    assert "Kaldi decode directory" in loglin(*align, gmm / "decode_dev", fails=True)
     assert before == {path: path.read_bytes() for path in gmm.rglob("*.*")}

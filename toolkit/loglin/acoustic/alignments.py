@@ -12,6 +12,7 @@ from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.data import DataDir, job_files
+from loglin.kaldi.record import read_record
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.progress import progress
 from loglin.ranks import ALONE, Ranks
@@ -30,11 +31,13 @@ class Alignments:
     """
 
     def __init__(self, directory: PathLike, transitions: TransitionModel, ranks: Ranks = ALONE) -> None:
-        self.directory, self._transitions = directory, transitions
+        self.directory, self.transitions = directory, transitions
         own_model = Path(directory, "final.mdl")
         if own_model.exists() and read_transition_model(own_model).fingerprint != transitions.fingerprint:
             cause = "is from another tree than the model's, so its alignments do not apply"
             raise InputError(own_model, cause)
+        if read_record(directory).tree not in (None, transitions.fingerprint):
+            raise InputError(directory, "was aligned with another tree than the model's")
         self._files = job_files(directory, "ali", ".gz")[ranks.rank :: ranks.size]
         found, tally, frames = [], np.zeros(2, np.int64), 0
         self._kept: deque[tuple[Path, str, Ints]] = deque()
@@ -61,7 +64,7 @@ class Alignments:
             raise InputError(directory, cause)
 
     def _read(self) -> Iterator[tuple[Path, str, Ints]]:
-        most = self._transitions.num_ids
+        most = self.transitions.num_ids
         for path in self._files:
             for key, ids in read_alignments(path):
                 if not len(ids):
@@ -77,7 +80,7 @@ class Alignments:
         for path, key, ids in kept if self._kept else self._read():
             if len(ids) != self.lengths.get(key):
                 raise InputError(path, "has changed while it was being read", f"key {key}")
-            yield key, self._transitions.pdf[ids]
+            yield key, self.transitions.pdf[ids]
 
 
 class Join:
@@ -108,7 +111,10 @@ class Join:
         """Takes the utterances that were kept, by all ranks."""
         mismatched = sorted(problem for theirs in ranks.gather(self._mismatched) for problem in theirs)
         skipped = len(self._data.utterances) - len(lengths)
-        self._require_most(skipped, "cannot be used", mismatched)
+        reduced = " (a chain model's alignments have a reduced frame rate; take those of its GMM)"
+        self._require_most(
+            skipped, f"cannot be used{reduced * self._alignments.transitions.is_chain}", mismatched
+        )
         for problem in mismatched:
             log.warning("skipped %s", problem)
         frames = f"{sum(lengths.values()):,}"

@@ -13,7 +13,9 @@ from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import PRESETS, SINGLE_RPROP, CompareOptions, TrainOptions
 from loglin.extras import extra
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike
+from loglin.kaldi.outputs import Kind, check_directory, new_directory
+from loglin.kaldi.record import Record
 from loglin.optim.base import BatchOptimizer
 from loglin.optim.rprop import SinglePrecisionRprop
 from loglin.optim.run import DivergenceError
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 WordErrorRate = Callable[[AcousticModel], float]
 POINTS = 10  # on each curve
+COMPARISON = Kind("a comparison of optimisers", "points.jsonl", ("points.jsonl", "table.md", "objective.svg"))
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def compare(
     """Writes table.md, objective.svg and points.jsonl."""
     with extra("plot"):
         from loglin.acoustic.comparison_plot import plot
+    check_directory(output_dir, COMPARISON, sources.directories())
     own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
     paper = TrainOptions(**PRESETS["paper"] | own)
     material = Material.read(sources, paper)
@@ -56,7 +60,7 @@ def compare(
             material, train=material.train.subset(material.train.spread(options.frames).indices)
         )
     points: list[Point] = []
-    with atomic_files(output_dir) as scratch, single_threaded_blas():
+    with new_directory(output_dir, COMPARISON, Record()) as scratch, single_threaded_blas():
         for name in options.optimizers:
             for normalise in (True, False):
                 settings = replace(paper, optimizer=name.replace(SINGLE_RPROP, "rprop"), normalise=normalise)

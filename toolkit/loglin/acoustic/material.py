@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from loglin.acoustic.corpus import Corpus, folded
 from loglin.acoustic.frames import FrameSet
-from loglin.acoustic.front_end import with_warps
+from loglin.acoustic.front_end import front_end_files, with_warps
 from loglin.acoustic.gaussians import pooled_moments
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.room import Room
 from loglin.errors import InputError, LoglinError
+from loglin.features.description import describe_features
 from loglin.features.lda import estimate_lda
 from loglin.features.pipeline import FeaturePipeline
 from loglin.files import PathLike
@@ -43,6 +45,9 @@ class Sources:
             if directory is not None:
                 existing_directory(directory)
 
+    def directories(self) -> list[PathLike]:
+        return [directory for directory in vars(self).values() if directory is not None]
+
 
 @dataclass(frozen=True)
 class Material:
@@ -53,6 +58,7 @@ class Material:
     pipeline: FeaturePipeline
     transitions: TransitionModel
     digests: dict[str, object]  # by the names that a message can use
+    front_end_files: dict[str, bytes]
 
     @classmethod
     def read(
@@ -68,13 +74,20 @@ class Material:
         transitions = (
             initial.transitions if initial else read_transition_model(Path(sources.ali, "final.mdl"))
         )
-        pipeline = initial.pipeline if initial else FeaturePipeline.from_directory(sources.ali)
+        front_end = describe_features(sources.data, options.mfcc_config)
+        if initial:
+            initial.pipeline.check_front_end(sources.data, options.mfcc_config)
+            front_end, pipeline = front_end or initial.front_end, replace(initial.pipeline, front_end=None)
+        else:
+            pipeline = FeaturePipeline.from_directory(sources.ali, cmvn_only=bool(options.lda_dim))
         if options.lda_dim:  # only the CMVN is kept
             context, placeholder = options.lda_context, np.empty((0, 0), np.float32)
             pipeline = replace(
                 pipeline, left_context=context, right_context=context, fmllr=False, matrix=placeholder
             )
+        files = front_end_files(front_end)
         digests: dict[str, object] = {
+            "the MFCC configuration": crc32(files.get("mfcc.conf", b"")),
             "the tree": transitions.fingerprint,
             "the feature pipeline": [
                 json.dumps(pipeline.header()),
@@ -102,6 +115,7 @@ class Material:
         corpus = read("training", sources.data, sources.ali, project=not options.lda_dim)
         if options.lda_dim:
             pipeline, corpus = _with_lda(pipeline, corpus, options.lda_dim, options.threads)
+        pipeline = replace(pipeline, front_end=front_end)  # the dev data must match it
         held_out: FrameSet | None = None
         if sources.dev_data is None and options.early_stopping:
             train, held_out = corpus.hold_out(options.seed)
@@ -118,7 +132,7 @@ class Material:
                 raise InputError(sources.dev_data, cause)
         if options.warps:
             train = with_warps(train, pipeline, sources.data, options.mfcc_config, options.seed)
-        return cls(train, held_out, pipeline, transitions, digests)
+        return cls(train, held_out, pipeline, transitions, digests, files)
 
 
 def _with_lda(

@@ -1,7 +1,7 @@
 """The hybrid acoustic model: a classifier of HMM states, with the Kaldi system that it belongs to."""
 
-import os
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,19 +12,24 @@ from loglin import store
 from loglin.acoustic.classifier import Classifier
 from loglin.arrays import Floats
 from loglin.errors import InputError
+from loglin.features.description import MAX_APPENDED, FrontEndDescription
+from loglin.features.mfcc_options import MfccOptions
 from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
-from loglin.files import PathLike, atomic_files, is_unfinished, nearest_existing
+from loglin.features.vtln import VtlnModel
+from loglin.features.warps import IRRELEVANT_OPTIONS
+from loglin.files import PathLike
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.matrix import encode_matrix
+from loglin.kaldi.model_file import ModelFile
+from loglin.kaldi.outputs import MODEL, new_directory
+from loglin.kaldi.record import Record, read_record
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.options import flag
 
 KIND, VERSION = "acoustic", 1
 MODEL_FILE = "final.loglin"
-SYSTEM_FILES = ("final.mdl", "tree", "phones.txt")
+GMM_FILE = "gmm.mdl"  # not final.mdl, with which Kaldi's scripts would decode in this model's name
 FRONT_END_FILES = ("mfcc.conf", "vtln.model")
-KALDI_FILES = (*SYSTEM_FILES, *OPTION_FILES, "final.mat")
-OWN_FILES = (MODEL_FILE, *KALDI_FILES, *FRONT_END_FILES)
 UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no training frames
 
 
@@ -37,6 +42,7 @@ class AcousticModel:
     transitions: TransitionModel
     system_dir: Path  # holds final.mdl
     training: dict[str, Any] = field(default_factory=dict)  # how it was made, for the record
+    front_end: FrontEndDescription | None = None  # as recorded in training
 
     @cached_property
     def log_priors(self) -> Floats:
@@ -55,7 +61,32 @@ class AcousticModel:
 
     def files(self) -> list[Path]:
         """The files of its directory that no output may replace."""
-        return [self.system_dir / name for name in OWN_FILES]
+        return [self.system_dir / name for name in MODEL.files]
+
+    def record(self) -> Record:
+        """What holds for its own directory, and for those that it makes."""
+        front_end = self.front_end
+        return Record(
+            front_end=front_end.to_json() if front_end else None,
+            tree=self.transitions.fingerprint,
+            frame_shift=front_end.frame_shift if front_end else None,
+        )
+
+    def system_files(self) -> dict[str, bytes]:
+        """The tree, the phones, the transition model, and the GMM if that takes this model's features."""
+        return system_files(self.system_dir, with_gmm=not self.training.get("lda_dim"))
+
+    def pipeline_files(self) -> dict[str, bytes]:
+        """The pipeline as Kaldi's scripts read it."""
+
+        def options(name: str) -> bytes:
+            settings = (f"{flag(each)}={getattr(self.pipeline, each)}".lower() for each in OPTION_FILES[name])
+            return " ".join(settings).encode() + b"\n"
+
+        if self.pipeline.matrix is None:
+            return {name: options(name) for name in ("cmvn_opts", "delta_opts")}
+        matrix = {"final.mat": encode_matrix(self.pipeline.matrix)}
+        return {name: options(name) for name in ("cmvn_opts", "splice_opts")} | matrix
 
     def check_dimension(self, dim: int, source: object) -> None:
         if dim != (own := self.classifier.feature_map.dim):
@@ -67,7 +98,7 @@ class AcousticModel:
     def load(cls, model_dir: PathLike) -> Self:
         directory = existing_directory(model_dir)
         if not (directory / MODEL_FILE).exists():
-            raise InputError(directory, f"holds no {MODEL_FILE}; `loglin am train` makes one")
+            raise InputError(directory, _instead_of_a_model(directory))
         with store.opened(directory / MODEL_FILE, KIND, VERSION) as stored:
             transitions = read_transition_model(directory / "final.mdl")
             if transitions.fingerprint != stored.header["tree"]:
@@ -78,56 +109,77 @@ class AcousticModel:
             if classifier.classes != transitions.num_pdfs:
                 raise ValueError(f"it has {classifier.classes} states for {transitions.num_pdfs} pdfs")
             pipeline = FeaturePipeline.from_stored(stored.header["pipeline"], stored.arrays)
-            return cls(classifier, pipeline, transitions, directory, dict(stored.header["training"]))
+            training = dict(stored.header["training"])
+        record = read_record(directory)
+        front_end = None
+        if record.front_end and record.lists(directory, "mfcc.conf"):  # else the user has put it right
+            front_end = FrontEndDescription.from_json(record.front_end, directory)
+        expected = front_end or _front_end_by_files(
+            directory, pipeline.stored_dim(classifier.feature_map.dim)
+        )
+        return cls(
+            classifier, replace(pipeline, front_end=expected), transitions, directory, training, front_end
+        )
 
-    def save(self, model_dir: PathLike, extra_files: dict[str, bytes] | None = None) -> None:
-        """Writes the model, and beside it the files in which Kaldi's scripts look for the system."""
-        check_destination(model_dir)
+    def save(self, model_dir: PathLike, files: dict[str, bytes] | None = None) -> None:
+        """Writes the model, and beside it the files in which Kaldi's scripts look for the system.
+
+        `files` are written in place of those of `system_dir`.
+        """
         header = self.classifier.header() | {
             "tree": self.transitions.fingerprint,
             "pipeline": self.pipeline.header(),
             "training": self.training,
         }
-        own = (self.system_dir / MODEL_FILE).exists()
-        files = files_in(self.system_dir, SYSTEM_FILES + (FRONT_END_FILES if own else ()))
-        files |= _pipeline_files(self.pipeline) | (extra_files or {})
-        outdated = [Path(model_dir, name) for name in OWN_FILES] if _is_ours(Path(model_dir)) else []
-        with atomic_files(model_dir, MODEL_FILE, outdated) as scratch:
+        if files is None:
+            own = (self.system_dir / MODEL_FILE).exists()
+            files = self.system_files() | _files_in(self.system_dir, FRONT_END_FILES if own else ())
+        with new_directory(model_dir, MODEL, self.record()) as scratch:
             store.save(
                 scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays()
             )
-            for name, contents in files.items():
+            for name, contents in (files | self.pipeline_files()).items():
                 (scratch / name).write_bytes(contents)
 
 
-def files_in(directory: Path, names: tuple[str, ...]) -> dict[str, bytes]:
+def _files_in(directory: Path, names: tuple[str, ...]) -> dict[str, bytes]:
     """The contents of those that exist."""
     return {name: (directory / name).read_bytes() for name in names if (directory / name).exists()}
 
 
-def _is_ours(directory: Path) -> bool:
-    """A run that was killed while it saved has left all but the model itself."""
-    return (directory / MODEL_FILE).exists() or is_unfinished(directory)
+def system_files(directory: Path, with_gmm: bool) -> dict[str, bytes]:
+    """What a model keeps of an alignment directory, or of another model's."""
+    model = ModelFile.read(directory / "final.mdl")
+    files = _files_in(directory, ("tree", "phones.txt")) | {"final.mdl": model.without_scorer()}
+    if with_gmm and model.is_gmm:
+        return files | {GMM_FILE: (directory / "final.mdl").read_bytes()}
+    return files | _files_in(directory, (GMM_FILE,) if with_gmm else ())
 
 
-def check_destination(model_dir: PathLike) -> None:
-    directory = Path(model_dir)
-    nearest = nearest_existing(directory)
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(nearest, "is not a writable directory, so the model cannot be saved there")
-    taken = [name for name in KALDI_FILES if (directory / name).exists()]
-    if taken and not _is_ours(directory):
-        cause = f"holds a Kaldi model's {taken[0]}, which would be overwritten; choose another directory"
-        raise InputError(directory, cause)
+def _front_end_by_files(directory: Path, dim: int) -> FrontEndDescription | None:
+    """For a directory without a record. Its mfcc.conf may be no more than a guess, so it need not fit."""
+    config, vtln = (directory / name for name in FRONT_END_FILES)
+    with suppress(InputError):
+        mfcc = MfccOptions.read(config, IRRELEVANT_OPTIONS)
+        if 0 <= (appended := dim - mfcc.num_ceps) <= MAX_APPENDED:
+            fingerprint = VtlnModel.load(vtln).fingerprint if vtln.exists() else None
+            return FrontEndDescription(mfcc, vtln=fingerprint, other_columns=appended, source=config)
+    return None
 
 
-def _pipeline_files(pipeline: FeaturePipeline) -> dict[str, bytes]:
-    def options(name: str) -> bytes:
-        settings = (f"{flag(option)}={getattr(pipeline, option)}".lower() for option in OPTION_FILES[name])
-        return " ".join(settings).encode() + b"\n"
-
-    if pipeline.matrix is None:
-        return {name: options(name) for name in ("cmvn_opts", "delta_opts")}
-    return {name: options(name) for name in ("cmvn_opts", "splice_opts")} | {
-        "final.mat": encode_matrix(pipeline.matrix)
-    }
+def _instead_of_a_model(directory: Path) -> str:
+    """What to do with a directory that has no model of ours."""
+    path = directory / "final.mdl"
+    model = ModelFile.read(path) if path.is_file() else None
+    if model and model.is_nnet3:
+        factor = " --frame-subsampling-factor=3" if read_transition_model(path).is_chain else ""
+        kind, program = "an nnet3 model", f"nnet3-compute --use-gpu=no --use-priors=true{factor}"
+    elif model and model.is_gmm:
+        kind, program = "a GMM", "gmm-compute-likes"
+    else:
+        return f"holds no {MODEL_FILE}; `loglin am train` makes one"
+    return (
+        f"holds {kind}, and no {MODEL_FILE} from `loglin am train`. To decode with it, let Kaldi score "
+        f"the frames: {program} {path} FEATURES ark:- | "
+        f"loglin lattice generate {path} HCLG.fst ark:- ark:lat.1.gz"
+    )

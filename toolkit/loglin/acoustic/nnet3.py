@@ -3,8 +3,8 @@
 The features are products of two affine functions of the input: z[i] * 1 and z[i] * z[j].
 """
 
-import os
 import struct
+from pathlib import Path
 
 import numpy as np
 
@@ -12,24 +12,21 @@ from loglin.acoustic.model import AcousticModel
 from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.maps import Linear, Quadratic
-from loglin.files import PathLike, atomic_file, is_stream, open_binary, refuse_overwriting
+from loglin.files import PathLike, atomic_file, is_stream
+from loglin.kaldi.formats import Format
 from loglin.kaldi.matrix import encode_matrix
+from loglin.kaldi.model_file import ModelFile
+from loglin.kaldi.outputs import OverwriteError, check_file, is_overwriting
 from loglin.kaldi.source import BINARY_MARKER, encode_integer
 
-END_OF_TRANSITIONS = b"</TransitionModel>"
-SEARCHED_BYTES = 64 << 20  # the network comes after a transition model, which is far smaller
+LAST_NODE = b"component-node name=likelihoods component=likelihoods input=posteriors"
 Item = str | int | float | Floats
 
 
 def export_nnet3(model: AcousticModel, path: PathLike) -> None:
     """The network takes the features of `model.pipeline`. Its priors are folded into the last layer."""
-    refuse_overwriting(path, model.files())
-    if os.path.isfile(path) and os.path.getsize(path) and not is_stream(path):
-        with open_binary(path) as file:
-            if b"<Nnet3>" not in file.read(SEARCHED_BYTES):
-                raise InputError(path, "exists and is no nnet3 model, so it is kept; choose another name")
-    with open_binary(model.system_dir / "final.mdl") as file:
-        transitions = file.read().partition(END_OF_TRANSITIONS)[0] + END_OF_TRANSITIONS + b" "
+    _check_output(Path(path), model)
+    transitions = ModelFile.read(model.system_dir / "final.mdl").transitions
     # A Kaldi file is all binary or all text, so the transition model decides.
     binary = transitions.startswith(BINARY_MARKER)
     layers = _layers(model)
@@ -44,6 +41,14 @@ def export_nnet3(model: AcousticModel, path: PathLike) -> None:
     with atomic_file(path) as file:
         file.write(transitions + "\n".join(["<Nnet3> ", *nodes, "", ""]).encode())
         file.writelines(_encode(item, binary) for item in items)
+
+
+def _check_output(path: Path, model: AcousticModel) -> None:
+    """A GMM begins as a network does, and a network that Kaldi trained is no earlier export."""
+    check_file(path, [Format.NNET3], model.files())
+    is_replaced = not is_stream(path) and path.exists() and path.stat().st_size and not is_overwriting()
+    if is_replaced and LAST_NODE not in ModelFile.read(path).scorer:
+        raise OverwriteError(path, "exists, and is not an nnet3 model that loglin exported")
 
 
 def _layers(model: AcousticModel) -> dict[str, list[Item]]:

@@ -8,28 +8,31 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-from isal.isal_zlib import crc32
 
 from loglin.acoustic.alignments import Alignments, Join
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.classifier import BLOCK, Assessment
 from loglin.acoustic.fitting import Record, fit
-from loglin.acoustic.front_end import front_end_files
 from loglin.acoustic.material import Material, Sources
-from loglin.acoustic.model import MODEL_FILE, SYSTEM_FILES, AcousticModel, check_destination, files_in
+from loglin.acoustic.model import MODEL_FILE, AcousticModel, system_files
 from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
 from loglin.acoustic.start import feature_settings
 from loglin.arrays import Floats, Ints
 from loglin.checkpoint import Identity, checkpoint_directory, claimed, identity
 from loglin.files import PathLike
 from loglin.kaldi.data import DataDir
+from loglin.kaldi.formats import Format
+from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.outputs import MODEL, check_directory
+from loglin.kaldi.table import check_output
 from loglin.optim.base import StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.run import DivergenceError
 from loglin.parallel import ordered_map
+from loglin.progress import progress
 from loglin.ranks import Ranks, together
 
-__all__ = ["Sources", "evaluate", "forward", "train"]
+__all__ = ["Sources", "evaluate", "forward", "train", "write_log_likelihoods"]
 
 log = logging.getLogger(__name__)
 
@@ -52,18 +55,17 @@ def train(
     with together() as ranks, ExitStack() as claim:
         options = replace(options, threads=ranks.threads(options.threads))
         if ranks.first:
-            claim.enter_context(_claimed(model_dir))
+            claim.enter_context(_claimed(model_dir, sources))
         directory = checkpoint_directory(model_dir / MODEL_FILE)
         checkpoints = Checkpoints(directory, options.checkpoint_minutes, restart_if_changed, ranks)
         checkpoints.identify(_identity(options, ranks, {}))
         ranks.wait()
-        front_end = front_end_files(sources.data, options.mfcc_config)
         initial = None if initial_dir is None else AcousticModel.load(initial_dir)
         system_dir = initial.system_dir if initial else Path(sources.ali)
-        system = files_in(system_dir, SYSTEM_FILES)  # now: in some hours it may be gone, or another
+        # Read now: in some hours it may be gone, or another.
+        system = initial.system_files() if initial else system_files(system_dir, with_gmm=not options.lda_dim)
         material = Material.read(sources, options, initial, ranks, model_dir)
-        config = {"the MFCC configuration": crc32(front_end.get("mfcc.conf", b""))}
-        checkpoints.identify(_identity(options, ranks, material.digests | config))
+        checkpoints.identify(_identity(options, ranks, material.digests))
         try:
             start = initial.classifier if initial else None
             classifier, history = fit(
@@ -78,10 +80,13 @@ def train(
         settings = {name: value for name, value in asdict(options).items() if name not in MACHINE_OPTIONS}
         settings = json.loads(json.dumps(settings, default=str)) | feature_settings(classifier.feature_map)
         settings["frames"] = material.train.total
-        model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir, settings)
+        pipeline = material.pipeline
+        model = AcousticModel(
+            classifier, pipeline, material.transitions, system_dir, settings, pipeline.front_end
+        )
         if ranks.first:
             lines = "".join(json.dumps(record) + "\n" for record in history)
-            model.save(model_dir, {HISTORY_FILE: lines.encode(), **system, **front_end})
+            model.save(model_dir, {HISTORY_FILE: lines.encode(), **system, **material.front_end_files})
             checkpoints.discard()
     return replace(model, system_dir=model_dir), history
 
@@ -94,9 +99,9 @@ def _identity(options: TrainOptions, ranks: Ranks, digests: dict[str, object]) -
 
 
 @contextmanager
-def _claimed(model_dir: Path) -> Iterator[None]:
+def _claimed(model_dir: Path, sources: Sources) -> Iterator[None]:
     """Keeps other runs out. A directory that was made only for this goes again."""
-    check_destination(model_dir)
+    check_directory(model_dir, MODEL, sources.directories())
     existed = model_dir.exists()
     try:
         with claimed(model_dir / MODEL_FILE):
@@ -150,3 +155,20 @@ def forward(
         return key, model.log_likelihoods(features, options.quick)
 
     return ordered_map(score, model.pipeline.read(data, transform_dir), options.threads)
+
+
+def write_log_likelihoods(
+    model: AcousticModel,
+    data: DataDir,
+    wspec: PathLike,
+    options: ForwardOptions,
+    transform_dir: PathLike | None = None,
+) -> None:
+    """Writes what `forward` gives as a table of matrices."""
+    inputs = [*model.files(), data.file("feats.scp"), data.file("cmvn.scp")]
+    inputs += Path(transform_dir).glob("trans.*") if transform_dir else ()
+    check_output(wspec, [Format.MATRICES], inputs)
+    scored = forward(model, data, options, transform_dir)
+    with matrix_writer(wspec) as write:
+        for key, scores in progress(scored, total=len(data.utterances), desc="scoring", unit="utterances"):
+            write(key, scores)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from loglin.acoustic.model import AcousticModel
-from loglin.cli.common import PATH, json_option, options_from, report, transform_dir_option
+from loglin.cli.common import PATH, json_option, options_from, report, transform_dir_option, writes
 from loglin.decode.align import AlignOptions, align_directory
 from loglin.kaldi.data import DataDir
 
@@ -18,6 +18,7 @@ from loglin.kaldi.data import DataDir
 @options_from(AlignOptions)
 @transform_dir_option
 @json_option
+@writes()
 def align(
     model_dir: Path,
     lang_dir: Path,

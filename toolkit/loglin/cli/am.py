@@ -1,6 +1,5 @@
 """The commands of the acoustic model."""
 
-from itertools import chain
 from pathlib import Path
 
 import click
@@ -17,13 +16,10 @@ from loglin.cli.common import (
     report,
     restart_option,
     transform_dir_option,
+    writes,
 )
 from loglin.errors import LoglinError
-from loglin.files import PathLike, refuse_overwriting
 from loglin.kaldi.data import DataDir
-from loglin.kaldi.matrix import matrix_writer
-from loglin.kaldi.table import named_files
-from loglin.progress import progress
 from loglin.ranks import together
 
 
@@ -51,6 +47,7 @@ def _use_preset(context: click.Context, _: click.Parameter, name: str | None) ->
 )
 @options_from(TrainOptions)
 @json_option
+@writes()
 def train(
     data: Path,
     ali_dir: Path,
@@ -111,6 +108,7 @@ def evaluate(
 @click.argument("wspec", type=NAME)
 @transform_dir_option
 @options_from(ForwardOptions)
+@writes()
 def forward(
     model_dir: Path, data: Path, wspec: str, transform_dir: Path | None, options: ForwardOptions
 ) -> None:
@@ -121,28 +119,15 @@ def forward(
       loglin am forward exp/loglin data/dev ark:- |
         latgen-faster-mapped exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:lat.1
     """
-    model, directory = AcousticModel.load(model_dir), DataDir(data)
-    inputs = [*model.files(), *_feature_files(directory, transform_dir)]
-    for output in named_files(wspec):
-        refuse_overwriting(output, inputs)
-    scored = training.forward(model, directory, options, transform_dir)
-    with matrix_writer(wspec) as write:
-        for key, scores in progress(
-            scored, total=len(directory.utterances), desc="scoring", unit="utterances"
-        ):
-            write(key, scores)
-
-
-def _feature_files(data: DataDir, transform_dir: Path | None) -> list[PathLike]:
-    """A data directory's files, the archives that they point to, and its transforms."""
-    scripts = (named_files(f"scp:{data.file(name)}") for name in ("feats.scp", "cmvn.scp"))
-    tables = map(data.file, ("utt2spk", "spk2utt", "text"))
-    return [*chain(*scripts), *tables, *(transform_dir.glob("trans.*") if transform_dir else ())]
+    training.write_log_likelihoods(
+        AcousticModel.load(model_dir), DataDir(data), wspec, options, transform_dir
+    )
 
 
 @click.command()
 @click.argument("model_dir", type=PATH)
 @click.option("--output", type=PATH, required=True, help="The nnet3 model to write.")
+@writes()
 def export(model_dir: Path, output: Path) -> None:
     """Write an nnet3 model that gives the same log-likelihoods.
 
@@ -163,6 +148,7 @@ def export(model_dir: Path, output: Path) -> None:
 @click.option("--graph-dir", type=PATH, help="The graph directory to decode it with.")
 @click.option("--transform-dir", type=PATH, help="Its fMLLR transforms.")
 @options_from(CompareOptions)
+@writes()
 def compare(
     data: Path,
     ali_dir: Path,

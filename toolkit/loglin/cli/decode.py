@@ -15,18 +15,10 @@ from loglin.cli.common import (
     transform_dir_option,
     writes,
 )
-from loglin.decode.corpus import (
-    DecodeOptions,
-    GenerateOptions,
-    decode_directory,
-    decode_utterances,
-    write_results,
-)
+from loglin.decode.corpus import DecodeOptions, GenerateOptions, decode_directory, generate_lattices
 from loglin.decode.graph import Graph
-from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.formats import Format
-from loglin.kaldi.matrix import read_matrices
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +32,7 @@ log = logging.getLogger(__name__)
 @transform_dir_option
 @restart_option
 @json_option
+@writes()
 def decode(
     model_dir: Path,
     graph_dir: Path,
@@ -77,14 +70,15 @@ def decode(
 def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: GenerateOptions) -> None:
     """Decode any model's log-likelihoods into lattices, in place of Kaldi's latgen-faster-mapped.
 
+    A chain model needs no option: its lattices are then scaled as Kaldi's chain recipes scale theirs.
+
     \b
     Example:
       loglin am forward exp/loglin data/dev ark:scores.ark
       loglin lattice generate exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst.gz ark:scores.ark \\
           ark:lat.1.gz --beam 10 --lattice-beam 4
     """
-    results = decode_utterances(Graph.read(hclg, final_mdl), read_matrices(rspec), options, source=rspec)
-    totals = write_results(results, wspec, counter(rspec, read_matrices))
+    totals = generate_lattices(Graph.read(hclg, final_mdl), rspec, wspec, options)
     log.info(  # not on stdout, where the lattices may be going
         "decoded %(utterances)d utterances (%(partial)d partial) and skipped %(skipped)d; "
         "%(frames)d frames, at a cost of %(cost_per_frame).5f each",

@@ -1,31 +1,34 @@
 """Forced alignment of transcripts, as Kaldi's `steps/align_si.sh` does it."""
 
 import logging
-import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
-from loglin.acoustic.model import KALDI_FILES, AcousticModel
-from loglin.arrays import Floats
+import numpy as np
+
+from loglin.acoustic.model import GMM_FILE, AcousticModel
+from loglin.arrays import Floats, Ints
 from loglin.decode.corpus import Score, Totals, feed, quick_option
-from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, Hypothesis, SearchOptions
-from loglin.decode.directories import check_ali_dir
+from loglin.decode.decoder import MAX_BEAM, USUAL_SCALE, DeadEndError, Decoder, Hypothesis, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
-from loglin.kaldi.lang import read_unknown_word, read_words
+from loglin.kaldi.lang import read_optional_silence, read_unknown_word, read_words
 from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.kaldi.outputs import ALIGNMENTS, check_directory, new_directory
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import read_tree
-from loglin.lattice.directory import numbered_files
-from loglin.options import Options, option, threads_option
+from loglin.lm.coverage import check_vocabulary_option, require_coverage
+from loglin.options import Options, inherited, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
 
@@ -41,11 +44,20 @@ class AlignOptions(Options):
     retry_beam: float = option(
         400.0, "The beam of a second try, if it is wider.", minimum=0, maximum=MAX_BEAM
     )
-    acoustic_scale: float = option(0.1, "Weight of the log-likelihoods.", minimum=1e-4, maximum=1e4)
+    acoustic_scale: float | None = inherited(SearchOptions, "acoustic_scale")
     transition_scale: float = option(
         1.0, "Weight of the choice of the next HMM state.", minimum=0, maximum=1e4
     )
-    self_loop_scale: float = option(0.1, "Weight of the choice to stay or to leave.", minimum=0, maximum=1e4)
+    self_loop_scale: float | None = option(
+        None,
+        "Weight of the choice to stay or to leave. [default: 0.1, or 1 for a chain model]",
+        minimum=0,
+        maximum=1e4,
+    )
+    boost_silence: float = option(
+        1.0, "Multiply the likelihoods of optional silence by this.", above=0, maximum=1e4
+    )
+    check_vocabulary: bool = check_vocabulary_option()
     quick: bool = quick_option()
     threads: int = threads_option()
 
@@ -69,14 +81,35 @@ class Aligner:
         self.words, self.unknown = read_words(lang_dir), read_unknown_word(lang_dir)
         if self.unknown is not None and self.unknown not in self.words.ids:
             raise InputError(self._lang / "oov.txt", f"{self.unknown!r} is not in words.txt")
-        costs = transition_costs(transitions, self.options.transition_scale, self.options.self_loop_scale)
+        if (self_loop_scale := self.options.self_loop_scale) is None:
+            self_loop_scale = 1.0 if transitions.is_chain else USUAL_SCALE
+        costs = transition_costs(transitions, self.options.transition_scale, self_loop_scale)
         hmms = Hmms(read_tree(tree), transitions, costs)
         self._compiler = GraphCompiler(read_fst(maybe_gzipped(self._lang / "L.fst")), hmms)
+        self._boosts = np.zeros(transitions.num_pdfs, np.float32)
+        if self.options.boost_silence != 1:
+            self._boosts[self._silence_pdfs()] = np.log(self.options.boost_silence)
+
+    def _silence_pdfs(self) -> Ints:
+        if (phones := read_optional_silence(self._lang)) is None:  # they are all that no words can become
+            labels = fst.arcs["ilabel"] if (fst := self._compiler.compile([])) else np.empty(0, np.int32)
+            phones = self.transitions.phone[labels[labels != 0]].tolist()
+        return self.transitions.pdf[np.isin(self.transitions.phone, phones)]
+
+    def check_vocabulary(self, transcripts: Iterable[Sequence[str]], source: object) -> None:
+        """Refuses text that would be aligned as little but the unknown word."""
+        if self.options.check_vocabulary:
+            counts = Counter(chain.from_iterable(transcripts))
+            require_coverage(source, counts, self.words.ids, self._lang / "words.txt", self.unknown)
 
     def align(self, words: Sequence[str], log_likelihoods: Floats) -> Hypothesis:
         """Unknown words stand for that of `oov.txt`."""
+        self.check_vocabulary([words], "the transcript")
         graph = Graph(self._compile(words), self.transitions, self._lang / "L.fst")
-        return self._search(graph, len(words), log_likelihoods, lambda scores: scores)
+        fits = np.shape(log_likelihoods)[1:] == self._boosts.shape  # the decoder names a wrong shape
+        return self._search(
+            graph, len(words), log_likelihoods, lambda scores: scores + self._boosts if fits else scores
+        )
 
     def align_features(self, words: Sequence[str], features: Floats, model: AcousticModel) -> Hypothesis:
         """Scores only the transcript's pdfs. That shifts all of a frame's costs alike, so the path stays."""
@@ -84,7 +117,7 @@ class Aligner:
         graph, pdfs = Graph(fst, self.transitions, self._lang / "L.fst").narrowed(fst.arcs["ilabel"])
         whole = model.classifier
         part = replace(whole, parameters=whole.parameters[pdfs], counts=whole.counts[pdfs])
-        log_priors = model.log_priors[pdfs]
+        log_priors = model.log_priors[pdfs] - self._boosts[pdfs]
         return self._search(
             graph,
             len(words),
@@ -135,10 +168,11 @@ def align_directory(
 ) -> Totals:
     """Write `ali.1.gz`, with the model's files that say what the alignments and the features mean."""
     model_dir, ali_dir = model.system_dir, Path(ali_dir)
-    check_ali_dir(ali_dir, model_dir, transform_dir)
+    check_directory(ali_dir, ALIGNMENTS, filter(None, [model_dir, lang_dir, data.path, transform_dir]))
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
     transcripts = data.transcripts()
+    aligner.check_vocabulary(transcripts.values(), data.file("text"))
     if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
         log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])
 
@@ -154,9 +188,7 @@ def align_directory(
 
     totals = Totals()
     results = ordered_map(align, model.pipeline.read(data, transform_dir), aligner.options.threads)
-    outdated = [ali_dir / name for name in KALDI_FILES]  # another system's would change the features
-    outdated += numbered_files(ali_dir, "ali", ".gz") + numbered_files(ali_dir, "trans")
-    with atomic_files(ali_dir, "ali.1.gz", outdated) as scratch:
+    with new_directory(ali_dir, ALIGNMENTS, model.record()) as scratch:
         with alignment_writer(scratch / "ali.1.gz") as write:
             for key, best in progress(
                 results, total=len(data.utterances), desc="aligning", unit="utterances"
@@ -167,7 +199,7 @@ def align_directory(
         if totals.skipped >= totals.utterances:
             cause = f"{totals.skipped} of its {len(data.utterances)} utterances could not be aligned"
             raise InputError(data.path, cause)
-        _describe_system(model_dir, data, transform_dir, scratch)
+        _describe_system(model, data, transform_dir, scratch)
     return totals
 
 
@@ -179,11 +211,14 @@ def _check_phones(of_lang: Path, of_model: Path) -> None:
                 raise InputError(of_lang, f"does not give {phone} the id {index}, as {of_model} does")
 
 
-def _describe_system(model_dir: Path, data: DataDir, transform_dir: PathLike | None, directory: Path) -> None:
+def _describe_system(
+    model: AcousticModel, data: DataDir, transform_dir: PathLike | None, directory: Path
+) -> None:
     (directory / "num_jobs").write_text("1\n")
-    for name in KALDI_FILES:
-        if (model_dir / name).exists():
-            shutil.copyfile(model_dir / name, directory / name)
+    files = model.system_files() | model.pipeline_files()
+    files["final.mdl"] = files.pop(GMM_FILE, files["final.mdl"])  # steps/train_sat.sh starts from the GMM
+    for name, contents in files.items():
+        (directory / name).write_bytes(contents)
     if transform_dir is not None:
         transforms = {
             key: matrix for path in job_files(transform_dir, "trans") for key, matrix in read_matrices(path)

@@ -3,21 +3,33 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from loglin.arrays import Floats
-from loglin.decode.decoder import CHUNK_FRAMES, DeadEndError, Decoder, Hypothesis, Result, SearchOptions
-from loglin.decode.directories import check_decode_dir
+from loglin.decode.decoder import (
+    CHUNK_FRAMES,
+    USUAL_SCALE,
+    DeadEndError,
+    Decoder,
+    Hypothesis,
+    Result,
+    SearchOptions,
+)
 from loglin.decode.graph import Graph
 from loglin.decode.resume import Pieces, identity_of
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
+from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
+from loglin.kaldi.formats import Format
+from loglin.kaldi.matrix import read_matrices
+from loglin.kaldi.outputs import DECODING, new_directory
+from loglin.kaldi.record import word_list
+from loglin.kaldi.table import check_output
 from loglin.lattice import archive
-from loglin.lattice.directory import FIRST_ARCHIVE, new_lattices
 from loglin.options import inherited, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import Total, progress
@@ -26,6 +38,7 @@ if TYPE_CHECKING:
     from loglin.acoustic.model import AcousticModel
 
 Score = Callable[[Floats], Floats]
+CHAIN_POST_DECODE_ACWT = 10.0  # brings the best LM weight to where scoring scripts look for it
 log = logging.getLogger(__name__)
 
 
@@ -35,17 +48,25 @@ def quick_option() -> Any:
 
 @dataclass(frozen=True)
 class GenerateOptions(SearchOptions):
+    post_decode_acwt: float | None = option(
+        None,
+        "Multiply the lattices' acoustic costs by this. [default: 10 for a chain model without "
+        "--acoustic-scale, else 1]",
+        minimum=1e-4,
+        maximum=1e4,
+    )
     threads: int = threads_option()
 
 
 @dataclass(frozen=True)
-class DecodeOptions(GenerateOptions):
+class DecodeOptions(SearchOptions):
     """Defaults for the log-linear model; docs/decoding.md says how they were chosen."""
 
     beam: float = inherited(SearchOptions, "beam", 15.0)
     lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
     max_active: int = inherited(SearchOptions, "max_active", 6000)
-    acoustic_scale: float = inherited(SearchOptions, "acoustic_scale", 0.1)
+    acoustic_scale: float = option(USUAL_SCALE, "Weight of the log-likelihoods.", minimum=1e-4, maximum=1e4)
+    threads: int = threads_option()
     quick: bool = quick_option()
 
 
@@ -82,7 +103,7 @@ def feed(decoder: Decoder, features: Floats, score: Score) -> None:
 def decode_utterances(
     graph: Graph,
     utterances: Iterable[tuple[str, Floats]],
-    options: GenerateOptions,
+    options: GenerateOptions | DecodeOptions,
     score: Score = lambda log_likelihoods: log_likelihoods,
     source: object = "input",
 ) -> Iterator[tuple[str, Result | None]]:
@@ -124,11 +145,19 @@ def _lattices(
         raise LoglinError(f"none of the {totals.skipped} utterances could be decoded")
 
 
-def write_results(
-    results: Iterable[tuple[str, Result | None]], wspec: PathLike, expected: Total = None
+def generate_lattices(
+    graph: Graph, rspec: PathLike, wspec: PathLike, options: GenerateOptions | None = None
 ) -> Totals:
-    totals = Totals()
-    archive.write_lattices(wspec, _lattices(results, totals, expected))
+    """Decode a table of log-likelihoods into a table of lattices."""
+    options, totals = options or GenerateOptions(), Totals()
+    check_output(wspec, [Format.LATTICES], [rspec])
+    results = decode_utterances(graph, read_matrices(rspec), options, source=rspec)
+    lattices = _lattices(results, totals, counter(rspec, read_matrices))
+    # Whoever gives the scale runs this as latgen-faster-mapped, and may scale the lattices afterwards.
+    as_recipes = graph.is_chain and options.acoustic_scale is None
+    if (factor := options.post_decode_acwt or (CHAIN_POST_DECODE_ACWT if as_recipes else 1)) != 1:
+        lattices = ((key, replace(each, acoustic=each.acoustic * factor)) for key, each in lattices)
+    archive.write_lattices(wspec, lattices)
     return totals
 
 
@@ -141,22 +170,27 @@ def decode_directory(
     transform_dir: PathLike | None = None,
     restart_if_changed: bool = False,
 ) -> Totals:
-    """Write `lat.1.gz` and `num_jobs`, going on from a run that was stopped.
+    """Write `lat.1.gz`, `num_jobs` and the record, going on from a run that was stopped.
 
     If that had other inputs or options it is an error, unless `restart_if_changed`.
     `DataDir(path, only=keys)` decodes a subset.
     """
     options, decode_dir = options or DecodeOptions(), Path(decode_dir)
-    check_decode_dir(decode_dir)
+    graph.check_model(model.transitions)
+    words = graph.read_words()
+    record = replace(
+        model.record(), words=word_list(words) if words else None, acoustic_scale=options.acoustic_scale
+    )
+    inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
     score = partial(model.log_likelihoods, quick=options.quick)
     pieces = Pieces(decode_dir, identity_of(model, graph, options))
-    with new_lattices(decode_dir) as scratch:
+    with new_directory(decode_dir, DECODING, record, inputs) as scratch:
         read = partial(model.pipeline.read, data, transform_dir)
         utterances, earlier = pieces.resume(read, restart_if_changed)
         totals = Totals(**earlier)
         results = decode_utterances(graph, utterances, options, score, data.path)
         lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)
-        pieces.write(lattices, scratch / FIRST_ARCHIVE, partial(asdict, totals))
+        pieces.write(lattices, scratch / DECODING.key_file, partial(asdict, totals))
         (scratch / "num_jobs").write_text("1\n")
     pieces.remove()
     return totals

@@ -17,6 +17,7 @@ CHUNK_FRAMES = 256  # searched at once: few enough to stay in cache, and for Ctr
 MAX_COUNT = 2**31 - 1
 MAX_BEAM = 1e9
 MAX_LOG_LIKELIHOOD = 1e20  # far from overflow, and further from any model's output
+USUAL_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,11 @@ class SearchOptions(Options):
     )
     max_active: int = option(MAX_COUNT, "Narrow the beam to this many tokens.", minimum=1, maximum=MAX_COUNT)
     min_active: int = option(200, "Widen the beam to this many tokens.", minimum=0, maximum=MAX_COUNT)
-    acoustic_scale: float = option(
-        0.1, "Weight of the log-likelihoods; 1.0 for chain models.", minimum=1e-4, maximum=1e4
+    acoustic_scale: float | None = option(
+        None,
+        "Weight of the log-likelihoods. [default: 0.1, or 1 for a chain model]",
+        minimum=1e-4,
+        maximum=1e4,
     )
     determinize: bool = option(True, "Keep only the best alignment of each word sequence.")
 
@@ -60,13 +64,14 @@ class Decoder:
 
     def __init__(self, graph: Graph, options: SearchOptions | None = None) -> None:
         self.graph, self.options = graph, options or SearchOptions()
+        self.acoustic_scale = self.options.acoustic_scale or (1.0 if graph.is_chain else USUAL_SCALE)
         self._search = Search(
             graph.kernel,
             graph.pdfs,
             graph.num_pdfs,
             self.options.beam,
             self.options.lattice_beam,
-            self.options.acoustic_scale,
+            self.acoustic_scale,
             min(self.options.min_active, self.options.max_active),
             self.options.max_active,
         )
@@ -112,7 +117,7 @@ class Decoder:
         finally:
             self.restart()
         if self.options.determinize:
-            lattice = determinize(lattice, self.options.lattice_beam, self.options.acoustic_scale, name=name)
+            lattice = determinize(lattice, self.options.lattice_beam, self.acoustic_scale, name=name)
         return Result(best, lattice)
 
     def restart(self) -> None:
@@ -135,7 +140,8 @@ class Decoder:
         width, needed = scores.shape[1], self.graph.num_pdfs
         if width < max(needed, 1) or (self.graph.has_model and width > needed):
             raise LoglinError(
-                f"the log-likelihoods have {width} columns, but the graph's model has {needed} pdfs"
+                f"the log-likelihoods have {width} columns, but the graph's model has {needed} pdfs; "
+                "features must first be scored, by nnet3-compute, gmm-compute-likes or `loglin am forward`"
             )
         if not float(scores.max()) <= MAX_LOG_LIKELIHOOD:
             frame = self.frames + int(np.argmin(scores.max(axis=1).astype(float) <= MAX_LOG_LIKELIHOOD))

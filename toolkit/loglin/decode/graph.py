@@ -1,6 +1,7 @@
 """A decoding graph, checked against the model that is to score it."""
 
 import copy
+import os
 from pathlib import Path
 from typing import Self
 
@@ -10,9 +11,14 @@ from loglin.arrays import Ints
 from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kaldi.data import existing_directory, maybe_gzipped
-from loglin.kaldi.fst import Fst, read_fst
+from loglin.kaldi.fst import LOOKAHEAD, Fst, read_fst
+from loglin.kaldi.record import read_record
+from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.kaldi.table import named_files
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.kernels.search import SearchGraph
+from loglin.kernels.word_align import Position
+from loglin.lattice.word_align import read_word_boundaries
 from loglin.text import read_value
 
 MAX_ARCS = 2**32 - 16
@@ -42,6 +48,9 @@ class Graph:
         if (highest := self.kernel.highest_label) > MAX_COLUMNS:
             raise InputError(name, f"input labels must lie between 0 and {MAX_COLUMNS:,}")
         self.name, self.has_model = name, transitions is not None
+        self.is_chain = transitions is not None and transitions.is_chain
+        self.directory: Path | None = None  # where it was read from
+        self._transitions = transitions
         if transitions is None:
             self.num_pdfs, self.pdfs = highest, np.arange(-1, highest, dtype=np.int32)
         else:
@@ -63,21 +72,86 @@ class Graph:
         other.num_pdfs, other.pdfs = len(pdfs), columns.take(self.pdfs)
         return other, pdfs
 
+    def check_model(self, transitions: TransitionModel) -> None:
+        """Refuses a model other than the one that the graph was checked against."""
+        if self._transitions is not None and self._transitions.fingerprint != transitions.fingerprint:
+            raise InputError(self.name, f"{OTHER_TREE}: it was read with another final.mdl than the model's")
+
+    def read_words(self) -> SymbolTable | None:
+        """The words.txt beside it, if there is one."""
+        if self.directory and (path := maybe_gzipped(self.directory / "words.txt")).exists():
+            return read_symbols(path)
+        return None
+
     @classmethod
     def read(cls, hclg: PathLike, model: PathLike | TransitionModel | None = None) -> Self:
-        """Read an FST; `model` is the `final.mdl` that it was made with."""
+        """Read an FST; `model` is the `final.mdl` that it was made with. Files beside it must agree."""
         if model is not None and not isinstance(model, TransitionModel):
             model = read_transition_model(model)
-        return cls(read_fst(hclg), model, hclg)
+        directory = _graph_directory(hclg)
+        if directory and model:
+            _check_tree(directory, model)
+        graph = cls(fst := read_fst(hclg), model, hclg)
+        if directory and model and model.is_chain and not _forms_words(fst, model, directory):
+            raise InputError(hclg, f"{OTHER_TREE}: its transition-ids do not form words")
+        graph.directory = directory
+        return graph
 
     @classmethod
     def from_directory(cls, directory: PathLike, transitions: TransitionModel) -> Self:
         """Read `HCLG.fst` or `HCLG.fst.gz` in a directory that `utils/mkgraph.sh` made."""
-        num_pdfs = existing_directory(directory) / "num_pdfs"
-        if num_pdfs.exists() and (stated := read_value(num_pdfs)) not in ("", str(transitions.num_pdfs)):
-            cause = f"it has {stated} pdfs, and the model {transitions.num_pdfs}"
-            raise InputError(num_pdfs, f"{OTHER_TREE}: {cause}")
-        return cls.read(maybe_gzipped(Path(directory, "HCLG.fst")), transitions)
+        return cls.read(maybe_gzipped(existing_directory(directory) / "HCLG.fst"), transitions)
+
+
+def _graph_directory(hclg: PathLike) -> Path | None:
+    """That of the file, or of the one FST that a pipe reads. Half of a lookahead graph is refused."""
+    files = [Path(file) for file in named_files(hclg) if file == hclg or ".fst" in os.path.basename(file)]
+    if len(files) != 1:
+        return None
+    (path,) = files
+    is_half = path.name.startswith(("HCLr.fst", "Gr.fst")) or not path.exists()
+    if is_half and (path.parent / "HCLr.fst").exists():
+        raise InputError(path.parent, f"holds {LOOKAHEAD}")
+    return path.parent if path.is_file() else None
+
+
+def _check_tree(directory: Path, transitions: TransitionModel) -> None:
+    num_pdfs = directory / "num_pdfs"
+    if num_pdfs.exists() and (stated := read_value(num_pdfs)) not in ("", str(transitions.num_pdfs)):
+        raise InputError(
+            num_pdfs, f"{OTHER_TREE}: it has {stated} pdfs, and the model {transitions.num_pdfs}"
+        )
+    record = read_record(directory)
+    if record.key_file.startswith("HCLG") and record.tree not in (None, transitions.fingerprint):
+        raise InputError(directory, f"{OTHER_TREE}, as its record shows")
+
+
+def _successions(fst: Fst) -> tuple[Ints, Ints]:
+    """The input labels of a sample of arcs, and for each that of the first arc of its target."""
+    arcs = fst.arcs[:: len(fst.arcs) // SAMPLED_ARCS + 1]
+    arcs = arcs[fst.arc_start[arcs["target"]] < fst.arc_start[arcs["target"] + 1]]
+    first, second = arcs["ilabel"], fst.arcs["ilabel"][fst.arc_start[arcs["target"]]]
+    emitting = (first != 0) & (second != 0)
+    return first[emitting], second[emitting]
+
+
+def _forms_words(fst: Fst, transitions: TransitionModel, directory: Path) -> bool:
+    """Whether a phone that leaves its word open is followed by one that goes on with it, and no other is.
+
+    That is what another tree breaks in a chain graph, where a phone has a single state.
+    """
+    if not (path := directory / "phones/word_boundary.int").exists():
+        return True
+    positions = read_word_boundaries(path)
+    opening, continuing = (
+        np.isin(
+            transitions.phone, [phone for phone, at in positions.items() if at in (edge, Position.INTERNAL)]
+        )
+        for edge in (Position.BEGIN, Position.END)
+    )
+    first, second = _successions(fst)
+    crossing = transitions.is_final[first] & ~transitions.is_self_loop[second]
+    return bool(np.all(opening[first[crossing]] == continuing[second[crossing]]))
 
 
 def _follows_hmms(fst: Fst, transitions: TransitionModel) -> bool:
@@ -85,9 +159,6 @@ def _follows_hmms(fst: Fst, transitions: TransitionModel) -> bool:
 
     A graph does not name its tree, but another tree numbers the transitions differently, which breaks this.
     """
-    arcs = fst.arcs[:: len(fst.arcs) // SAMPLED_ARCS + 1]
-    first, states = arcs["ilabel"], arcs["target"]
-    inside = (first != 0) & ~transitions.is_final[first] & ~transitions.is_self_loop[first]
-    inside &= fst.arc_start[states] < fst.arc_start[states + 1]
-    first, second = first[inside], fst.arcs["ilabel"][fst.arc_start[states[inside]]]
-    return bool(np.all((second == 0) | (transitions.phone[first] == transitions.phone[second])))
+    first, second = _successions(fst)
+    inside = ~transitions.is_final[first] & ~transitions.is_self_loop[first]
+    return bool(np.all(transitions.phone[first[inside]] == transitions.phone[second[inside]]))

@@ -1,7 +1,7 @@
 """The features that a Kaldi system saw: CMVN, then deltas or splicing and a transform, then fMLLR."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +11,7 @@ from isal.isal_zlib import crc32
 
 from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError, LoglinError
+from loglin.features.description import CONFIG, FrontEndDescription, describe_features
 from loglin.features.transforms import delta_matrix, normalise, splice, transform
 from loglin.files import PathLike
 from loglin.kaldi.config import read_config
@@ -40,9 +41,10 @@ class FeaturePipeline:
     delta_window: int = 2
     fmllr: bool = False
     matrix: Floats | None = None
+    front_end: FrontEndDescription | None = None  # if it is known, features of another are refused
 
     @classmethod
-    def from_directory(cls, directory: PathLike) -> Self:
+    def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:
         """Finds the pipeline in an alignment or model directory, as Kaldi's scripts do."""
         directory = existing_directory(directory)
         for name, method in UNSUPPORTED_FILES.items():
@@ -57,6 +59,12 @@ class FeaturePipeline:
             pipeline = replace(
                 pipeline, matrix=_finite(read_matrix(directory / "final.mat"), directory / "final.mat")
             )
+        elif (directory / "splice_opts").exists() and not cmvn_only:
+            cause = (
+                "has splice_opts but no final.mat, which steps/copy_ali_dir.sh leaves behind; copy it "
+                "and any trans.* from the system's directory, or remove splice_opts to use deltas"
+            )
+            raise InputError(directory, cause)
         if pipeline.norm_vars and not pipeline.norm_means:
             raise InputError(directory / "cmvn_opts", "variances cannot be normalised without means")
         if not pipeline._has_possible_context():
@@ -66,7 +74,8 @@ class FeaturePipeline:
         return pipeline
 
     def header(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "matrix"}
+        names = (each.name for each in fields(self) if each.name not in ("matrix", "front_end"))
+        return {name: getattr(self, name) for name in names}
 
     def arrays(self) -> dict[str, Floats]:
         return {} if self.matrix is None else {"pipeline_matrix": self.matrix}
@@ -103,6 +112,24 @@ class FeaturePipeline:
             )
         return self.matrix
 
+    def stored_dim(self, dim: int) -> int:
+        """The dimension of the stored features that give `dim` after the pipeline."""
+        if self.matrix is None:
+            return dim // (self.delta_order + 1)
+        return int(self.matrix.shape[1] // (sum(self.context) + 1))
+
+    def check_front_end(self, data: PathLike, mfcc_config: PathLike | None = None) -> None:
+        """Refuses a data directory whose files show another front end. `mfcc_config` says what made it."""
+        if self.front_end is None or (found := describe_features(data, mfcc_config)) is None:
+            return
+        if differences := found.differences(self.front_end):
+            raise InputError(
+                data,
+                f"its features ({found.source}) are not the model's ({self.front_end.source}): "
+                f"{'; '.join(differences)}. Make them as the model's were, or if they are, "
+                f"put that configuration in {Path(data, CONFIG)}",
+            )
+
     def project(self, normalised: Floats) -> Floats:
         """From features after CMVN to features before fMLLR."""
         if not normalised.size:
@@ -111,6 +138,7 @@ class FeaturePipeline:
 
     def read_normalised(self, data: DataDir) -> Iterator[tuple[str, Floats]]:
         """The features after CMVN alone."""
+        self.check_front_end(data.path)
         if not self.norm_means:
             yield from data.features()
             return

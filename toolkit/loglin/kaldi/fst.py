@@ -25,6 +25,10 @@ _NUMBERS = "<iiQqqq"  # version, flags, properties, start, states, arcs
 _INPUT_SYMBOLS, _OUTPUT_SYMBOLS, _ALIGNED = 1, 2, 4
 _EXPANDED_AND_MUTABLE = 3  # the only properties that we claim
 _MAX_NAME_BYTES = 1 << 16
+LOOKAHEAD = (
+    "a lookahead graph, whose two halves loglin does not compose; make an HCLG.fst with "
+    "`utils/mkgraph_lookahead.sh --compose-graph` or `utils/mkgraph.sh`"
+)
 
 
 class Header(NamedTuple):
@@ -111,6 +115,11 @@ def _parse_vector(source: Source, header: Header) -> Fst:
 
 def _parse(source: Source) -> Fst:
     header = read_header(source)
+    if header.fst_type.endswith("lookahead"):
+        raise InputError(source.name, f"is half of {LOOKAHEAD}")
+    if header.fst_type == "ngram":
+        cause = "is an FST of OpenFst's ngram type; `fstconvert --fst_type=const` makes one that loglin reads"
+        raise InputError(source.name, cause)
     parsers = {"const": _parse_const, "vector": _parse_vector}
     if header.arc_type != "standard" or header.fst_type not in parsers:
         kind = f"{header.fst_type[:30]!a} with {header.arc_type[:30]!a} arcs"

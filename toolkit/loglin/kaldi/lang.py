@@ -13,6 +13,17 @@ def read_words(directory: PathLike) -> SymbolTable:
     return read_symbols(maybe_gzipped(existing_directory(directory) / "words.txt"))
 
 
+def read_optional_silence(directory: PathLike) -> list[int] | None:
+    """The phones that may stand between words; None if the directory does not list them."""
+    path = Path(directory, "phones/optional_silence.csl")
+    if not path.exists():
+        return None
+    phones = read_value(path).split(":")
+    if not all(map(str.isdecimal, phones)):
+        raise InputError(path, "should hold the numbers of phones, with colons between them")
+    return list(map(int, phones))
+
+
 def read_unknown_word(directory: PathLike) -> str | None:
     """None without an oov.txt, as in every graph directory."""
     path = Path(directory, "oov.txt")

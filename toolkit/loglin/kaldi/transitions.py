@@ -69,7 +69,9 @@ def _parse_tuples(source: Source) -> Ints:
 
 def _parse(source: Source) -> TransitionModel:
     source.start_object()
-    if (found := source.token()) != "<TransitionModel>":
+    if (found := source.token()) == "<Nnet3>":
+        raise source.error("is a raw nnet3 network, with no transition model; give the system's final.mdl")
+    if found != "<TransitionModel>":
         raise source.unexpected(found, "the <TransitionModel> of a Kaldi final.mdl")
     topology = parse_topology(source)
     tuples = _parse_tuples(source)
