@@ -209,7 +209,7 @@ def test_decoding_goes_on_where_it_was_killed(out, loglin, monkeypatch, caplog, 
     assert len(keys) == decoded
     assert said in caplog.text
     assert gzip.decompress((out / "lat.1.gz").read_bytes()) == whole
-    assert sorted(os.listdir(out)) == ["lat.1.gz", "num_jobs"]
+    assert sorted(os.listdir(out)) == ["lat.1.gz", "loglin.json", "num_jobs"]
 
 
 @pytest.fixture

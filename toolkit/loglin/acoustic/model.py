@@ -17,7 +17,7 @@ from loglin.features.mfcc_options import MfccOptions
 from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
 from loglin.features.vtln import VtlnModel
 from loglin.features.warps import IRRELEVANT_OPTIONS
-from loglin.files import PathLike
+from loglin.files import PathLike, atomic_file
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.model_file import ModelFile
@@ -139,7 +139,8 @@ class AcousticModel:
                 scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays()
             )
             for name, contents in (files | self.pipeline_files()).items():
-                (scratch / name).write_bytes(contents)
+                with atomic_file(scratch / name) as file:
+                    file.write(contents)
 
 
 def _files_in(directory: Path, names: tuple[str, ...]) -> dict[str, bytes]:

@@ -17,7 +17,7 @@ from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.files import PathLike, atomic_file
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
@@ -218,7 +218,8 @@ def _describe_system(
     files = model.system_files() | model.pipeline_files()
     files["final.mdl"] = files.pop(GMM_FILE, files["final.mdl"])  # steps/train_sat.sh starts from the GMM
     for name, contents in files.items():
-        (directory / name).write_bytes(contents)
+        with atomic_file(directory / name) as file:
+            file.write(contents)
     if transform_dir is not None:
         transforms = {
             key: matrix for path in job_files(transform_dir, "trans") for key, matrix in read_matrices(path)
