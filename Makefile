@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNEL_SOURCES := $(shell find pyx -type f)
 
-.PHONY: build demo test lint docs clean
+.PHONY: build demo test test-oldest lint docs clean
 
 build: $(VENV)/built
 
@@ -14,6 +14,10 @@ demo: build
 
 test: build $(VENV)/with-test
 	$(BIN)/pytest -q -n auto
+
+# The same tests, with each dependency at the lower bound that pyproject.toml gives it.
+test-oldest: build $(VENV)/with-test $(VENV)/oldest/installed
+	PYTHONPATH=$(CURDIR)/$(VENV)/oldest $(BIN)/pytest -q -n auto
 
 lint: build $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -41,4 +45,10 @@ $(VENV)/built: $(VENV)/created pyproject.toml setup.py $(KERNEL_SOURCES)
 
 $(VENV)/with-%: $(VENV)/created pyproject.toml
 	$(PIP) install --group $*
+	touch $@
+
+$(VENV)/oldest/installed: $(VENV)/created pyproject.toml
+	rm -rf $(@D)
+	$(BIN)/python tests/oldest.py >$(VENV)/oldest.txt
+	$(PIP) install --target $(@D) --requirement $(VENV)/oldest.txt
 	touch $@
