@@ -8,6 +8,7 @@ import pytest
 
 from loglin.errors import LoglinError
 from loglin.features.audio import resample
+from loglin.features.vtln import VtlnModel
 from loglin.scoring.wer import count_errors, read_transcripts
 from loglin.transcribe import Recognizer, RecognizerOptions
 from loglin.transcribe.silence import Sound
@@ -21,7 +22,6 @@ def system(loglin, demo, tmp_path_factory):
     model = tmp_path_factory.mktemp("transcribe") / "am"
     with contextlib.chdir(demo):
         loglin("am", "train", "data/train", "exp/tri2b_ali", model, "--sweeps", 0.5, "--threads", 1)
-    shutil.copy(demo / "conf/mfcc.conf", model)
     return model, demo / "exp/tri2b/graph"
 
 
@@ -158,7 +158,7 @@ def test_many_files_keep_their_order(system, demo, recognizer):
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        (["--voicedness"], "14 features"),
+        (["--voicedness"], "--voicedness is true, not false"),
         (["--lm", "x"], "--old-lm"),
         (["--weights", "0.6,0.4"], "none is given"),
         (["gone.wav"], "gone.wav: No such file"),
@@ -217,3 +217,53 @@ def test_a_bad_file_among_many_is_skipped(loglin, system, demo, sample, tmp_path
     good = [sample, demo / "samples/test00-00.flac"]
     assert loglin("transcribe", *system, cut, *good, *more) == loglin("transcribe", *system, *good, *more)
     assert "cut.flac: is damaged" in loglin("transcribe", *system, cut, sample, *more, fails=True)
+
+
+@pytest.fixture(scope="module")
+def voiced(loglin, system, demo, tmp_path_factory):
+    """A model of the samples alone, with a front end that nothing in the working directory shows."""
+    work = tmp_path_factory.mktemp("voiced")
+    (work / "mine.conf").write_text("--use-energy=false --low-freq=80\n")
+    with contextlib.chdir(demo):
+        loglin("features", "data/samples", work / "plain")
+        loglin("am", "align", system[0], "data/lang", work / "plain", work / "ali")
+        loglin("features", "data/samples", work / "data", "--voicedness", "--mfcc-config", work / "mine.conf")
+    for name in "final.mat", "splice_opts":
+        (work / "ali" / name).unlink()
+    loglin(
+        "am", "train", work / "data", work / "ali", work / "am", "--sweeps", 1, "--order", 1, "--threads", 1
+    )
+    return work
+
+
+def test_the_model_knows_its_front_end(loglin, voiced, system, sample):
+    command = "transcribe", voiced / "am", system[1], sample, "--json"
+    assert loglin(*command) == loglin(*command, "--voicedness", "--mfcc-config", voiced / "mine.conf")
+
+
+def test_a_contradicting_front_end_is_refused(system, tmp_path):
+    (config := tmp_path / "conf").write_text("--use-energy=true")
+    with pytest.raises(LoglinError, match="--use-energy is true, not false"):
+        Recognizer(*system, RecognizerOptions(mfcc_config=config))
+    VtlnModel(np.zeros((2, 27), "f4")).save(tmp_path / "vtln")
+    with pytest.raises(LoglinError, match=r"the VTLN model is \w+, not none"):
+        Recognizer(*system, RecognizerOptions(vtln_model=tmp_path / "vtln"))
+    config.write_text("--use-energy=false --dither=0 --allow-upsample=true")
+    assert not Recognizer(*system, RecognizerOptions(mfcc_config=config)).transcribe_samples([0.0], 8000).text
+
+
+def test_a_model_with_no_record_still_takes_its_options(loglin, voiced, system, sample, tmp_path):
+    model = shutil.copytree(voiced / "am", tmp_path / "am", ignore=shutil.ignore_patterns("loglin.json"))
+    expected = loglin("transcribe", voiced / "am", system[1], sample)
+    assert "give --voicedness" in loglin("transcribe", model, system[1], sample, fails=True)
+    assert loglin("transcribe", model, system[1], sample, "--voicedness") == expected
+    (model / "mfcc.conf").unlink()
+    options = "--voicedness", "--mfcc-config", voiced / "mine.conf"
+    assert loglin("transcribe", model, system[1], sample, *options) == expected
+
+
+def test_a_graph_of_another_tree_is_refused(system, tmp_path):
+    graph = shutil.copytree(system[1], tmp_path / "graph")
+    (graph / "num_pdfs").write_text("7\n")
+    with pytest.raises(LoglinError, match="7 pdfs"):
+        Recognizer(system[0], graph)

@@ -106,7 +106,7 @@ class Recognizer:
         if options.weights is not None and not lm:
             raise LoglinError("--weights mixes the models of --lm, and none is given")
         self._model = model = AcousticModel.load(model_dir)
-        self._front_end = model_front_end(Path(model_dir), None, options)
+        self._front_end = model_front_end(Path(model_dir), model.pipeline.front_end, options)
         self._check_model(model_dir)
         self._graph = Graph.from_directory(graph_dir, model.transitions)
         self._symbols = symbols = read_words(graph_dir)
