@@ -7,6 +7,7 @@ on the way to it and not yet written. From each, a depth-first search reads on u
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
+from libcpp.algorithm cimport lower_bound
 from libcpp.string cimport string
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
@@ -93,31 +94,47 @@ cdef class WordAligner:
             self.states.push_back(key)
         return self.numbers[key]
 
+    cdef size_t phone_end(self, size_t i) noexcept nogil:
+        """Where the phone that begins at `i` ends as far as has been read, or 0 if it is unfinished."""
+        cdef size_t size = self.ids.size()
+        cdef int32_t first = self.ids[i], last
+        while i < size and not self.is_final[self.ids[i]]:
+            i += 1
+        if i == size:
+            return 0
+        last = self.ids[i]
+        if self.phone[last] != self.phone[first]:
+            self.outcome = BROKEN
+        i += 1
+        # Kaldi's graphs put a state's self-loops after the transition that leaves it.
+        while (
+            i < size
+            and self.is_self_loop[self.ids[i]]
+            and self.transition_state[self.ids[i]] == self.transition_state[last]
+        ):
+            i += 1
+        return i
+
     cdef size_t unit_length(self) noexcept nogil:
         """The frames of the first word or silence, or 0 unless the next one is seen to begin."""
         cdef size_t i = 0, size = self.ids.size()
-        cdef int32_t first, last
+        cdef int32_t first
         while i < size:
             first = self.ids[i]
             if (i > 0) != (self.position[first] == INTERNAL or self.position[first] == END):
                 self.outcome = BROKEN
-            while i < size and not self.is_final[self.ids[i]]:
-                i += 1
-            if i == size:
+            i = self.phone_end(i)
+            if i == 0:
                 break
-            last = self.ids[i]
-            if self.phone[last] != self.phone[first]:
-                self.outcome = BROKEN
-            i += 1
-            # Kaldi's graphs put a state's self-loops after the transition that leaves it.
-            while (
-                i < size
-                and self.is_self_loop[self.ids[i]]
-                and self.transition_state[self.ids[i]] == self.transition_state[last]
-            ):
-                i += 1
             if i < size and self.position[first] != BEGIN and self.position[first] != INTERNAL:
                 return i
+        return 0
+
+    cdef int write_arc(self, Arc arc, int32_t state, size_t words_written) except -1 nogil:
+        """Write an arc with the first `arc.frames` ids, to the state that holds the rest."""
+        arc.target = self.number_state(state, arc.frames, words_written)
+        self.arc_ids.insert(self.arc_ids.end(), self.ids.begin(), self.ids.begin() + arc.frames)
+        self.arcs.push_back(arc)
         return 0
 
     cdef int write_unit(self, int32_t source, int32_t state, Step step) except -1 nogil:
@@ -129,13 +146,13 @@ cdef class WordAligner:
         cdef Arc arc = Arc(source, -1, self.words[0] if labelled else 0, 0, step.graph, step.acoustic)
         if not at_end and (frames == 0 or is_word != labelled):
             return False
-        if not (self.ids.empty() and self.words.empty()):
-            if self.ids.empty() or is_word != labelled:
-                self.outcome = max(self.outcome, CUT_SHORT if frames == 0 else BROKEN)
-            arc.frames = frames if frames else self.ids.size()
-            arc.target = self.number_state(state, arc.frames, labelled)
-            self.arc_ids.insert(self.arc_ids.end(), self.ids.begin(), self.ids.begin() + arc.frames)
-        self.arcs.push_back(arc)
+        if self.ids.empty() and self.words.empty():
+            self.arcs.push_back(arc)
+            return True
+        if self.ids.empty() or is_word != labelled:
+            self.outcome = max(self.outcome, CUT_SHORT if frames == 0 else BROKEN)
+        arc.frames = frames if frames else self.ids.size()
+        self.write_arc(arc, state, labelled)
         return True
 
     cdef int expand(self, int32_t source) except -1 nogil:
@@ -166,3 +183,79 @@ cdef class WordAligner:
             step.graph += self.graph[arc]
             step.acoustic += self.acoustic[arc]
         return 0
+
+
+cdef class LexiconAligner(WordAligner):
+    """Finds a word's end by its pronunciations. Each that fits gets an arc; the wrong ones lead nowhere.
+
+    The entries are sorted by word, and those of word 0 are the silences. With `cut_short`, a path may
+    end inside a word.
+    """
+
+    cdef const int32_t[::1] entry_word, entry_label, entry_start, entry_phones
+    cdef bint cut_short
+    cdef vector[size_t] bounds  # where each whole phone of `ids` begins, and where the last one ends
+    cdef vector[size_t] fitting
+
+    def __init__(self, lattice, tables, entry_word, entry_label, entry_start, entry_phones, cut_short):
+        super().__init__(lattice, *tables)
+        self.entry_word, self.entry_label = entry_word, entry_label
+        self.entry_start, self.entry_phones = entry_start, entry_phones
+        self.cut_short = cut_short
+
+    cdef int find_phones(self, bint at_end) except -1 nogil:
+        cdef size_t end
+        self.bounds.assign(1, 0)
+        while self.bounds.back() < self.ids.size():
+            end = self.phone_end(self.bounds.back())
+            if end == 0 or (end == self.ids.size() and not at_end):  # more self-loops may follow
+                break
+            self.bounds.push_back(end)
+        return 0
+
+    cdef int match(self, int32_t word) except -1 nogil:
+        """Add the word's entries that fit to `fitting`; say whether further phones could make more fit."""
+        cdef const int32_t* words = &self.entry_word[0]
+        cdef size_t count = self.entry_word.shape[0], whole = self.bounds.size() - 1, length, i
+        cdef size_t entry = lower_bound(words, words + count, word) - words
+        cdef const int32_t* phones
+        cdef bint is_open = False
+        while entry < count and words[entry] == word:
+            phones = &self.entry_phones[0] + self.entry_start[entry]
+            length = self.entry_start[entry + 1] - self.entry_start[entry]
+            i = 0
+            while i < min(length, whole) and phones[i] == self.phone[self.ids[self.bounds[i]]]:
+                i += 1
+            if i == length:
+                self.fitting.push_back(entry)
+            elif i == whole:
+                is_open = True
+            entry += 1
+        return is_open
+
+    cdef int write_unit(self, int32_t source, int32_t state, Step step) except -1 nogil:
+        """Write all the arcs that can come next, once no further input can add to them; say whether so."""
+        cdef bint at_end = state == self.arc_start.shape[0] - 1, labelled = not self.words.empty(), is_open
+        cdef Arc arc = Arc(source, -1, 0, 0, step.graph, step.acoustic)
+        cdef size_t entry
+        if not (at_end or labelled):
+            return False
+        if not labelled and self.ids.empty():
+            self.arcs.push_back(arc)
+            return True
+        self.find_phones(at_end)
+        self.fitting.clear()
+        is_open = self.match(0)
+        if not labelled or self.match(self.words[0]):
+            is_open = True
+        if is_open and not at_end:
+            return False
+        for entry in self.fitting:
+            arc.word = self.entry_label[entry]
+            arc.frames = self.bounds[self.entry_start[entry + 1] - self.entry_start[entry]]
+            self.write_arc(arc, state, self.entry_word[entry] != 0)
+        if is_open and self.cut_short and self.fitting.empty():
+            self.outcome = max(self.outcome, CUT_SHORT)
+            arc.word, arc.frames = self.words[0] if labelled else 0, self.ids.size()
+            self.write_arc(arc, state, labelled)
+        return True

@@ -84,7 +84,8 @@ def test_no_complete_path_is_an_empty_lattice(read):
         (b"\n0 1 5 1,2,3_\n1\n\n", "neither an arc"),
         (b"\n0 1 99999999999\n1\n\n", "neither an arc"),
         (b"\n0 1 5 nan,2,\n1\n\n", "not a finite number"),
-        (b"\n0 1 5\n1\n", "cut short"),
+        (b"\n0 1 5\n1", "cut short"),
+        (b"\n0 1 5\n0 2 6\n1\n", "cut short"),
         (b"[ 1 2 ]\n", "other than a lattice"),
         (encode_header("standard", 0, 1), "not a lattice"),
         (
@@ -101,7 +102,7 @@ def test_bad_lattices_are_named(read, text, cause):
 @pytest.mark.parametrize("text", [False, True])
 def test_every_cut_is_refused_and_no_damage_crashes(read, text):
     data = b"a " + encode_lattice(random_lattice(1, states=4), text)
-    for length in range(1, len(data)):
+    for length in range(1, len(data) - text):  # the last blank line may be missing
         with pytest.raises(InputError):
             read(data[:length])
     random, refused = np.random.default_rng(0), 0
@@ -146,6 +147,12 @@ def test_best_paths_are_kaldis(fixtures, name):
             line.split() for line in (fixtures / f"{name}.best_{suffix}.txt").read_text().splitlines()
         ]
         assert [[key, *map(str, getattr(path, field))] for key, path in paths.items()] == expected
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_the_last_text_lattice_needs_no_blank_line(read, end):
+    text = b"u1\n0 1 5 1,2,\n0 1 6 3,2,\n1 0,0,\n".replace(b"\n", end)
+    assert all_paths(read(text)["u1"]) == [((5,), (), 1, 2), ((6,), (), 3, 2)]
 
 
 def test_every_form_of_one_archive(fixtures, monkeypatch, read):

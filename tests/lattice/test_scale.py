@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from loglin.lattice.archive import read_lattices
+from loglin.lattice.origin import FIRST_LATTICES
 from loglin.lattice.paths import CostOptions, nbest_lattice, prune
-from loglin.lattice.scale import FIRST_LATTICES, find_scale, shown_scale, with_scale
+from loglin.lattice.scale import find_scale, shown_scale, with_scale
 from tests.lattice.helpers import slots
 
 

@@ -21,7 +21,7 @@ class Page(HTMLParser):
 
 
 def system(name, references, hypotheses):
-    scores = score(references, hypotheses)
+    scores = score(references, hypotheses, check_vocabulary=False)
     return System(name, scores, wer_interval(scores.utterances))
 
 

@@ -1,6 +1,5 @@
 import gzip
 import json
-import os
 import shutil
 
 import pytest
@@ -10,6 +9,7 @@ from loglin.lattice.archive import write_lattices
 from loglin.lattice.lattice import FINAL, Lattice
 from loglin.scoring import sweep
 from loglin.scoring.sweep import Setting, SweepOptions, sweep_directory, sweep_lattices
+from loglin.scoring.wer import score
 from tests.lattice.helpers import all_paths, lattice_of, random_lattice
 
 WORDS = ["<eps>", "a", "b", "c", "<OOV>"]
@@ -86,9 +86,7 @@ def test_the_setting_is_chosen_on_dev(loglin, egs):
     result = json.loads(loglin("score", ".", ".", "test", "--tuned-on", "dev", "--json"))
     assert (result["wer"], result["lm_weight"]) == (50, 10)
     assert sweep_directory(".", ".", "test").best() == Setting(15, 0.0)
-    assert "outside this sweep" in loglin(
-        "score", ".", ".", "test", "--tuned-on", "dev", "--min-lmwt", 11, fails=True
-    )
+    assert "test/wer_10_0.0" in loglin("score", ".", ".", "test", "--tuned-on", "dev", "--min-lmwt", 11)
 
 
 def test_held_out_speakers_never_choose_their_own_setting(loglin, egs):
@@ -103,6 +101,7 @@ def test_held_out_speakers_never_choose_their_own_setting(loglin, egs):
 def test_a_best_weight_at_the_edge_is_flagged(egs, caplog):
     sweep_directory(".", ".", "dev").best()
     assert "LM weight" not in caplog.text
+    (egs / "text").write_text("u1 a\nu2 c\n")
     sweep_directory(".", ".", "dev", SweepOptions(max_lmwt=10)).best()
     assert "--max-lmwt" in caplog.text
 
@@ -124,14 +123,82 @@ def test_scoring_again_keeps_other_files(loglin, egs):
     (egs / "dev/scoring_kaldi/best_cer").write_text("kept")
     loglin("score", ".", ".", "dev", *KALDI_RANGE)
     assert (egs / "dev/scoring_kaldi/best_cer").read_text() == "kept"
-    assert (egs / "dev/wer_30_0.0").exists()
 
 
-def test_figures_of_earlier_lattices_go(loglin, egs):
-    loglin("score", ".", ".", "dev")
-    os.utime(egs / "dev/wer_30_0.0", (0, 0))
-    loglin("score", ".", ".", "dev", *KALDI_RANGE)
-    assert not (egs / "dev/wer_30_0.0").exists()
+def test_an_earlier_sweeps_figures_go(loglin, egs):
+    loglin("score", ".", ".", "dev", "--word-ins-penalty", "0,-2")
+    for name in "wer_9", "wer_9_notes", "scoring_kaldi/held_out.txt":
+        (egs / "dev" / name).write_text("%WER 0.00\n")
+    loglin("score", ".", ".", "dev", "--min-lmwt", 7, "--max-lmwt", 7, "--word-ins-penalty", 0)
+    assert {path.name for path in egs.glob("dev/wer_*")} == {"wer_7_0.0", "wer_9_notes"}
+    assert {path.name for path in egs.glob("dev/**/*.txt")} == {"7.txt", "test_filt.txt"}
+
+
+@pytest.mark.parametrize(("crossing", "best"), [(0.75, 0.8), (0.095, 0.1), (2.45, 2.5), (55, 60), (125, 130)])
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_the_sweep_widens_until_its_best_weight_is_inside(crossing, best, as_stream):
+    """Each lattice is right on its own side of a weight, so errors fall towards `best` from both sides."""
+    lattices = {f"a{k}": choice(crossing / 1.5**k) for k in range(12)}
+    lattices |= {f"b{k}": choice(best * 1.01 * 1.5**k) for k in range(12)}
+    references, given = {key: key[0] for key in lattices}, lattices.items()
+    swept = sweep_lattices(iter(given) if as_stream else given, references, SymbolTable(WORDS, {}))
+    weights = [setting.lm_weight for setting in swept]
+    assert min(weights) < swept.best().lm_weight == best < max(weights)
+    assert swept[0.001, 7].total.substitutions >= 11  # outside the sweep
+
+
+def test_given_bounds_hold_and_may_be_fractions(egs):
+    def weights(*bounds):
+        return [weight for weight, _ in sweep_directory(".", ".", "test", SweepOptions(*bounds, (0,)))]
+
+    assert weights(1, 3) == [1, 2, 3]
+    assert weights(0.75, 1.1) == [0.75, 0.8, 0.9, 1, 1.1]
+
+
+def test_a_chain_systems_unscaled_lattices_score_as_its_recipes_do(loglin, chain, tmp_path):
+    chain = shutil.copytree(chain, tmp_path / "chain")
+    command = "score", chain / "data", chain / "graph"
+    raw, usual = (
+        json.loads(loglin(*command, chain / name, "--json")) for name in ("decode_raw", "decode_dev")
+    )
+    assert (raw["wer"], raw["lm_weight"]) == (usual["wer"], usual["lm_weight"] / 10)
+    for weight, *line in map(str.split, (chain / "kaldi_wer.txt").read_text().splitlines()):
+        assert (chain / f"decode_raw/wer_{int(weight) / 10:g}_0.0").read_text().split()[:2] == line[:2]
+    other = shutil.copytree(chain / "decode_raw", tmp_path / "other")
+    assert (
+        json.loads(loglin(*command, other, "--tuned-on", chain / "decode_raw", "--json"))["wer"] == raw["wer"]
+    )
+    refusal = loglin(*command, other, "--tuned-on", chain / "decode_dev", fails=True)
+    assert f"--min-lmwt {raw['lm_weight']} " in refusal
+
+
+def test_the_real_chain_system_gives_kaldis_figure(shared):
+    root = shared / "corpora/an4_chain"
+    swept = sweep_directory(root / "data/test", root / "graph", root / "decode_raw")
+    assert round(swept[swept.best()].total.wer, 2) == 7.76
+
+
+@pytest.mark.parametrize("place", [5, 150, 280])
+def test_a_word_list_that_is_off_by_one_is_refused(loglin, demo, tmp_path, place):
+    decode = shutil.copytree(demo / "exp/tri2b/decode_dev", tmp_path / "decode")
+    words = (demo / "exp/tri2b/graph/words.txt").read_text().split()[::2]
+    words = [word for word in words if word != "#0"]
+    words.insert(place, "ADDED")
+    (tmp_path / "words.txt").write_text("".join(f"{word} {i}\n" for i, word in enumerate(words)))
+    assert "--no-check-words" in loglin("score", demo / "data/dev", tmp_path, decode, fails=True)
+    assert "%WER" in loglin("score", demo / "data/dev", tmp_path, decode, "--no-check-words")
+
+
+def test_no_check_fires_on_real_lattices_even_at_a_bad_weight(shared):
+    directories = sorted(path.parent for path in shared.glob("corpora/**/lat.1.gz"))
+    assert len(directories) >= 8
+    for directory in directories:
+        root = shared / "corpora" / directory.relative_to(shared / "corpora").parts[0]
+        data = root / "data" / ("dev" if directory.name == "decode_dev" else "test")
+        for weight in 0.1, 15:
+            options = SweepOptions(weight, weight, (0,), threads=1)
+            scores = sweep_directory(data, root / "data/lang", directory, options)[weight, 0]
+            assert score(scores.references, scores.hypotheses).total == scores.total
 
 
 @pytest.mark.parametrize(
@@ -194,5 +261,7 @@ def test_mbr_scoring_against_kaldi(kaldi, demo):
 def test_another_systems_words_are_refused(loglin, demo, tmp_path):
     decode = shutil.copytree(demo / "exp/tri2b/decode_dev", tmp_path / "decode")
     (tmp_path / "words.txt").write_text((demo / "exp/tri2b/graph/words.txt").read_text().lower())
-    assert "the lattices' words.txt" in loglin("score", demo / "data/dev", tmp_path, decode, fails=True)
+    command = "score", demo / "data/dev", tmp_path, decode
+    assert "in lower case" in loglin(*command, fails=True)
+    assert "the lattices' words.txt" in loglin(*command, "--no-check-vocabulary", fails=True)
     assert not list(decode.glob("wer_*"))

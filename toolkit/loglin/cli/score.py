@@ -1,7 +1,6 @@
 """`loglin score` and `loglin wer`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -16,16 +15,15 @@ from loglin.cli.common import (
     unknown_option,
     writes,
 )
-from loglin.files import atomic_text
 from loglin.kaldi.formats import Format
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.scoring import tables
-from loglin.scoring.bootstrap import BootstrapOptions, Interval, paired_bootstrap, wer_interval
+from loglin.scoring.bootstrap import Interval
+from loglin.scoring.comparison import WerOptions, compare_files
 from loglin.scoring.directory import score_directory
-from loglin.scoring.report import System, html_report
+from loglin.scoring.report import System
 from loglin.scoring.sweep import SweepOptions, unknown_words
-from loglin.scoring.wer import Counts, read_speakers, read_transcripts, sum_by_speaker
-from loglin.scoring.wer import score as score_transcripts
+from loglin.scoring.wer import Counts, sum_by_speaker
 
 
 def filter_options(command: Command) -> Command:
@@ -107,13 +105,6 @@ def score(
     report(result, as_json)
 
 
-def _short_names(paths: list[Path]) -> list[str]:
-    """Without the directories that all have in common."""
-    folders = [path.parent.parts for path in paths]
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
-    return [str(Path(*path.parts[shared:])) for path in paths]
-
-
 def _span(interval: Interval, sign: str = "") -> str:
     return f"95% interval [ {interval.low:{sign}.2f}, {interval.high:{sign}.2f} ]"
 
@@ -147,7 +138,7 @@ def _system_json(
 @click.option("--per-utterance", is_flag=True, help="Add each utterance's alignment, or its figures in JSON.")
 @click.option("--html", type=PATH, help="Write a report with the aligned errors, as one file.")
 @filter_options
-@options_from(BootstrapOptions)
+@options_from(WerOptions)
 @json_option
 @writes(html=Format.HTML)
 def wer(
@@ -160,7 +151,7 @@ def wer(
     unknown: str,
     keep_unknown: bool,
     ignore: tuple[str, ...],
-    options: BootstrapOptions,
+    options: WerOptions,
     as_json: bool,
 ) -> None:
     """Word error rate with its 95 % interval; with HYP2, a paired bootstrap of HYP2 against HYP.
@@ -174,19 +165,9 @@ def wer(
       loglin wer data/dev/text hyp.txt --utt2spk data/dev/utt2spk --html report.html
     """
     dropped = _dropped({unknown, *USUAL_UNKNOWNS}, keep_unknown, ignore)
-    references = read_transcripts(ref, dropped)
-    speakers = read_speakers(utt2spk, references) if utt2spk else None
-    systems = []
-    paths = [hyp, hyp2] if hyp2 else [hyp]
-    for path, name in zip(paths, _short_names(paths), strict=True):
-        scores = score_transcripts(references, read_transcripts(path, dropped), path)
-        systems.append(System(name, scores, wer_interval(scores.utterances, options)))
-    comparison = None
-    if hyp2:
-        comparison = paired_bootstrap(systems[0].scores.utterances, systems[1].scores.utterances, options)
-    if html:
-        with atomic_text(html) as file:
-            file.write(html_report(systems, comparison, speakers))
+    systems, comparison, speakers = compare_files(
+        ref, hyp, hyp2, options, ignore=dropped, utt2spk=utt2spk, html=html
+    )
     if as_json:
         result, *others = (_system_json(system, speakers, per_utterance) for system in systems)
         if comparison:

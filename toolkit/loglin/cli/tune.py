@@ -24,7 +24,7 @@ from loglin.scoring.tuning import DecodedSet, tune_and_sweep
 )
 @ignore_option
 @options_from(RescoreOptions)
-@options_from(SweepOptions, "sweep_options", without=["threads", "decode_mbr", "beam"])
+@options_from(SweepOptions, "sweep_options", without=["threads", "decode_mbr", "beam", "check_words"])
 @json_option
 def tune(
     dev_data: Path,

@@ -1,4 +1,4 @@
-"""A data directory's `segments`: where each utterance lies in its recording."""
+"""Where each utterance lies in its recording, and each recording in its file."""
 
 import math
 from typing import NamedTuple
@@ -36,3 +36,12 @@ def read_segments(path: PathLike, faults: dict[str, InputError] | None = None) -
                 raise InputError(path, cause, f"key {key}") from None
             faults[key] = InputError(path, cause, f"key {key}")
     return segments
+
+
+def read_files_and_channels(path: PathLike) -> dict[str, list[str]]:
+    """`reco2file_and_channel`: the names by which a CTM or STM file knows each recording."""
+    table = read_keyed(path)
+    for key, fields in table.items():
+        if len(fields) != 2:
+            raise InputError(path, "expected a file's name and a channel, such as A", f"key {key}")
+    return table

@@ -27,3 +27,15 @@ class WordAligner:
         is_self_loop: NDArray[np.int32],
     ) -> None: ...
     def run(self, budget: int) -> tuple[Outcome, NDArray[np.void], NDArray[np.int32]]: ...
+
+class LexiconAligner(WordAligner):
+    def __init__(
+        self,
+        lattice: object,
+        tables: list[NDArray[np.int32]],
+        entry_word: NDArray[np.int32],
+        entry_label: NDArray[np.int32],
+        entry_start: NDArray[np.int32],
+        entry_phones: NDArray[np.int32],
+        cut_short: bool,
+    ) -> None: ...

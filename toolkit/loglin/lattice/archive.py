@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 
+import numpy as np
+
 from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kaldi.formats import Format
@@ -13,7 +15,7 @@ from loglin.kaldi.fst import MAGIC, encode_header, read_header
 from loglin.kaldi.source import Source
 from loglin.kaldi.table import read_table, table_writer
 from loglin.kernels import lattice_encode, lattice_parse
-from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.lattice import FINAL, Lattice, LatticeError
 from loglin.lattice.plain import fold, unfold, with_single_finals
 
 log = logging.getLogger(__name__)
@@ -102,13 +104,18 @@ def _read_text(source: Source) -> Lattice:
     while not (blank := _BLANK_LINE.search(window)):
         longer = source.window(2 * len(window))
         if len(longer) == len(window):
-            raise source.error("is cut short: a lattice in text must end with a blank line")
+            break
         window = longer
-    text = source.take(blank.end())
+    text = bytes(source.take(blank.end() if blank else len(window)))
     lines = text.strip()
+    if not (blank or (lines and text.rstrip(b" \t").endswith(b"\n"))):
+        raise source.error("is cut short: the last line of a lattice in text needs its line break")
     if not lines:
         return Lattice.empty()
     arcs, plain = lattice_parse.parse_text(lines)
+    # The last lattice needs no blank line. One that was cut has arcs to states whose lines are lost.
+    if not blank and not np.isin(arcs[1], np.append(arcs[0], FINAL)).all():
+        raise source.error("is cut short: its last lattice has arcs to states that it lacks")
     lattice = Lattice.from_arcs(*arcs, start=int(lines[:64].split()[0]))
     return fold(lattice) if plain else lattice
 

@@ -1,16 +1,25 @@
 """Words with times and confidences, and the CTM format."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from loglin.errors import InputError, LoglinError
-from loglin.lattice.lattice import FRAME_SHIFT, Lattice, LatticeError
+from loglin.errors import InputError
+from loglin.files import PathLike
+from loglin.kaldi.data import existing_directory, maybe_gzipped
+from loglin.kaldi.segments import Segment, read_files_and_channels, read_segments
+from loglin.kaldi.symbols import read_symbols
+from loglin.kaldi.transitions import read_transition_model
+from loglin.lattice import spelling
+from loglin.lattice.frame_shift import find_frame_shift
+from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
+from loglin.lattice.reader import LatticeReader
+from loglin.lattice.scale import scale_for
+from loglin.lattice.word_align import WordAligner
 from loglin.options import option
-from loglin.text import read_value
 
 
 class TimedWord(NamedTuple):
@@ -25,24 +34,12 @@ class TimedWord(NamedTuple):
 @dataclass(frozen=True)
 class CtmOptions(CostOptions):
     mbr: bool = option(False, "Give the words of least Bayes risk, not those of the best path.")
-    frame_shift: float = option(
-        FRAME_SHIFT, "Seconds a frame; 0.03 for most chain models.", above=0, maximum=10
+    frame_shift: float | None = option(
+        None, "Seconds a frame; by default what the lattices and their files show.", above=0, maximum=10
     )
 
 
 DEFAULTS = CtmOptions()
-
-
-def frame_shift_of(model: Path | None) -> float:
-    """The seconds in a frame of this final.mdl's lattices, found as Kaldi's get_ctm.sh finds them."""
-    for name, unit in ("frame_shift", 1), ("frame_subsampling_factor", FRAME_SHIFT):
-        if model and (path := model.with_name(name)).exists():
-            text = read_value(path)
-            try:
-                return CtmOptions(frame_shift=float(text) * unit).frame_shift
-            except (ValueError, LoglinError) as error:
-                raise InputError(path, f"holds {text[:20]!r}, which gives no length of a frame") from error
-    return FRAME_SHIFT
 
 
 def _separate(begins: list[float], ends: list[float]) -> None:
@@ -60,14 +57,54 @@ def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DE
     """The hypothesis of a word-aligned lattice. `words` spells its word ids."""
     if aligned.word.any() and not aligned.transition_ids.size:
         raise LatticeError("the lattice has no transition-ids, so its words have no times")
-    chosen = confusion_network(aligned, options.scale, options.penalty, mbr=options.mbr).chosen
-    begins, ends = ((chosen[side] * options.frame_shift).tolist() for side in ("begin", "end"))
+    frame_shift = options.frame_shift or find_frame_shift({"": aligned})
+    chosen = confusion_network(aligned, scale_for(aligned, options), options.penalty, mbr=options.mbr).chosen
+    begins, ends = ((chosen[side] * frame_shift).tolist() for side in ("begin", "end"))
     _separate(begins, ends)
     spelled = [words[word] for word in chosen["word"].tolist()]
     return list(map(TimedWord, spelled, begins, ends, chosen["posterior"].clip(max=1).tolist()))
 
 
-def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, channel: int = 1) -> str:
+def word_times(
+    source: PathLike,
+    words: PathLike,
+    model: PathLike | None,
+    options: CtmOptions = DEFAULTS,
+    *,
+    word_boundary: PathLike | None = None,
+    lengths: Iterable[Path] = (),
+    check_words: bool = True,
+    threads: int = 1,
+) -> Iterator[tuple[str, list[TimedWord]]]:
+    """The timed words of each lattice of a specifier or a decode directory, from the utterance's start.
+
+    `model` is the final.mdl, or None for lattices that are word-aligned already. `lengths` are files
+    that may show the frame shift, as in `find_frame_shift`.
+    """
+    symbols = read_symbols(words)
+    reader = LatticeReader(source, symbols if check_words else None)
+    aligner = transitions = None
+    if model:
+        transitions = read_transition_model(model)
+        reader.check_model(transitions, model)
+        if word_boundary:
+            aligner = WordAligner(transitions, word_boundary)
+        else:
+            aligner = WordAligner.for_lang(transitions, Path(words).parent)
+    frame_shift = options.frame_shift or find_frame_shift(
+        reader.first, source, model=model, transitions=transitions, lengths=lengths
+    )
+    options = replace(reader.with_scale(options), frame_shift=frame_shift)
+
+    def timed(key: str, lattice: Lattice) -> list[TimedWord]:
+        spelling.check_words(lattice, symbols.words)
+        aligned = aligner.align(lattice, key, options.scale) if aligner else lattice
+        return timed_words(aligned, symbols.words, options)
+
+    return reader.map(timed, threads)
+
+
+def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, channel: int | str = 1) -> str:
     """`recording channel start duration word confidence`, a line a word."""
     lines = []
     for word, start, end, confidence in words:
@@ -75,3 +112,30 @@ def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, c
         start, end = round(offset + start, 2), round(offset + end, 2)
         lines.append(f"{recording} {channel} {start:.2f} {end - start:.2f} {word} {confidence:.2f}\n")
     return "".join(lines)
+
+
+class Places:
+    """Where a CTM file puts each utterance: by a data directory, or by `segments` and the files beside it."""
+
+    def __init__(self, data: PathLike | None = None, segments: PathLike | None = None) -> None:
+        directory = existing_directory(data) if data else Path(segments).parent if segments else None
+
+        def present(name: str) -> Path | None:
+            return path if directory and (path := maybe_gzipped(directory / name)).exists() else None
+
+        self._segments_file = Path(segments) if segments else present("segments")
+        self._names_file = present("reco2file_and_channel")
+        self._segments = read_segments(self._segments_file) if self._segments_file else {}
+        self._names = read_files_and_channels(self._names_file) if self._names_file else {}
+        self.lengths = list(
+            filter(None, [present("utt2dur"), self._segments_file, present("utt2num_frames")])
+        )
+
+    def ctm_lines(self, key: str, words: Iterable[TimedWord]) -> str:
+        if self._segments_file and key not in self._segments:
+            raise InputError(self._segments_file, f"lacks the utterance {key}")
+        place = self._segments.get(key, Segment(key))
+        if self._names_file and place.recording not in self._names:
+            raise InputError(self._names_file, f"lacks the recording {place.recording}")
+        name, channel = self._names.get(place.recording, (place.recording, str(1 + (place.channel or 0))))
+        return ctm_lines(name, words, place.start, channel)

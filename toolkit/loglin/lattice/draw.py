@@ -8,8 +8,11 @@ from pathlib import Path
 
 from loglin.errors import LoglinError
 from loglin.files import PathLike, atomic_file
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import CostOptions, best_path, posteriors, prune
+from loglin.lattice.scale import scale_for
 from loglin.options import option
 from loglin.text import decode, encode
 
@@ -34,7 +37,7 @@ def _quoted(*lines: str) -> str:
 
 def to_dot(key: str, lattice: Lattice, words: Sequence[str], options: DrawOptions = DEFAULTS) -> str:
     """Arcs show their words and their posteriors among the paths drawn. The best path is blue."""
-    weights = options.scale, options.penalty
+    weights = scale_for(lattice, options), options.penalty
     lattice = prune(lattice, options.beam, *weights)
     best = set(best_path(lattice, *weights).arcs.tolist())
     lines = [
@@ -67,6 +70,7 @@ def _render(dot: str, image_format: str) -> bytes:
 
 def write_drawing(path: PathLike, dot: str) -> None:
     """Writes an image if the name ends in .svg, .pdf or .png, and otherwise the DOT text."""
+    check_file(path, [Format.DRAWING])
     suffix = Path(path).suffix.lower()
     drawing = _render(dot, suffix[1:]) if suffix in IMAGE_SUFFIXES else encode(dot)
     with atomic_file(path) as file:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -117,6 +117,10 @@ class Lattice:
         """The lattice in which copies of `arcs` join other states. Final weights stay final weights."""
         arc_start, kept, targets = trim_and_sort(source, np.where(self.is_final[arcs], FINAL, target))
         return self.copy_arcs(arcs[kept], arc_start, targets)
+
+    def without_ids(self) -> Lattice:
+        """Transition-ids are most of a lattice's memory."""
+        return replace(self, id_start=np.zeros_like(self.id_start), transition_ids=np.zeros(0, np.int32))
 
     def ids_of(self, arcs: ArrayLike) -> tuple[Ints, Ints]:
         """The `id_start` and the `transition_ids` of the given arcs."""

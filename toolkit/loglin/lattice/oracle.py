@@ -1,6 +1,7 @@
 """How good and how large a lattice is: its oracle path and its depth."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from loglin.kernels import lattice_oracle
 from loglin.lattice.lattice import Lattice, LatticeError, naming_utterance
 from loglin.lattice.paths import Path, state_times
 from loglin.lattice.spelling import check_words
+from loglin.lm.coverage import require_coverage
 
 log = logging.getLogger(__name__)
 NO_WORD = -1  # for a reference word outside the symbol table
@@ -45,8 +47,13 @@ def oracle_totals(
     ignored: Collection[str] = (),
     source: object = "lattices",
     on_path: Callable[[str, Path], None] | None = None,
+    *,
+    check_vocabulary: bool = True,
 ) -> OracleTotals:
     """Over the lattices given, each of which needs a reference. An empty one counts as deletions."""
+    if check_vocabulary:
+        said = Counter(word for words in references.values() for word in words if word not in ignored)
+        require_coverage("the references", said, symbols.ids, symbols.source)
     ignored_ids = {symbols.ids[word] for word in ignored if word in symbols.ids}
     errors = words = arc_frames = frames = count = 0
     for key, lattice in lattices:

@@ -36,6 +36,11 @@ class CostOptions(Options):
             raise LoglinError("give --acoustic-scale or --lm-weight, not both")
 
     @property
+    def has_scale(self) -> bool:
+        """If not, `scale.with_scale` takes it from the lattices."""
+        return self.acoustic_scale is not None or self.lm_weight is not None
+
+    @property
     def scale(self) -> float:
         if self.lm_weight is not None:
             return 1 / self.lm_weight

@@ -7,17 +7,17 @@ at any scale up to the decoder's, and grows in proportion above it.
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 
 from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice
+from loglin.lattice.origin import look_ahead, recorded
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, CostOptions, excess_costs
 
 CHAIN_SCALE = 1.0
-FIRST_LATTICES, FIRST_ARCS = 50, 20_000  # the look ahead ends at either
+USUAL_SCALES = 0.05, 0.2  # decoders search at anything in between, and their lattices are read at 0.1
 LEAST_RIVALS = 20  # arcs off the best path; fewer are no evidence
 MOST_GROWTH = 2.5  # of the excess from 0.1 to 1: under 1.5 for unscaled chain lattices, and over 5 for others
 WIDEST_BEAM = 12.0  # of a chain decoding; at 0.1 it would be a beam that nobody decodes with
@@ -29,20 +29,32 @@ Costs = TypeVar("Costs", bound=CostOptions)
 
 def shown_scale(lattices: Iterable[Lattice]) -> float:
     """The scale that the lattices' own costs show, or the usual one if they show none."""
+    return _scale_of_pruning(lattices) or DEFAULT_ACOUSTIC_SCALE
+
+
+def _scale_of_pruning(lattices: Iterable[Lattice]) -> float | None:
     lattices = [each for each in lattices if each.num_states and each.acoustic.any()]
     frames = sum(len(each.transition_ids) for each in lattices)
-    if not lattices or 0 < GMM_FRAME_COST * frames < sum(float(each.acoustic.sum()) for each in lattices):
+    if 0 < GMM_FRAME_COST * frames < sum(float(each.acoustic.sum()) for each in lattices):
         return DEFAULT_ACOUSTIC_SCALE
     low, high = (
         [excess_costs(each, each.costs(scale), summed=False) for each in lattices]
         for scale in (DEFAULT_ACOUSTIC_SCALE, CHAIN_SCALE)
     )
     if sum(np.count_nonzero(excess > 1e-3) for excess in high) < LEAST_RIVALS:
-        return DEFAULT_ACOUSTIC_SCALE
+        return None
     worst_low, worst_high = ([float(excess.max()) for excess in each] for each in (low, high))
     # Under a flat grammar rivals differ in acoustic cost alone, and only the size of the excess tells.
     narrow = np.count_nonzero(np.greater(worst_high, 1e-3)) >= 10 and max(worst_high) < WIDEST_BEAM
     return CHAIN_SCALE if narrow or sum(worst_high) < MOST_GROWTH * sum(worst_low) else DEFAULT_ACOUSTIC_SCALE
+
+
+def known_scale(first: Iterable[Lattice], source: object) -> float | None:
+    """By the record of the source's directory, or else by its first lattices, if they show one."""
+    scale = recorded(source).acoustic_scale
+    if scale is None:
+        return _scale_of_pruning(first)
+    return DEFAULT_ACOUSTIC_SCALE if USUAL_SCALES[0] <= scale <= USUAL_SCALES[1] else scale
 
 
 def find_scale(lattices: Iterable[Keyed], source: object = "lattices") -> tuple[float, Iterator[Keyed]]:
@@ -50,25 +62,23 @@ def find_scale(lattices: Iterable[Keyed], source: object = "lattices") -> tuple[
 
     `source` is the specifier, archive or decode directory that they come from.
     """
-    rest, first, arcs = iter(lattices), [], 0
-    for item in rest:
-        first.append(item)
-        arcs += item[1].num_arcs
-        if len(first) == FIRST_LATTICES or arcs >= FIRST_ARCS:
-            break
-    scale = shown_scale(lattice for _, lattice in first)
+    first, lattices = look_ahead(lattices)
+    scale = known_scale(first.values(), source) or DEFAULT_ACOUSTIC_SCALE
     if scale != DEFAULT_ACOUSTIC_SCALE:
-        log.info(
-            "%s: the lattices were made at an acoustic scale of about %g, so that is used", source, scale
-        )
-    return scale, chain(first, rest)
+        log.info("%s: the lattices were made at an acoustic scale of about %g", source, scale)
+    return scale, lattices
 
 
 def with_scale(
     options: Costs, lattices: Iterable[Keyed], source: object = "lattices"
 ) -> tuple[Costs, Iterator[Keyed]]:
     """`find_scale` for options: the lattices' scale is filled in, unless a scale or an LM weight is given."""
-    if options.acoustic_scale is not None or options.lm_weight is not None:
+    if options.has_scale:
         return options, iter(lattices)
     scale, lattices = find_scale(lattices, source)
     return replace(options, acoustic_scale=scale), lattices
+
+
+def scale_for(lattice: Lattice, options: CostOptions) -> float:
+    """For one lattice alone, which shows less than an archive does."""
+    return options.scale if options.has_scale else shown_scale([lattice])

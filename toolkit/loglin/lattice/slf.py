@@ -9,7 +9,8 @@ import numpy as np
 
 from loglin.errors import InputError
 from loglin.files import PathLike
-from loglin.lattice.lattice import FINAL, FRAME_SHIFT, Lattice, LatticeError
+from loglin.lattice.frame_shift import find_frame_shift
+from loglin.lattice.lattice import FINAL, Lattice, LatticeError
 from loglin.lattice.paths import state_times
 from loglin.text import decode, encode, read_lines, split
 
@@ -29,6 +30,11 @@ SHORT_NAMES = {
     "language": "l",
 }
 _BLANK_OR_CONTROL = re.compile(r"[\0- ]")
+_SPECIAL = re.compile(r"[\"'\\#]")
+# A quote that nothing closes is part of its word: many tools write 'EM with no escape.
+_FIELD = re.compile(
+    r"""#.*|([^\s=]+)=("(?:\\.|[^"\\])*+"(?!\S)|'(?:\\.|[^'\\])*+'(?!\S)|(?:\\.|\S)*+)|\S+""", re.ASCII
+)
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 
 
@@ -38,13 +44,14 @@ def _escaped(text: str) -> str:
 
 
 def _unescaped(text: str) -> str:
-    if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]
     return decode(_ESCAPE.sub(lambda m: bytes([int(m[1], 8)]) if len(m[1]) == 3 else m[1], encode(text)))
 
 
-def to_slf(key: str, lattice: Lattice, words: Sequence[str], frame_shift: float = FRAME_SHIFT) -> str:
+def to_slf(key: str, lattice: Lattice, words: Sequence[str], frame_shift: float | None = None) -> str:
     """Words lie on links, with natural-log scores. Times are word times if the lattice is word-aligned."""
+    frame_shift = frame_shift or find_frame_shift({key: lattice})
     times = (state_times(lattice) * frame_shift).tolist() if lattice.num_states else []
     spelled = {word: _escaped(words[word]) if word else "!NULL" for word in set(lattice.word.tolist())}
     # Nine digits bring a float32 back exactly; subtracting from zero avoids -0.
@@ -71,8 +78,9 @@ class _Builder:
         self.links: list[tuple[int, int, int | None, float, float]] = []
 
     def word_id(self, text: str) -> int:
-        # Many tools write words such as 'EM with no escapes, so the literal spelling comes first.
-        word = text if text in self.ids or text in NO_WORD else _unescaped(text)
+        word = _unescaped(text) if _SPECIAL.search(text) else text
+        if word not in self.ids and text in self.ids:  # from a tool that escapes nothing
+            word = text
         if word in NO_WORD:
             return 0
         if word not in self.ids:
@@ -136,11 +144,12 @@ class _Builder:
 
 
 def _fields(line: str) -> Fields:
-    fields = {}
-    for item in split(line):
-        name, equals, value = item.partition("=")
-        if equals:  # anything else is the rest of a quoted value, such as a file name with spaces
-            fields[SHORT_NAMES.get(name, name)] = value
+    """Values keep their quotes and escapes."""
+    if _SPECIAL.search(line):
+        fields = {SHORT_NAMES.get(name, name): value for name, value in _FIELD.findall(line) if name}
+    else:
+        items = (item.partition("=") for item in split(line))
+        fields = {SHORT_NAMES.get(name, name): value for name, equals, value in items if equals}
     if not fields:
         raise LatticeError("expected fields such as J=0; is this an SLF file?")
     return fields
@@ -157,7 +166,7 @@ def read_slf(path: PathLike, ids: Mapping[str, int]) -> Iterator[tuple[str, Latt
 
     try:
         for number, line in read_lines(path, must_end=True):  # noqa: B007
-            if line.startswith("#"):
+            if line.startswith("#") or line == ".":  # a full stop ends a lattice
                 continue
             fields = _fields(line)
             if not ("I" in fields or "J" in fields) and (builder.node_words or builder.is_complete()):

@@ -4,11 +4,16 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from loglin.files import atomic_files
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import SLF, new_directory
+from loglin.kaldi.record import Record
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import SymbolTable
+from loglin.kaldi.table import check_output, named_file
 from loglin.lattice.archive import Keyed
+from loglin.lattice.frame_shift import find_frame_shift
 from loglin.lattice.lattice import LatticeError, naming_utterance
+from loglin.lattice.origin import look_ahead
 from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
 from loglin.text import encode
@@ -27,9 +32,15 @@ def read_slf_files(path: str, symbols: SymbolTable) -> Iterator[Keyed]:
 
 
 def write_slf_files(
-    path: str, lattices: Iterable[Keyed], symbols: SymbolTable, frame_shift: float, source: object
+    path: str,
+    lattices: Iterable[Keyed],
+    symbols: SymbolTable,
+    frame_shift: float | None = None,
+    source: str = "lattices",
 ) -> None:
-    """A path that ends in a slash, or is a directory, gets a file KEY.slf for each lattice."""
+    """A path that ends in a slash, or is a directory, gets KEY.slf for each lattice, and keeps no other."""
+    first, lattices = look_ahead(lattices)
+    frame_shift = frame_shift or find_frame_shift(first, source)
 
     def encoded() -> Iterator[tuple[str, bytes]]:
         for key, lattice in lattices:
@@ -39,10 +50,11 @@ def write_slf_files(
             yield key, encode(text)
 
     if not (path.endswith("/") or os.path.isdir(path)):
+        check_output(path, [Format.SLF], [source])
         with open_output(path) as file:
             file.writelines(text for _, text in encoded())
         return
-    with atomic_files(path) as scratch:
+    with new_directory(path, SLF, Record(), [named_file(source)]) as scratch:
         for key, text in encoded():
             with naming_utterance(source, key):
                 if "/" in key or "\0" in key or len(encode(key)) > MAX_KEY_BYTES:

@@ -1,6 +1,6 @@
 """Scoring a decode directory, and the files that Kaldi's score_kaldi.sh leaves there."""
 
-import time
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +8,20 @@ from typing import NamedTuple
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike, atomic_files, atomic_text
 from loglin.kaldi.data import maybe_gzipped
+from loglin.lattice.archive import read_lattices
+from loglin.lattice.origin import look_ahead
+from loglin.lattice.scale import known_scale
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import Interval, wer_interval
 from loglin.scoring.sweep import DEFAULTS, Setting, Sweep, SweepOptions, sweep_directory
+from loglin.scoring.weights import plain
 from loglin.scoring.wer import Scores, Transcripts, read_speakers
 from loglin.text import read_value
 
 SCORING = Path("scoring_kaldi")
 BEST = SCORING / "best_wer"
 DETAILS = SCORING / "wer_details"
+_SWEPT = re.compile(r"wer_[0-9.]+(_[-0-9.e]+)?|scoring_kaldi/(penalty_[-0-9.e]+/[0-9.]+|held_out)\.txt")
 
 
 class Scored(NamedTuple):
@@ -42,11 +47,9 @@ def score_directory(
 ) -> Scored:
     """`sweep_directory`, written out. The setting is the best here, or the one chosen in `tuned_on`."""
     tuned = read_setting(tuned_on) if tuned_on else None
-    if tuned and tuned not in options.settings:
-        raise LoglinError(
-            f"{tuned_on} chose {tuned}, which is outside this sweep; use the same range for both"
-        )
     sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=ignore)
+    if tuned_on and tuned:
+        _check_same_scale(tuned_on, tuned, sweep.acoustic_scale, decode_dir)
     chosen = tuned or sweep.best()
     scores = sweep[chosen]
     speakers = read_speakers(maybe_gzipped(Path(data, "utt2spk")), scores.references)
@@ -59,6 +62,21 @@ def score_directory(
     scores, settings = held_out
     interval, path = wer_interval(scores.utterances), _write_held_out(decode_dir, scores)
     return Scored(scores, interval, chosen, settings, path, f"{tables.wer_line(scores.total)} {path}")
+
+
+def _check_same_scale(tuned_on: PathLike, tuned: Setting, scale: float | None, decode_dir: PathLike) -> None:
+    if not (scale and (archive := Path(tuned_on, "lat.1.gz")).exists()):
+        return
+    first, _ = look_ahead(read_lattices(archive))
+    theirs = known_scale(first.values(), tuned_on)
+    if theirs and theirs != scale:
+        weight = plain(tuned.lm_weight * theirs / scale)
+        raise InputError(
+            decode_dir,
+            f"has lattices at an acoustic scale of {scale:g} and {tuned_on} at {theirs:g}, so no LM weight "
+            f"suits both: decode them alike, or give --min-lmwt {weight} --max-lmwt {weight} "
+            f"--word-ins-penalty {tuned.penalty} in place of --tuned-on",
+        )
 
 
 def _wer_name(setting: Setting) -> str:
@@ -106,13 +124,9 @@ def _write_scores(
 
 
 def _outdated(decode_dir: Path) -> list[Path]:
-    """A wider sweep over earlier lattices could still win Kaldi's `grep WER wer_* | best_wer.sh`."""
-    decoded = max((path.stat().st_mtime for path in decode_dir.glob("lat.*.gz")), default=0)
-    return [
-        path
-        for path in decode_dir.glob("wer_[0-9]*_[-0-9]*")
-        if path.stat().st_mtime < decoded <= time.time()
-    ]
+    """An earlier sweep's figures could win Kaldi's `grep WER wer_* | best_wer.sh`, whatever they scored."""
+    paths = [*decode_dir.glob("wer_*"), *(decode_dir / SCORING).glob("**/*.txt")]
+    return [path for path in paths if _SWEPT.fullmatch(str(path.relative_to(decode_dir))) and path.is_file()]
 
 
 def _write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
@@ -130,6 +144,7 @@ def read_setting(decode_dir: PathLike) -> Setting:
         raise InputError(decode_dir, "has not been scored yet: run `loglin score` on it first")
     weight, penalty = (read_value(details / name) for name in ("lmwt", "wip"))
     try:
-        return Setting(int(weight), float(penalty))
-    except ValueError as error:
-        raise InputError(details, "lmwt must hold one integer, and wip one number") from error
+        SweepOptions(float(weight), float(weight), (float(penalty),))  # for its limits
+    except (LoglinError, ValueError) as error:
+        raise InputError(details, "lmwt must hold one positive number, and wip one number") from error
+    return Setting(plain(float(weight)), float(penalty))

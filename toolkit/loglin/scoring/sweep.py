@@ -1,8 +1,10 @@
 """The errors of a set of lattices at every LM weight and word insertion penalty."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +15,21 @@ from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels.sweep import best_words
-from loglin.lattice.directory import read_directory
+from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice, naming_utterance
 from loglin.lattice.mbr import confusion_network
-from loglin.lattice.paths import prune
+from loglin.lattice.origin import WORDS_ADVICE, check_word_list, look_ahead
+from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, prune
+from loglin.lattice.reader import DirectoryLattices
+from loglin.lattice.scale import known_scale
 from loglin.lattice.spelling import check_words
+from loglin.lm.coverage import check_vocabulary_option, require_coverage
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.options import Options, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import progress
+from loglin.scoring import weights
+from loglin.scoring.misspelling import UTTERANCES, check_word_ids
 from loglin.scoring.wer import (
     Counts,
     Scores,
@@ -31,6 +39,7 @@ from loglin.scoring.wer import (
     count_errors,
     read_transcripts,
     sum_by_speaker,
+    word_counts,
 )
 
 WORDS_TO_JUDGE, LEAST_RIGHT = 500, 0.005
@@ -41,7 +50,7 @@ log = logging.getLogger(__name__)
 class Setting(NamedTuple):
     """A path costs graph + acoustic / lm_weight + penalty * words."""
 
-    lm_weight: int
+    lm_weight: float
     penalty: float
 
     def __str__(self) -> str:
@@ -50,40 +59,73 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepOptions(Options):
-    # Kaldi's 7 to 17 cuts off the best weight of small GMM systems above, and of hybrid models below.
-    min_lmwt: int = option(4, "The lowest LM weight, by which acoustic costs are divided.", minimum=1)
-    max_lmwt: int = option(30, "The highest LM weight.", minimum=1, maximum=1000)
+    min_lmwt: float | None = option(
+        None,
+        "The lowest LM weight, by which acoustic costs are divided; by default as low as helps.",
+        minimum=0.001,
+        maximum=1000,
+    )
+    max_lmwt: float | None = option(
+        None, "The highest LM weight; by default as high as helps.", minimum=0.001, maximum=1000
+    )
     word_ins_penalty: tuple[float, ...] = option(
         (0.0, 0.5, 1.0), "The word insertion penalties.", minimum=-1000, maximum=1000
     )
     decode_mbr: bool = option(False, "Score the words of least Bayes risk, not the best path.")
     beam: float = option(6.0, "With --decode-mbr, prune the lattices to this beam first.", minimum=0)
     threads: int = threads_option()
+    check_words: bool = option(True, "Refuse a words.txt that is not the lattices' own.")
+    check_vocabulary: bool = check_vocabulary_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.settings:
+        if not self.word_ins_penalty or (self.min_lmwt or 0) > (self.max_lmwt or np.inf):
             raise LoglinError("the sweep is empty: it needs a penalty, and --min-lmwt at most --max-lmwt")
 
-    @property
-    def settings(self) -> list[Setting]:
+    def settings_at(self, lm_weights: Sequence[float]) -> list[Setting]:
         penalties = dict.fromkeys(map(float, self.word_ins_penalty))
-        weights = range(self.min_lmwt, self.max_lmwt + 1)
-        return [Setting(weight, penalty) for penalty in penalties for weight in weights]
+        return [Setting(weight, penalty) for penalty in penalties for weight in lm_weights]
 
 
 DEFAULTS = SweepOptions()
 
 
 class Sweep(dict[Setting, Scores]):
-    """The scores at each setting. Choose on dev and read off test: `test[dev.best()]`."""
+    """The scores at each setting. Choose on dev and read off test: `test[dev.best()]`.
+
+    A setting that the sweep lacks is scored when it is asked for.
+    """
+
+    def __init__(
+        self, measure: Callable[[list[Setting]], dict[Setting, Scores]], acoustic_scale: float | None
+    ) -> None:
+        self._measure = measure
+        self.acoustic_scale = acoustic_scale  # None if the lattices do not show it
+
+    def __missing__(self, setting: Setting) -> Scores:
+        self.add([Setting(weights.plain(setting[0]), float(setting[1]))])
+        return self[Setting(weights.plain(setting[0]), setting[1])]
+
+    def add(self, settings: list[Setting]) -> None:
+        self.update(self._measure(settings))
+
+    def widen(self, options: SweepOptions, upwards: bool) -> None:
+        """Adds further weights on one side while none does better than the last one there."""
+        before = np.inf
+        while 0 < (least := min(scores.total.errors for scores in self.values())) < before:
+            edge = (max if upwards else min)(setting.lm_weight for setting in self)
+            further = weights.beyond(edge, upwards)
+            if not further or all(self[each].total.errors > least for each in options.settings_at([edge])):
+                break
+            self.add(options.settings_at(further))
+            before = least
 
     def best(self) -> Setting:
         """The first setting with the lowest WER as printed. Logs it if a wider sweep might do better."""
         best = min(self, key=lambda setting: round(self[setting].total.wer, 2))
-        weights, penalties = map(set, zip(*self, strict=True))
-        if len(weights) > 1 and best.lm_weight in (min(weights), max(weights)):
-            option_name = "--min-lmwt" if best.lm_weight == min(weights) else "--max-lmwt"
+        tried, penalties = map(set, zip(*self, strict=True))
+        if len(tried) > 1 and best.lm_weight in (min(tried), max(tried)) and self[best].total.errors:
+            option_name = "--min-lmwt" if best.lm_weight == min(tried) else "--max-lmwt"
             log.warning("the best LM weight, %s, is at the edge of the sweep: see %s", best[0], option_name)
         if len(penalties) > 1 and best.penalty in (min(penalties), max(penalties)):
             log.info("the best penalty, %s, is at the edge of the sweep: see --word-ins-penalty", best[1])
@@ -112,9 +154,9 @@ class _UtteranceScorer:
     ignore: Collection[str]
     options: SweepOptions
     source: object
+    settings: list[Setting]
 
     def __post_init__(self) -> None:
-        self.settings = self.options.settings
         self.scales = np.array([1 / setting.lm_weight for setting in self.settings], np.float32)
         self.penalties = np.array([setting.penalty for setting in self.settings], np.float32)
 
@@ -149,8 +191,27 @@ class _UtteranceScorer:
         return key, [scored[path] for path in paths]
 
 
+def _scores_at(scorer: _UtteranceScorer, lattices: Iterable[Keyed], is_first: bool) -> dict[Setting, Scores]:
+    references, results = scorer.references, {}
+    scored = ordered_map(scorer, lattices, scorer.options.threads)
+    for key, result in progress(scored, total=len(references), desc="scoring", unit="lattices"):
+        if key in results:
+            raise InputError(scorer.source, "has two lattices", f"utterance {key}")
+        if result is not None:
+            results[key] = result
+    if is_first:
+        check_coverage(references, results, scorer.source)
+    missing = {key: count_errors(words, None) for key, words in references.items() if key not in results}
+    swept = {}
+    for k, setting in enumerate(scorer.settings):
+        hypotheses = {key: result[k][0] for key, result in results.items() if result}
+        counts = {key: missing[key] if key in missing else results[key][k][1] for key in references}
+        swept[setting] = Scores(references, hypotheses, counts)
+    return swept
+
+
 def sweep_lattices(
-    lattices: Iterable[tuple[str, Lattice]],
+    lattices: Iterable[Keyed],
     references: Transcripts,
     symbols: SymbolTable,
     options: SweepOptions = DEFAULTS,
@@ -158,37 +219,46 @@ def sweep_lattices(
     ignore: Collection[str] = (),
     source: object = "lattices",
 ) -> Sweep:
-    """Drops `ignore` from the hypotheses. An utterance whose lattice is absent or empty is all deletions."""
-    scorer = _UtteranceScorer(references, symbols, ignore, options, source)
-    results = {}
-    scored = ordered_map(scorer, lattices, options.threads)
-    for key, result in progress(scored, total=len(references), desc="scoring", unit="lattices"):
-        if key in results:
-            raise InputError(source, "has two lattices", f"utterance {key}")
-        if result is not None:
-            results[key] = result
-    check_coverage(references, results, source)
-    missing = {key: count_errors(words, None) for key, words in references.items() if key not in results}
-    sweep = Sweep()
-    for k, setting in enumerate(options.settings):
-        hypotheses = {key: result[k][0] for key, result in results.items() if result}
-        counts = {key: missing[key] if key in missing else results[key][k][1] for key in references}
-        sweep[setting] = Scores(references, hypotheses, counts)
-    _check_spelling(sweep, symbols, source)
+    """Drops `ignore` from the hypotheses. An utterance whose lattice is absent or empty is all deletions.
+
+    The sweep widens until its best LM weight is inside it, or at a bound that the options give. That takes
+    further passes, so the lattices of an iterator, which can be read only once, are kept in memory.
+    """
+    if options.check_vocabulary:
+        require_coverage("the references", word_counts(references.values()), symbols.ids, symbols.source)
+    first, stream = look_ahead(lattices)
+    if options.check_words:
+        check_word_list(symbols, source, first.values())
+    if isinstance(lattices, Iterator):  # MBR aligns by time, so it needs the transition-ids
+        lattices = [(key, each if options.decode_mbr else each.without_ids()) for key, each in stream]
+        stream = iter(lattices)
+
+    def measure(settings: list[Setting], first_pass: Iterator[Keyed] | None = None) -> dict[Setting, Scores]:
+        scorer = _UtteranceScorer(references, symbols, ignore, options, source, settings)
+        return _scores_at(scorer, first_pass or lattices, first_pass is not None)
+
+    sweep = Sweep(measure, known_scale(first.values(), source))
+    scale = sweep.acoustic_scale or DEFAULT_ACOUSTIC_SCALE
+    start = options.settings_at(weights.first_weights(options.min_lmwt, options.max_lmwt, scale))
+    sweep.update(measure(start, stream))
+    if options.check_words:
+        _check_spelling(min(sweep.values(), key=lambda scores: scores.total.errors), symbols, source)
+    for bound, upwards in (options.min_lmwt, False), (options.max_lmwt, True):
+        if bound is None:
+            sweep.widen(options, upwards)
     return sweep
 
 
-def _check_spelling(sweep: Sweep, symbols: SymbolTable, source: object) -> None:
-    """Even a useless recogniser gets some common words right, unless they are spelled as other words."""
-    totals = [scores.total for scores in sweep.values()]
-    right = max(total.words - total.deletions - total.substitutions for total in totals)
-    wrong = max(total.substitutions for total in totals)
+def _check_spelling(best: Scores, symbols: SymbolTable, source: object) -> None:
+    heard = islice(best.hypotheses.items(), UTTERANCES)
+    ids = {key: [symbols.ids[word] for word in words if word in symbols.ids] for key, words in heard}
+    check_word_ids(ids, best.references, symbols)
+    # Even a useless recogniser gets some common words right, unless they are spelled as other words.
+    wrong = best.total.substitutions
+    right = best.total.words - best.total.deletions - wrong
     if wrong >= WORDS_TO_JUDGE and right < LEAST_RIGHT * wrong:
-        raise InputError(
-            source,
-            f"{right} words are right and {wrong:,} wrong; is {symbols.source} the lattices' words.txt, "
-            "and do the references have its case?",
-        )
+        cause = f"spells {right} words of {source} right and {wrong:,} wrong"
+        raise InputError(symbols.source, f"{cause}, so it is not the lattices' words.txt: {WORDS_ADVICE}")
 
 
 def unknown_words(graph_dir: PathLike) -> set[str]:
@@ -208,5 +278,5 @@ def sweep_directory(
     """Scores `lat.*.gz` against DATA/text, dropping `ignore` (by default the unknown word) from both."""
     ignore = unknown_words(graph_dir) if ignore is None else ignore
     references = read_transcripts(maybe_gzipped(existing_directory(data) / "text"), ignore)
-    symbols, lattices = read_words(graph_dir), read_directory(decode_dir)
+    symbols, lattices = read_words(graph_dir), DirectoryLattices(Path(decode_dir))
     return sweep_lattices(lattices, references, symbols, options, ignore=ignore, source=decode_dir)

@@ -1,15 +1,17 @@
 """Word errors of hypotheses against references."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError
 from loglin.files import PathLike
 from loglin.kernels import edit_distance
+from loglin.lm.coverage import require_coverage
 from loglin.text import read_keyed
 
 Words = Sequence[str]
@@ -124,9 +126,24 @@ def check_coverage(references: Transcripts, keys: Collection[str], source: objec
         log.warning("%s: no reference, so not scored: %s", source, _some(extra))
 
 
-def score(references: Transcripts, hypotheses: Transcripts, source: object = "hypotheses") -> Scores:
+def word_counts(transcripts: Iterable[Words]) -> Counter[str]:
+    return Counter(chain.from_iterable(transcripts))
+
+
+def score(
+    references: Transcripts,
+    hypotheses: Transcripts,
+    source: object = "hypotheses",
+    *,
+    check_vocabulary: bool = True,
+) -> Scores:
     """Scores word lists by utterance. `source` names the hypotheses in messages."""
     check_coverage(references, hypotheses, source)
+    if check_vocabulary:
+        heard = word_counts(words for key, words in hypotheses.items() if key in references)
+        require_coverage(
+            source, heard, set(chain.from_iterable(references.values())), "the references' vocabulary"
+        )
     counts = {key: count_errors(words, hypotheses.get(key)) for key, words in references.items()}
     return Scores(references, hypotheses, counts)
 

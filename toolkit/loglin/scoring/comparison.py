@@ -1,0 +1,67 @@
+"""Files of hypotheses against a file of references, as `loglin wer` scores them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from loglin.files import PathLike, atomic_text
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import check_file
+from loglin.lm.coverage import check_vocabulary_option
+from loglin.lm.vocabulary import USUAL_UNKNOWNS
+from loglin.scoring.bootstrap import BootstrapOptions, Comparison, paired_bootstrap, wer_interval
+from loglin.scoring.report import System, html_report
+from loglin.scoring.wer import read_speakers, read_transcripts, score
+
+
+@dataclass(frozen=True)
+class WerOptions(BootstrapOptions):
+    check_vocabulary: bool = check_vocabulary_option()
+
+
+DEFAULTS = WerOptions()
+
+
+class Compared(NamedTuple):
+    systems: list[System]
+    comparison: Comparison | None  # of the second system against the first
+    speakers: dict[str, str] | None
+
+
+def compare_files(
+    reference: PathLike,
+    hypotheses: PathLike,
+    second: PathLike | None = None,
+    options: WerOptions = DEFAULTS,
+    *,
+    ignore: Collection[str] = USUAL_UNKNOWNS,
+    utt2spk: PathLike | None = None,
+    html: PathLike | None = None,
+) -> Compared:
+    """Each system's errors and interval, and the paired test of two. `html` names a report to write."""
+    paths = [Path(path) for path in (hypotheses, second) if path]
+    if html:
+        check_file(html, [Format.HTML], filter(None, [reference, *paths, utt2spk]))
+    references = read_transcripts(reference, ignore)
+    speakers = read_speakers(utt2spk, references) if utt2spk else None
+    systems = []
+    for path, name in zip(paths, _short_names(paths), strict=True):
+        heard = read_transcripts(path, ignore)
+        scores = score(references, heard, path, check_vocabulary=options.check_vocabulary)
+        systems.append(System(name, scores, wer_interval(scores.utterances, options)))
+    comparison = None
+    if second:
+        comparison = paired_bootstrap(systems[0].scores.utterances, systems[1].scores.utterances, options)
+    if html:
+        with atomic_text(html) as file:
+            file.write(html_report(systems, comparison, speakers))
+    return Compared(systems, comparison, speakers)
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """Without the directories that all have in common."""
+    folders = [path.parent.parts for path in paths]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
+    return [str(Path(*path.parts[shared:])) for path in paths]
