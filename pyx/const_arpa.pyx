@@ -3,11 +3,13 @@
 The trie is one array of int32. A node is its log probability, its backoff weight, its number of children,
 and a sorted (word, link) pair for each child. An even link is the log probability of a leaf. Half of an odd
 one is the distance to the child or, if it is not positive, minus a place in the overflow table.
+
+The costs are those of `lattice-lmrescore-const-arpa`, which forgets more than an ARPA model would: the whole
+history after a word that the model lacks, and a context with no children, even if it has a backoff weight.
 """
 
 import numpy as np
 
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 from libcpp.unordered_map cimport unordered_map
@@ -34,17 +36,23 @@ cdef class Walker:
 
     cdef const unsigned char[::1] trie  # as bytes, since Kaldi does not align it
     cdef const int64_t[::1] unigrams, overflow  # nodes, or -1
-    cdef int32_t order, end_word
+    cdef int32_t order, end_word, unknown_word
+    cdef float absent_cost  # of a word that it lacks, if it has no unknown word
     cdef vector[Context] contexts
     cdef unordered_map[int64_t, int32_t] handles
 
-    def __init__(self, trie, unigrams, overflow, int32_t order, int32_t end_word):
+    def __init__(self, trie, unigrams, overflow, order, end_word, unknown_word, absent_cost):
         self.trie, self.unigrams, self.overflow = trie, unigrams, overflow
         self.order, self.end_word = order, end_word
+        self.unknown_word, self.absent_cost = unknown_word, absent_cost
         self.contexts.push_back(Context(-1, 0, 0))
 
     def __len__(self):
         return self.contexts.size()
+
+    def start(self, int32_t begin_word):
+        cdef float cost
+        return self.move(0, begin_word, &cost)
 
     def step(self, const int32_t[::1] handles, const int32_t[::1] words):
         """(the cost of each word, the handle after it)"""
@@ -54,8 +62,20 @@ cdef class Walker:
         cdef Py_ssize_t i
         with nogil:
             for i in range(words.shape[0]):
-                following[i] = self.move(handles[i], self.end_word if words[i] < 0 else words[i], &costs[i])
+                following[i] = self.follow(handles[i], self.end_word if words[i] < 0 else words[i], &costs[i])
         return cost_array, handle_array
+
+    cdef int32_t follow(self, int32_t handle, int32_t word, float* cost) except -1 nogil:
+        if not self.knows(word):
+            self.move(handle, self.unknown_word, cost)
+            return 0
+        handle = self.move(handle, word, cost)
+        while handle and not self.at(self.contexts[handle].node + 2):
+            handle = self.contexts[handle].shorter
+        return handle
+
+    cdef inline bint knows(self, int32_t word) noexcept nogil:
+        return 0 <= word < self.unigrams.shape[0] and self.unigrams[word] >= 0
 
     cdef inline int32_t at(self, int64_t place) noexcept nogil:
         cdef int32_t value
@@ -65,8 +85,8 @@ cdef class Walker:
     cdef int32_t move(self, int32_t handle, int32_t word, float* cost) except -1 nogil:
         cdef Context context = self.contexts[handle]
         if not handle:
-            cost[0] = INFINITY
-            if word >= self.unigrams.shape[0] or self.unigrams[word] < 0:
+            cost[0] = self.absent_cost
+            if not self.knows(word):
                 return 0
             return self.enter(Context(self.unigrams[word], 1, 0), cost)
 

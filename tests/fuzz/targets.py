@@ -42,7 +42,7 @@ from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
 from loglin.lm.corpus import Corpus
-from loglin.lm.kaldi import load_any_model
+from loglin.lm.load import load_model
 from loglin.lm.rnnme.mikolov import read_rnnlm
 from loglin.lm.vocabulary import read_word_list
 from tests.fuzz.damage import OF_BINARY, OF_STORED, OF_TEXT
@@ -81,7 +81,7 @@ def rescorers():
 
 
 def open_lm(path):
-    return load_any_model(path, SYMBOLS)
+    return load_model(path, symbols=SYMBOLS)
 
 
 def rescorer(old, new):
@@ -145,7 +145,7 @@ def read_lm(path):
 
 
 def read_grammars(path):
-    return [load_any_model(path, SYMBOLS, exact_backoff=exact) for exact in (False, True)]
+    return [load_model(path, symbols=SYMBOLS, exact_backoff=exact) for exact in (False, True)]
 
 
 def read_acoustic(path):

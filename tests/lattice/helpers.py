@@ -13,6 +13,11 @@ def lattice_of(arcs, start=0):
     )
 
 
+def sentence(*words):
+    arcs = [(place, place + 1, word, 0.0, 0.0, ()) for place, word in enumerate(words)]
+    return lattice_of([*arcs, (len(words), FINAL, 0, 0.0, 0.0, ())])
+
+
 def random_arcs(seed, states=8, words=4):
     """Shuffled states with epsilons, dead ends, repeated word sequences and ids on final weights."""
     random = np.random.default_rng(seed)

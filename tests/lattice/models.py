@@ -63,7 +63,7 @@ class HashedScorer:
         return np.float32([self.model.log_prob(self.histories[s], self.words[w]) for s, w in pairs])
 
     def advance(self, states, words):
-        assert END not in words and 0 not in words
+        assert END not in words and "<eps>" not in (self.words[word] for word in words)
         pairs = zip(states.tolist(), words.tolist(), strict=True)
         following = [self.model.context((*self.histories[s], self.words[w])) for s, w in pairs]
         for history in following:

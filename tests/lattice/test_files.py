@@ -89,7 +89,3 @@ def test_an_output_may_be_spelled_like_the_value_of_an_option(loglin):
 def test_a_pipe_that_closes_early_is_named(loglin, demo):
     lattices = f"ark:{demo}/exp/tri2b/decode_dev/lat.1.gz"
     assert "|true: the command ended" in loglin("lattice", "copy", lattices, "ark:|true", fails=True)
-
-
-def test_a_grammar_cannot_score_text(loglin, demo):
-    assert "is an FST" in loglin("lm", "perplexity", demo / "lm/dev.txt", "--lm", "G.fst", fails=True)

@@ -8,8 +8,10 @@ from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lattice.archive import read_lattices, write_lattices
 from loglin.lattice.rescore import Rescorer
-from loglin.lm.kaldi import ConstArpa, Grammar, load_any_model
-from tests.lattice.helpers import all_paths, assert_same_paths, random_lattice
+from loglin.lm.kaldi import ConstArpa, Grammar
+from loglin.lm.load import load_model
+from loglin.lm.protocol import LN_10
+from tests.lattice.helpers import all_paths, assert_same_paths, random_lattice, sentence
 from tests.lattice.models import (
     SYMBOLS,
     WORDS,
@@ -42,14 +44,15 @@ def carpa(kaldi, tmp_path_factory):
     return folder / "G.carpa"
 
 
-def test_const_arpa_scores_as_kenlm_does(carpa):
-    model, reference = (
-        load_any_model(carpa, SYMBOLS),
-        pytest.importorskip("kenlm").Model(str(carpa.with_name("lm.arpa"))),
-    )
+def test_const_arpa_costs_what_kaldi_charges(carpa, kaldi, tmp_path):
+    model = load_model(carpa, symbols=SYMBOLS)
     assert (model.order, model.unknown, model.words) == (3, "<unk>", list("abcd"))
-    found = [scores.sum() for scores in model.word_scores(SENTENCES)]
-    np.testing.assert_allclose(found, [reference.score(sentence) for sentence in SENTENCES], atol=1e-4)
+    texts = [*SENTENCES, *(text.replace("j", "<unk>") for text in SENTENCES if "j" in text)]
+    lattices = [(f"u{n}", sentence(*map(SYMBOLS.ids.get, text.split()))) for n, text in enumerate(texts)]
+    write_lattices(tmp_path / "in", lattices)
+    kaldi(f"lattice-lmrescore-const-arpa ark:in {carpa} ark:out", tmp_path)
+    charged = [lattice.graph.sum() for _, lattice in read_lattices(tmp_path / "out")]
+    np.testing.assert_allclose([-LN_10 * each.sum() for each in model.word_scores(texts)], charged, atol=1e-3)
 
 
 def test_a_damaged_const_arpa_never_crashes(carpa, tmp_path):
@@ -73,8 +76,8 @@ def test_exact_backoff_in_g_fst_is_the_arpa_model(kaldi, tmp_path):
     reference = pytest.importorskip("kenlm").Model(str(write_arpa(tmp_path / "lm.arpa")))
     write_words(tmp_path / "words.txt")
     kaldi("arpa2fst --disambig-symbol=#0 --read-symbol-table=words.txt lm.arpa G.fst", tmp_path)
-    sentences = [sentence for sentence in SENTENCES if "j" not in sentence]
-    expected = np.array([reference.score(sentence) for sentence in sentences])
+    sentences = [text for text in SENTENCES if "j" not in text]
+    expected = np.array([reference.score(text) for text in sentences])
     exact, cheapest = (
         np.array([s.sum() for s in Grammar(tmp_path / "G.fst", SYMBOLS, mode).word_scores(sentences)])
         for mode in (True, False)
@@ -103,7 +106,7 @@ def test_cheapest_path_is_lattice_lmrescores(kaldi, tmp_path):
 def test_putting_the_grammar_back_undoes_kaldis_removal(shared):
     fixtures = shared / "fixtures/kaldi"
     symbols = read_symbols(fixtures / "models/words.txt")
-    rescorer = Rescorer(symbols.words, None, [load_any_model(fixtures / "models/G.fst", symbols)])
+    rescorer = Rescorer(symbols.words, None, [load_model(fixtures / "models/G.fst", symbols=symbols)])
     expected = dict(read_lattices(fixtures / "lattices/compact.ark"))
     for key, lattice in rescorer.rescore_all(read_lattices(fixtures / "lattices/lm_removed.ark")):
         assert_same_paths(all_paths(lattice), all_paths(expected[key]), 0.01)

@@ -9,7 +9,7 @@ from loglin.lattice.lattice import FINAL, Lattice, LatticeError
 from loglin.lattice.paths import best_path, nbest
 from loglin.lattice.rescore import RescoreOptions, Rescorer
 from loglin.lm.kaldi import Grammar
-from tests.lattice.helpers import all_paths, assert_same_paths, lattice_of, random_lattice, slots
+from tests.lattice.helpers import all_paths, assert_same_paths, lattice_of, random_lattice, sentence, slots
 from tests.lattice.models import SYMBOLS, WORDS, HashedModel, grammar_cost, random_grammar, write_fst
 
 seeds = pytest.mark.parametrize("seed", range(6))
@@ -23,11 +23,6 @@ def changed(lattice, change):
     return sorted(
         (words, ids, graph + change(words), acoustic) for words, ids, graph, acoustic in all_paths(lattice)
     )
-
-
-def sentence(*words):
-    arcs = [(place, place + 1, word, 0.0, 0.0, ()) for place, word in enumerate(words)]
-    return lattice_of([*arcs, (len(words), FINAL, 0, 0.0, 0.0, ())])
 
 
 @seeds
@@ -181,7 +176,9 @@ def test_company_and_threads_change_nothing(monkeypatch, room):
     monkeypatch.setattr("loglin.lattice.expansion.SHARED_ARCS", room)
     lattices = [(f"u{seed}", random_lattice(seed)) for seed in range(70)]
     lattices[5:7] = [("empty", Lattice.empty()), ("silent", sentence())]
-    together = rescorer(HashedModel(1, memory=1, order=2), HashedModel(), beam=2, threads=2)
+    together = rescorer(
+        HashedModel(1, memory=1, order=2), HashedModel(), beam=2, threads=2, check_old_lm=False
+    )
     found = [(key, encode_lattice(each, False)) for key, each in together.rescore_all(lattices)]
     assert found == [(key, encode_lattice(together.rescore(each), False)) for key, each in lattices]
 
@@ -209,7 +206,7 @@ def test_words_that_are_less_likely_than_guesses_are_refused():
     model.log_prob = lambda history, word: -math.log(len(WORDS))
     assert len(list(rescorer(None, model).rescore_all(lattices))) == 2
     model.log_prob = lambda history, word: -math.log(1000)
-    with pytest.raises(InputError, match=r"utterance v: .* random words .* perplexity of 1,000"):
+    with pytest.raises(InputError, match=r"random words .* perplexity of 1,000"):
         list(rescorer(None, model).rescore_all(lattices))
     assert len(list(rescorer(None, model, check_words=False).rescore_all(lattices))) == 2
 

@@ -15,7 +15,7 @@ from loglin.kaldi.fst import read_fst
 from loglin.kaldi.matrix import read_matrices
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import read_transition_model
-from loglin.lm.kaldi import load_any_model
+from loglin.lm.load import load_model
 from loglin.lm.rnnme.mikolov import read_rnnlm
 from tests.lm.helpers import parse_arpa, sentence_score
 
@@ -91,7 +91,7 @@ def test_other_forms_of_an_fst(name):
 
 @pytest.mark.parametrize("name", ["G.carpa", "G.fst"])
 def test_kaldis_forms_of_an_ngram_score_as_the_arpa_file_says(name):
-    model = load_any_model(FILES / name, read_symbols(FILES / "words.txt"), exact_backoff=True)
+    model = load_model(FILES / name, symbols=read_symbols(FILES / "words.txt"), exact_backoff=True)
     sentences = [line.split()[::step] for line in lines("text.txt") for step in (1, -1)]
     reference = parse_arpa((FILES / "lm.arpa").read_text())
     found = [scores.sum() for scores in model.word_scores(sentences)]

@@ -12,7 +12,9 @@ from loglin.cli.common import NAME, Command, backoff_option, options_from, unkno
 from loglin.cli.lattice import words_option
 from loglin.errors import InputError, LoglinError
 from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import RESCORING, check_directory
 from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.kaldi.table import check_output
 from loglin.lattice.directory import rescore_archive, rescore_directory
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
 from loglin.lm.protocol import LanguageModel
@@ -26,6 +28,10 @@ class ModelFiles:
     models: tuple[str, ...]
     backoff: str | None
     unknown: str
+
+    @property
+    def paths(self) -> list[str | Path]:
+        return [self.words, self.old_lm, *self.models, *filter(None, [self.backoff])]
 
     def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
         symbols = read_symbols(self.words)
@@ -79,7 +85,7 @@ def model_options(command: Command) -> Command:
 @click.argument("wspec", type=NAME)
 @model_options
 @options_from(RescoreOptions)
-@writes(wspec=Format.LATTICES)
+@writes()
 def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) -> None:
     """Take the old language model's costs out of lattices, and put those of new models in.
 
@@ -94,11 +100,14 @@ def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) 
     """
     if os.path.isfile(rspec):
         raise InputError(rspec, f"is a file, not a decode directory; an archive is named ark:{rspec}")
-    symbols, old, new = files.open()
-    rescorer = Rescorer(symbols.words, old, new, options)
-    if ":" in rspec and not os.path.isdir(rspec):
-        rescore_archive(rescorer, rspec, wspec)
+    is_archive = ":" in rspec and not os.path.isdir(rspec)
+    if is_archive:
+        check_output(wspec, [Format.LATTICES], [rspec, *files.paths])
     elif wspec.startswith(("ark:", "ark,")):
         raise LoglinError(f"{rspec} is no specifier, so it is a directory, and then {wspec} must be one too")
     else:
-        rescore_directory(rescorer, rspec, wspec)
+        check_directory(wspec, RESCORING, [rspec])  # before the models are read, which may take minutes
+    symbols, old, new = files.open()
+    (rescore_archive if is_archive else rescore_directory)(
+        Rescorer(symbols.words, old, new, options), rspec, wspec
+    )

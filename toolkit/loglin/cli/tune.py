@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, ignore_option, json_option, options_from, report
+from loglin.cli.common import PATH, ignore_option, json_option, options_from, report, writes
 from loglin.cli.rescore import ModelFiles, model_options
 from loglin.errors import LoglinError
 from loglin.lattice.rescore import RescoreOptions
@@ -26,6 +26,7 @@ from loglin.scoring.tuning import DecodedSet, tune_and_sweep
 @options_from(RescoreOptions)
 @options_from(SweepOptions, "sweep_options", without=["threads", "decode_mbr", "beam", "check_words"])
 @json_option
+@writes()
 def tune(
     dev_data: Path,
     dev_decode: Path,

@@ -2,15 +2,19 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loglin.errors import InputError
 from loglin.files import PathLike, atomic_files
 from loglin.kaldi.counting import counter
 from loglin.kaldi.data import job_files
+from loglin.kaldi.formats import Format
+from loglin.kaldi.outputs import RESCORING, check_directory, new_directory
+from loglin.kaldi.record import Record, read_record, record_of
+from loglin.kaldi.table import check_output, named_files
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
 from loglin.progress import progress
 
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
     from loglin.lattice.rescore import Rescorer
 
 FIRST_ARCHIVE = "lat.1.gz"  # Kaldi's scripts, and ours, stop if it is missing
+FRAME_RATE = ("frame_subsampling_factor", "frame_shift")
 SCORES = ("wer_[0-9]*", "scoring_kaldi/best_wer", "scoring_kaldi/held_out.txt")
 
 
@@ -39,21 +44,32 @@ def read_directory(decode_dir: PathLike) -> Iterator[Keyed]:
         yield from read_lattices(path)
 
 
+def source_record(source: object) -> Record:
+    """The record of a decode directory, or of the one that holds a specifier's archives."""
+    if not source or not isinstance(source, str | os.PathLike):
+        return Record()
+    return read_record(source) if os.path.isdir(source) else record_of(named_files(source))
+
+
 def rescore_archive(rescorer: "Rescorer", rspec: PathLike, wspec: PathLike) -> int:
     """Returns the number of lattices. An empty one stays empty."""
+    check_output(wspec, [Format.LATTICES], [rspec])
     rescored = rescorer.rescore_all(tallied(read_lattices(rspec), rspec, keep_empty=True), rspec)
     total = counter(rspec, read_lattices)
     return write_lattices(wspec, progress(rescored, total=total, desc="rescoring", unit="lattices"))
 
 
 def rescore_directory(rescorer: "Rescorer", source_dir: PathLike, output_dir: PathLike) -> int:
-    """Writes `lat.N.gz` and `num_jobs`, all or nothing, and returns the number of lattices."""
+    """Writes `lat.N.gz`, `num_jobs` and a record, all or nothing, and returns the number of lattices."""
     archives = job_files(source_dir, "lat", ".gz")
-    if os.path.exists(output_dir) and os.path.samefile(source_dir, output_dir):
-        raise InputError(output_dir, "is the input too; rescored lattices need a directory of their own")
-    with new_lattices(Path(output_dir)) as scratch:
+    check_directory(output_dir, RESCORING, [source_dir])
+    rescorer, _ = rescorer.fitted(read_directory(source_dir), source_dir)
+    assert rescorer.record is not None
+    with new_directory(output_dir, RESCORING, rescorer.record, [source_dir]) as scratch:
         count = sum(rescore_archive(rescorer, archive, scratch / archive.name) for archive in archives)
         (scratch / "num_jobs").write_text(f"{len(archives)}\n")
-        if (frame_rate := Path(source_dir, "frame_subsampling_factor")).exists():
-            (scratch / frame_rate.name).write_bytes(frame_rate.read_bytes())
+        for name in FRAME_RATE:  # Kaldi keeps it with the model, which the output need not lie beside.
+            places = [Path(source_dir, name), Path(source_dir, os.pardir, name)]
+            if place := next(filter(Path.is_file, places), None):
+                shutil.copyfile(place, scratch / name)
     return count

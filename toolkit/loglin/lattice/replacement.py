@@ -1,19 +1,22 @@
 """Which language models take the place of which, and what that does to the cost of a word."""
 
+import copy
 import logging
-import math
 import re
 import threading
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Doubles, Floats, Ints
+from loglin.arrays import Bools, Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.lattice.lattice import Lattice, LatticeError
+from loglin.lattice.paths import cheapest_path
 from loglin.lattice.spelling import check_words
 from loglin.lm.mixture import checked_weights, mix
 from loglin.lm.protocol import END, LanguageModel, Scorer
+from loglin.lm.unknown import ABSENT_COST, UnknownShare, has_unknown_word, unknown_words
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +25,10 @@ LEAST_OVERLAP = 0.1
 
 
 class Replacement:
-    """The new models and then the old one, if any, over the words of one symbol table."""
+    """The new models and then the old one, if any, over the words of one symbol table.
+
+    As made, it is for lattices that hold only the old model's words, at that model's own costs.
+    """
 
     def __init__(
         self,
@@ -41,24 +47,43 @@ class Replacement:
         self.models = self.new if old is None else (*self.new, old)
         self.weights = checked_weights(weights, len(new))
         self.log_linear, self.lm_scale = log_linear, lm_scale
+        self._fixed_share = None if unknown_share is None else UnknownShare.fixed(unknown_share)
         self._local = threading.local()
 
-        self._allowed = np.array([True, *(not NOT_A_WORD.fullmatch(word) for word in words[1:])])
-        known = np.array([[word in model for word in words] for model in self.models], bool)
-        # Only the old model's words can be in a lattice, however many more the symbol table has.
-        possible = self._allowed & (True if old is None else known[-1])
-        possible[0] = False
-        self._log_shares = np.zeros((len(self.models), len(words) + 1), np.float32)  # END is the last column
-        for index, model in enumerate(self.models):
-            is_token = np.array([word == model.unknown for word in words])
-            lacked = ~known[index] & ~is_token
-            lacking = int((lacked & possible).sum())
-            self._check_overlap(index, lacking, int(possible.sum()))
-            if unknown_share is None:
-                self._log_shares[index, :-1][lacked | is_token] = -math.log1p(lacking)
-            else:
-                self._log_shares[index, :-1][lacked] = math.log(unknown_share)
-        self._log_shares[:, 0] = 0
+        self.is_word = np.array([False, *(not NOT_A_WORD.fullmatch(word) for word in words[1:])])
+        unknown = np.array([unknown_words(model, words) for model in self.models]) & self.is_word
+        self.is_lacked, self.is_token = unknown[:, 0], unknown[:, 1]  # by model and word
+        self.is_open = np.array([has_unknown_word(model) for model in self.models])
+        # Only the old model's words can be in first-pass lattices, however many more the symbol table has.
+        self.vocabulary = self.is_word if old is None else self.is_word & ~self.is_lacked[-1]
+        for index in range(len(new)):
+            self._check_overlap(index)
+        self._set_shares(UnknownShare())
+
+        absent = (self.is_lacked | self.is_token) & ~self.is_open[:, None]
+        weighted = absent[: len(new)][np.array(self.weights) > 0]
+        self.absent_in_new = weighted.any(axis=0) if log_linear else weighted.all(axis=0)
+        self._absent_in_old = np.zeros(len(words), bool) if old is None else absent[-1]
+
+    def for_lattices(self, vocabulary: Bools, old_share: UnknownShare) -> Self:
+        """For lattices over these words, in which the old model was charged with this share."""
+        other = copy.copy(self)
+        other.vocabulary = vocabulary
+        other._set_shares(old_share)
+        return other
+
+    def share(self, index: int, vocabulary: Bools) -> UnknownShare:
+        """What a model is put in with, in lattices over these words."""
+        if not self.is_open[index]:
+            return UnknownShare()
+        return self._fixed_share or UnknownShare.equal(int((self.is_lacked[index] & vocabulary).sum()))
+
+    def _set_shares(self, old_share: UnknownShare) -> None:
+        self.shares = [
+            old_share if model is self.old else self.share(index, self.vocabulary)
+            for index, model in enumerate(self.models)
+        ]
+        self._log_shares = np.stack(list(map(UnknownShare.where, self.shares, self.is_lacked, self.is_token)))
         self._has_shares = self._log_shares.any()
 
     def name(self, index: int) -> str:
@@ -73,12 +98,28 @@ class Replacement:
         scorers: list[Scorer] = self._local.scorers
         return scorers
 
-    def check_words(self, lattice: Lattice) -> None:
+    def check_spelling(self, lattice: Lattice) -> None:
         check_words(lattice, self.words)
-        if not (allowed := self._allowed[lattice.word]).all():
+        if not (allowed := self.is_word[lattice.word] | (lattice.word == 0)).all():
             raise LatticeError(
                 f"{self.words[lattice.word[allowed.argmin()]]} is on an arc, but is not a word"
             )
+
+    def check_words(self, lattice: Lattice) -> None:
+        """A word outside a closed vocabulary costs so much that its paths drop out. One path must be left."""
+        self.check_spelling(lattice)
+        if (absent := self._absent_in_old[lattice.word]).any():
+            # The lattice has such a word by right only if it was charged for it.
+            rest = lattice.graph - self.lm_scale * ABSENT_COST * absent
+            if rest[cheapest_path(lattice, rest).arcs].sum() < -self.lm_scale * ABSENT_COST / 2:
+                raise LatticeError(self.impossible(len(self.new), int(lattice.word[absent.argmax()])))
+        if (absent := self.absent_in_new[lattice.word]).any():
+            words = cheapest_path(lattice, absent.astype(np.float64)).words
+            if len(words := words[self.absent_in_new[words]]):
+                raise LatticeError(
+                    f"every path has a word, such as {self.words[words[0]]!r}, that the new language model "
+                    "lacks, and the model has no unknown word; mix in a second --lm that has one"
+                )
 
     def share_unknown_mass(self, scores: Floats, words: Ints) -> None:
         """Scales, in place, the scores of the words that a model gave its whole unknown-word probability."""
@@ -104,7 +145,8 @@ class Replacement:
         hint = "; were the lattices made with it, and with this words.txt?" if model == len(self.new) else ""
         return f"{self.name(model)} gives no probability to {what}{hint}"
 
-    def _check_overlap(self, index: int, lacking: int, possible: int) -> None:
+    def _check_overlap(self, index: int) -> None:
+        lacking, possible = int((self.is_lacked[index] & self.vocabulary).sum()), int(self.vocabulary.sum())
         if not lacking:
             return
         shared = possible - lacking
@@ -113,4 +155,11 @@ class Replacement:
                 f"{self.name(index)} has only {shared:,} of the lattices' {possible:,} words; "
                 "do they differ in case or spelling?"
             )
-        log.info("%s lacks %d of %d words, which share its unknown word", self.name(index), lacking, possible)
+        if self.is_open[index]:
+            log.info(
+                "%s lacks %d of %d words, which share its unknown word", self.name(index), lacking, possible
+            )
+        else:
+            log.warning(
+                "%s lacks %d of %d words, and has no unknown word", self.name(index), lacking, possible
+            )

@@ -1,21 +1,29 @@
 """Replacing the language model's costs in lattices."""
 
+import copy
 import logging
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from loglin.errors import InputError
 from loglin.files import PathLike
+from loglin.kaldi.outputs import DECODING
+from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
+from loglin.lattice.directory import source_record
+from loglin.lattice.evidence import PathSample, first_lattices
 from loglin.lattice.expansion import CrowdedError, Expansion, ExpansionError, Limits, expand
-from loglin.lattice.lattice import Lattice, LatticeError
-from loglin.lattice.paths import best_path, nbest_lattice
+from loglin.lattice.lattice import Lattice, LatticeError, naming_utterance
+from loglin.lattice.old_model import HeldModel, as_charged, check_paths, check_sense
+from loglin.lattice.paths import nbest_lattice
 from loglin.lattice.replacement import Replacement
-from loglin.lm.kaldi import Grammar, load_any_model
+from loglin.lattice.scale import find_scale, shown_scale
+from loglin.lm.kaldi import ConstArpa, Grammar
+from loglin.lm.load import load_model
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
@@ -26,7 +34,7 @@ log = logging.getLogger(__name__)
 
 GROUP_LATTICES, GROUP_ARCS = 32, 5_000  # how much advances together
 PRUNED_ARCS, EXACT_ARCS, EXACT_NGRAM_ARCS = 200_000, 1_000_000, 20_000_000
-WORDS_TO_JUDGE = 100
+SEARCH_SCALE = 0.8  # of the lattices' own: a better language model earns a higher weight
 
 
 @dataclass(frozen=True)
@@ -66,15 +74,16 @@ class RescoreOptions(Options):
         maximum=50_000_000,
     )
     nbest: int = option(100, "Sentences to keep under --search nbest.", minimum=1, maximum=1_000_000)
-    acoustic_scale: float = option(
-        0.08,
-        "Scale of acoustic costs, for the search only: about 1 / the LM weight.",
+    acoustic_scale: float | None = option(
+        None,
+        f"Scale of acoustic costs, for the search only; by default {SEARCH_SCALE} of the lattices' own.",
         minimum=0,
         maximum=1000,
     )
     check_words: bool = option(
         True, "Stop if the best paths read as random words, as under a wrong words.txt."
     )
+    check_old_lm: bool = option(True, "Stop if the lattices show that they do not hold --old-lm.")
     threads: int = threads_option()
 
 
@@ -95,11 +104,11 @@ def load_models(
 
     def opened(path: PathLike) -> LanguageModel:
         if path not in loaded:
-            loaded[path] = load_any_model(path, symbols, unknown, exact_backoff and path == old)
+            loaded[path] = load_model(path, unknown, symbols, exact_backoff and path == old)
         return loaded[path]
 
     removed = None if old is None else opened(old)
-    if removed is not None and removed.order and not isinstance(removed, Grammar):
+    if removed is not None and removed.order and not isinstance(removed, Grammar | ConstArpa):
         log.info(
             "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
         )
@@ -135,11 +144,69 @@ class Rescorer:
         max_arcs = options.max_arcs or (PRUNED_ARCS if pruned else EXACT_NGRAM_ARCS if finite else EXACT_ARCS)
         beam = options.beam if pruned else None
         merge_order = options.merge_order or max(model.merge_order for model in self.replacement.models)
-        self._limits = Limits(options.acoustic_scale, beam, merge_order - 1, max_arcs)
+        self._limits = Limits(0.0, beam, merge_order - 1, max_arcs)
+        self.record: Record | None = None  # of the rescored lattices, once `fitted` has seen them
+
+    def fitted(self, lattices: Iterable[Keyed], source: object = "") -> tuple[Self, Iterator[Keyed]]:
+        """A rescorer for these lattices, and the lattices again. Their record and the first few are read.
+
+        They show their scale and how the old model was charged, and are refused if they do not fit.
+        """
+        if self.record is not None:
+            return self, iter(lattices)
+        options, record = self.options, source_record(source)
+        symbols = SymbolTable(list(self.replacement.words), {})
+        if options.check_words and not record.fits_words(symbols):
+            raise InputError(source, "was made with another words.txt; give that one, or --no-check-words")
+        own_scale = record.acoustic_scale
+        if options.acoustic_scale is None and own_scale is None:
+            own_scale, lattices = find_scale(lattices, source)
+        keyed, lattices = first_lattices(lattices)
+        for key, lattice in keyed:
+            with naming_utterance(source, key):
+                self.replacement.check_spelling(lattice)
+        first = [lattice for _, lattice in keyed if lattice.num_states]
+
+        if options.check_old_lm and record.kind == DECODING.name and self.replacement.old is None:
+            raise InputError(
+                source, "holds first-pass lattices, so --old-lm is their graph's G.fst, not none"
+            )
+        held = HeldModel.of(record)
+        if held and not held.is_model(self.replacement.old):
+            if options.check_old_lm:
+                raise held.refusal(self.replacement, source)
+            held = None
+        fitted = self._for_lattices(first, own_scale, held)
+        replacement, scale = fitted.replacement, fitted._limits.acoustic_scale
+        sample = PathSample(first, replacement.words, scale)
+        if options.check_words:
+            check_sense(replacement, sample.best, source)
+        if options.check_old_lm and not held:
+            check_paths(replacement, sample, source)
+
+        is_whole = options.lm_scale == 1 and options.check_old_lm and first
+        models = [asdict(HeldModel.put_in(replacement, sample.best))] if is_whole else None
+        fitted.record = replace(
+            record, words=word_list(symbols), acoustic_scale=own_scale, language_models=models
+        )
+        return fitted, lattices
+
+    def _for_lattices(
+        self, first: Sequence[Lattice], own_scale: float | None, held: HeldModel | None
+    ) -> Self:
+        scale = self.options.acoustic_scale
+        if scale is None:
+            scale = round(SEARCH_SCALE * (own_scale or shown_scale(first)), 6)
+        other = copy.copy(self)
+        other._limits = replace(self._limits, acoustic_scale=scale)
+        other.replacement = as_charged(self.replacement, first, scale, held)
+        return other
 
     def rescore(self, lattice: Lattice) -> Lattice:
-        """One lattice. `rescore_all` is faster on many."""
-        return self.rescored(self._expand([lattice])[0])
+        """One lattice, which is too little to show a wrong old model. `rescore_all` is faster on many."""
+        self.replacement.check_spelling(lattice)
+        fitted = self if self.record else self._for_lattices([lattice], None, None)
+        return self.rescored(fitted._expand([lattice])[0])
 
     def rescore_all(self, lattices: Iterable[Keyed], source: object = "") -> Iterator[Keyed]:
         """Streams (key, lattice) pairs, on threads and in order. Errors name `source` and the key."""
@@ -151,11 +218,8 @@ class Rescorer:
         return replace(expansion.lattice, graph=(expansion.lattice.graph + change).astype(np.float32))
 
     def expand_all(self, lattices: Iterable[Keyed], source: object = "") -> Iterator[tuple[str, Expansion]]:
-        check = _SenseCheck(self.replacement, self.options.acoustic_scale, source)
-        for key, expansion in self._expand_groups(_groups(lattices), source):
-            if self.options.check_words:
-                check.add(key, expansion)
-            yield key, expansion
+        fitted, lattices = self.fitted(lattices, source)
+        yield from fitted._expand_groups(_groups(lattices), source)
 
     def _expand_groups(
         self, groups: Iterable[list[Keyed]], source: object
@@ -180,7 +244,7 @@ class Rescorer:
                 raise ExpansionError(index, str(error)) from error
         if self.options.search == "nbest":
             lattices = [
-                nbest_lattice(each, self.options.nbest, self.options.acoustic_scale) for each in lattices
+                nbest_lattice(each, self.options.nbest, self._limits.acoustic_scale) for each in lattices
             ]
         return expand(lattices, self.replacement, self._limits)
 
@@ -196,33 +260,3 @@ def _groups(lattices: Iterable[Keyed]) -> Iterator[list[Keyed]]:
         arcs += lattice.num_arcs
     if group:
         yield group
-
-
-class _SenseCheck:
-    """Another system's words.txt spells every id, but as random words. No other sign of it is left."""
-
-    def __init__(self, replacement: Replacement, acoustic_scale: float, source: object) -> None:
-        self.replacement, self.acoustic_scale, self.source = replacement, acoustic_scale, source
-        self.tokens, self.cost = 0, 0.0
-
-    def add(self, key: str, expansion: Expansion) -> None:
-        if self.tokens >= WORDS_TO_JUDGE or not expansion.lattice.num_states:
-            return
-        path = best_path(expansion.lattice, self.acoustic_scale)
-        self.tokens += len(path.words) + 1
-        self.cost -= float(self.replacement.mixed(expansion.scores[:, path.arcs]).sum())
-        if self.tokens >= WORDS_TO_JUDGE and self._worse_than_guessing():
-            words = " ".join(self.replacement.words[word] for word in path.words[:8])
-            raise InputError(
-                self.source,
-                f"the best paths so far read as random words ({words!r}), with a perplexity of "
-                f"{math.exp(min(self.cost / self.tokens, 99)):,.0f}; is this the lattices' words.txt? "
-                "If it is, use --no-check-words",
-                f"utterance {key}",
-            )
-
-    def _worse_than_guessing(self) -> bool:
-        excess = self.cost / self.tokens - 1  # A margin of one nat a word lets an untrained model pass.
-        return excess > math.log(len(self.replacement.words)) and all(
-            excess > math.log1p(len(model.words)) for model in self.replacement.new
-        )

@@ -1,47 +1,29 @@
 """Kaldi's own language models, G.fst and G.carpa, whose words are the ids of a symbol table."""
 
+import math
 import mmap
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from loglin.arrays import Bools, Floats, Ints, Longs
 from loglin.errors import InputError
-from loglin.files import PathLike, open_binary
-from loglin.kaldi.fst import MAGIC, read_fst
+from loglin.files import PathLike
+from loglin.kaldi.fst import read_fst
 from loglin.kaldi.source import BINARY_MARKER, Source
-from loglin.kaldi.stream import as_file
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import const_arpa, grammar
-from loglin.lm.load import load_model
 from loglin.lm.protocol import END, LanguageModel, Scorer, checked
-from loglin.lm.vocabulary import BEGIN_WORD, DEFAULT_UNKNOWN, END_WORD
+from loglin.lm.unknown import ABSENT_COST
+from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, choose_unknown
 
 CONST_ARPA_MAGIC = BINARY_MARKER + b"<ConstArpaLm> "
 MAX_ORDER = 100
 NO_LABEL = np.iinfo(np.int32).max
 DISAMBIGUATION = re.compile(r"#\d+")
-
-
-def load_any_model(
-    path: PathLike, symbols: SymbolTable, unknown: str = DEFAULT_UNKNOWN, exact_backoff: bool = False
-) -> LanguageModel:
-    """Opens G.fst, G.carpa or anything that `load_model` does, from a file or a pipe."""
-    with as_file(path) as file:
-        with open_binary(file) as opened:
-            head = opened.read(len(CONST_ARPA_MAGIC))
-        if head.startswith(MAGIC):
-            model: _LabelledModel = Grammar(Path(file), symbols, exact_backoff)
-        elif head == CONST_ARPA_MAGIC:
-            model = ConstArpa(file, symbols)
-        else:
-            return load_model(file, unknown)
-    model.path = path  # Later errors name the pipe, not its copy.
-    return model
 
 
 class _Walker(Protocol):
@@ -57,6 +39,7 @@ class _LabelledModel(LanguageModel):
         self.path = path
         self.unknown = symbols.words[unknown_label] if unknown_label != NO_LABEL else ""
         self._unknown_label = unknown_label
+        self.absent_cost = math.inf  # of a word that it lacks, if it has no unknown word
         self._labels = {symbols.words[label]: label for label in np.flatnonzero(has_label).tolist()}
         if "" in self._labels:
             raise self._mismatch(symbols, f"has the word id {self._labels['']}, which is missing")
@@ -72,8 +55,10 @@ class _LabelledModel(LanguageModel):
         return word in self._labels
 
     def scorer(self, words: Sequence[str]) -> Scorer:
-        labels = [self._labels.get(word, self._unknown_label) for word in words]
-        return _WalkerScorer(self, np.array([*labels, END], np.int32))
+        return _WalkerScorer(self, np.array([*map(self._label, words), END], np.int32))
+
+    def _label(self, word: str) -> int:
+        return self._labels.get(word, self._unknown_label)
 
     @abstractmethod
     def walk(self) -> tuple[_Walker, int]:
@@ -110,12 +95,13 @@ class _WalkerScorer:
                 result = self._walker.step(checked(states, len(self._walker)), labels)
             except ValueError as error:
                 raise InputError(self._model.path, str(error)) from error
+            result[0][np.isinf(result[0]) & (labels == NO_LABEL)] = self._model.absent_cost
             self._last = np.array(states), np.array(words), result
         return self._last[2]
 
 
 class Grammar(_LabelledModel):
-    """G.fst, on its output labels. It gives no probability to a word that it lacks.
+    """G.fst, on its output labels. Without `unknown` it gives no probability to a word that it lacks.
 
     A sentence costs what its cheapest path does, as in a lattice decoded from HCLG: backoff arcs are free to
     be taken even where the n-gram exists. With `exact_backoff` they are taken only where it does not.
@@ -123,7 +109,9 @@ class Grammar(_LabelledModel):
 
     order = MAX_ORDER  # An FST does not say. What counts is that it has states on which histories can merge.
 
-    def __init__(self, path: PathLike, symbols: SymbolTable, exact_backoff: bool = False) -> None:
+    def __init__(
+        self, path: PathLike, symbols: SymbolTable, exact_backoff: bool = False, unknown: str | None = None
+    ) -> None:
         self.path = path
         fst = read_fst(path)
         inputs, labels = np.array(fst.arcs["ilabel"]), np.array(fst.arcs["olabel"])
@@ -137,6 +125,9 @@ class Grammar(_LabelledModel):
         has_label[labels] = True
         has_label[0] = False
         super().__init__(path, symbols, has_label, NO_LABEL)
+        if unknown is not None:
+            self.unknown, self.absent_cost = choose_unknown(unknown, self.__contains__), ABSENT_COST
+            self._unknown_label = self._labels.get(self.unknown, NO_LABEL)
         targets, costs = np.array(fst.arcs["target"]), np.array(fst.arcs["weight"])
         self._arcs = grammar.Arcs(fst.start, fst.finals, fst.arc_start, labels, targets, costs)
         self._exact_backoff = exact_backoff
@@ -150,7 +141,7 @@ class Grammar(_LabelledModel):
 
 
 class ConstArpa(_LabelledModel):
-    """G.carpa, as `arpa-to-const-arpa` writes it, memory-mapped. Backoff is exact."""
+    """G.carpa, as `arpa-to-const-arpa` writes it, memory-mapped. A sentence costs what Kaldi charges."""
 
     order: int
 
@@ -170,21 +161,35 @@ class ConstArpa(_LabelledModel):
         self._unigrams = _read_nodes(source, "LmUnigram")
         self._overflow = _read_nodes(source, "LmOverflow")
         source.expect("</ConstArpaLm>")
-        if not (1 <= self.order <= MAX_ORDER and -1 <= unknown < len(self._unigrams)):
+        if not (1 <= self.order <= MAX_ORDER and unknown >= -1):
             raise InputError(path, "is damaged: its order or its unknown word is impossible")
         if len(self._unigrams) > len(symbols):
             raise self._mismatch(symbols, f"has the word id {len(self._unigrams) - 1}, which is missing")
         if (self._begin, self._end) != (symbols.ids.get(BEGIN_WORD), symbols.ids.get(END_WORD)):
             raise self._mismatch(symbols, f"has other ids for {BEGIN_WORD} and {END_WORD} than those")
-        super().__init__(path, symbols, self._unigrams >= 0, unknown if unknown > 0 else NO_LABEL)
+        # Kaldi's script names the lang directory's unknown word, whether or not the model has it.
+        has_unknown = 0 < unknown < len(self._unigrams) and self._unigrams[unknown] >= 0
+        super().__init__(path, symbols, self._unigrams >= 0, unknown if has_unknown else NO_LABEL)
+        self._ids = symbols.ids
+
+    def _label(self, word: str) -> int:
+        """The kernel tells a word that only the model lacks from the unknown word itself, as Kaldi does."""
+        return self._ids.get(word, self._unknown_label)
 
     def walk(self) -> tuple[_Walker, int]:
-        walker = const_arpa.Walker(self._trie, self._unigrams, self._overflow, self.order, self._end)
+        walker = const_arpa.Walker(
+            self._trie,
+            self._unigrams,
+            self._overflow,
+            self.order,
+            self._end,
+            self._unknown_label,
+            ABSENT_COST,
+        )
         try:
-            _, start = walker.step(np.zeros(1, np.int32), np.array([self._begin], np.int32))
+            return walker, walker.start(self._begin)
         except ValueError as error:
             raise InputError(self.path, str(error)) from error
-        return walker, int(start[0])
 
 
 def _read_nodes(source: Source, section: str) -> Longs:

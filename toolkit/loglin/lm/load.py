@@ -1,19 +1,84 @@
 """Opening a language model of any kind."""
 
-from loglin.files import PathLike
-from loglin.kaldi.stream import as_file
+import os
+from pathlib import Path
+
+from loglin.errors import InputError
+from loglin.files import PathLike, open_binary
+from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.fst import MAGIC, read_header
+from loglin.kaldi.stream import as_file, open_input
+from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.lm.kaldi import CONST_ARPA_MAGIC, ConstArpa, Grammar
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.store import is_stored
 
+KALDI_RNNLM_FILES = ("word_embedding.final.mat", "feat_embedding.final.mat", "special_symbol_opts.txt")
+NNET3_MAGICS = (b"\0B<Nnet3>", b"<Nnet3>")
 
-def load_model(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> LanguageModel:
-    """Opens a model of `lm train` or `lm import`, a KenLM binary or an ARPA file, told apart by content."""
+
+def load_model(
+    path: PathLike,
+    unknown: str = DEFAULT_UNKNOWN,
+    symbols: SymbolTable | None = None,
+    exact_backoff: bool = False,
+) -> LanguageModel:
+    """Opens an RNNME, a KenLM binary, ARPA, G.carpa or G.fst, told apart by content, from a file or a pipe.
+
+    G.carpa and G.fst hold ids. `symbols` spells them where the model is for lattices, and G.fst then costs
+    what it does in a decoding graph, unless `exact_backoff`. Without `symbols` the words.txt beside the file
+    spells them, and G.fst scores text as the ARPA model that it was made of.
+    """
+    if os.path.isdir(path):
+        is_rnnlm = any(Path(path, name).exists() for name in KALDI_RNNLM_FILES)
+        raise _kaldi_rnnlm(path) if is_rnnlm else InputError(path, "is a directory, not a language model")
     with as_file(path) as file:
-        if is_stored(file):
+        with open_binary(file) as opened:
+            head = opened.read(len(CONST_ARPA_MAGIC))
+        model: LanguageModel
+        if head.startswith(NNET3_MAGICS):
+            raise _kaldi_rnnlm(path)
+        if head.startswith(MAGIC):
+            _refuse_ngram_fst(file)
+            if symbols is None:
+                model = Grammar(Path(file), _symbols_beside(path), True, unknown)
+            else:
+                model = Grammar(Path(file), symbols, exact_backoff)
+        elif head == CONST_ARPA_MAGIC:
+            model = ConstArpa(file, symbols or _symbols_beside(path))
+        elif is_stored(file):
             from loglin.lm.rnnme import Rnnme
 
-            return Rnnme.load(file, unknown)
-        from loglin.lm.ngram.model import NgramModel
+            model = Rnnme.load(file, unknown)
+        else:
+            from loglin.lm.ngram.model import NgramModel
 
-        return NgramModel(file, unknown)
+            model = NgramModel(file, unknown)
+    model.path = path  # Later errors name the pipe, not its copy.
+    return model
+
+
+def _symbols_beside(path: PathLike) -> SymbolTable:
+    words = maybe_gzipped(Path(path).with_name("words.txt"))
+    if not (os.path.isfile(path) and words.is_file()):
+        raise InputError(path, "holds word ids, so it must be a file with its words.txt beside it")
+    return read_symbols(words)
+
+
+def _kaldi_rnnlm(path: PathLike) -> InputError:
+    return InputError(
+        path,
+        "is a Kaldi-RNNLM or another nnet3 network, which loglin cannot run; rescore with Kaldi's "
+        "rnnlm/lmrescore_pruned.sh, or train a network on the same text with `loglin lm train`",
+    )
+
+
+def _refuse_ngram_fst(file: PathLike) -> None:
+    with open_input(Path(file)) as source:
+        if read_header(source).fst_type == "ngram":
+            raise InputError(
+                file,
+                "is of OpenFst's ngram type; give the ARPA file that it was made of, or convert it with "
+                "`fstconvert --fst_type=const` (which needs OpenFst's ngram extension)",
+            )
