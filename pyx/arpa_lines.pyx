@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, fabsf
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from word_table cimport Words, add_word, count_newlines, find_word, is_space, spell_words, start_words
+from word_table cimport Words, add_word, count_newlines, find_word, spell_words, start_words
 
 
 cdef extern from "<charconv>" namespace "std" nogil:
@@ -85,13 +85,18 @@ cdef struct Field:
     const uint8_t* end
 
 
+cdef inline bint parts_fields(uint8_t letter) noexcept nogil:
+    """As in KenLM and Kaldi, a vertical tab or a form feed is part of a word."""
+    return letter == b" " or letter == b"\t"
+
+
 cdef inline bint next_field(Field* field) noexcept nogil:
     """Move to the next field of the line, if it has one."""
     field.start = field.end
-    while is_space(field.start[0]) and field.start[0] != b"\n":
+    while parts_fields(field.start[0]):
         field.start += 1
     field.end = field.start
-    while not is_space(field.end[0]):
+    while not parts_fields(field.end[0]) and field.end[0] != b"\n":
         field.end += 1
     return field.end > field.start
 

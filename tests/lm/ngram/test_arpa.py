@@ -108,3 +108,35 @@ def test_damage_gives_a_model_or_a_clear_error(tmp_path_factory, tidy, place, le
         assert error.source.endswith("lm")
     else:
         assert model.score("w0 w1 w2") < 0
+
+
+def write_arpa(path, *sections):
+    counts = "".join(f"ngram {order}={len(lines)}\n" for order, lines in enumerate(sections, 1))
+    parts = (f"\n\\{order}-grams:\n" + "\n".join(lines) + "\n" for order, lines in enumerate(sections, 1))
+    path.write_text("".join(["\\data\\\n", counts, *parts, "\n\\end\\\n"]))
+    return path
+
+
+UNIGRAMS = ["-1\t<unk>", "-99\t<s>\t-0.3", "-0.5\t</s>", "-0.6\ta\t-0.2"]
+
+
+def test_the_first_of_repeated_entries_holds_as_in_kenlm(tmp_path):
+    unigrams = [*UNIGRAMS, "-0.1\t</s>", "-0.7\tb", "-2\ta\t-1", "-0.8\tc", "-0.9\td", "-0.9\te"]
+    bigrams = ["-0.1\t<s> a\t-0.4", "-0.2\ta b", "-3\t<s> a\t-2", "-0.3\ta c", "-0.3\tc d", "-0.3\td e"]
+    path = write_arpa(tmp_path / "lm.arpa", unigrams, bigrams, ["-0.05\t<s> a b", "-4\t<s> a b"])
+    ours, theirs = load_model(path), pytest.importorskip("kenlm").Model(str(path))
+    for sentence in ("", "a", "a b", "a a", "b a c"):
+        assert ours.score(sentence) == pytest.approx(theirs.score(sentence))
+
+
+def test_the_reported_repeated_unigram(shared, loglin):
+    folder = shared / "fixtures/reports/repeated-unigram"
+    assert loglin("lm", "score", folder / "text", "--lm", folder / "lm.arpa") == "-0.700000\tred kite\n"
+
+
+@pytest.mark.parametrize("word", ["x\fy", "\v", "x\f", "x\u00a0y", "\u3000", "x\x1cy", "x\u2028y", "x\x85y"])
+def test_only_spaces_and_tabs_part_words(tmp_path, word):
+    path = write_arpa(tmp_path / "lm.arpa", [*UNIGRAMS, f"-0.7\t{word}\t-0.1"], [f"-0.25\t<s> {word}"])
+    model = load_model(path)
+    assert model.words == ["a", word]
+    assert model.score([word]) == pytest.approx(-0.25 - 0.1 - 0.5)

@@ -18,7 +18,7 @@ from loglin.lm.ngram.tables import MAX_ORDER, Grams, Tables
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
 from loglin.parallel import ordered_map
 from loglin.progress import Progress, progress
-from loglin.text import WHITESPACE, decode, encode, read_blocks
+from loglin.text import decode, encode, read_blocks
 
 UNKNOWN_COMMENT = "# unknown words are "
 ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model without <unk>
@@ -80,18 +80,16 @@ def read_arpa(path: PathLike) -> Tables:
     for marker in (BEGIN_WORD, END_WORD):
         if marker not in words:
             raise InputError(path, f"has no 1-gram for {marker}")
-    sections[0] = _unigrams_by_id(sections[0], words, path)
+    sections[0] = _unigrams_by_id(sections[0], words)
     return close_model(words, sections, unknown if unknown in words else None)
 
 
-def _unigrams_by_id(listed: Grams, words: list[str], path: PathLike) -> Grams:
-    """If both <unk> and <UNK> are listed, the more probable is the one that was in the text."""
+def _unigrams_by_id(listed: Grams, words: list[str]) -> Grams:
+    """As in KenLM, a word's first entry holds. Of <unk> and <UNK>, the more probable was in the text."""
     ids = listed.words[:, 0]
-    repeated = np.flatnonzero(np.bincount(ids)[1:] > 1)
-    if len(repeated):
-        raise InputError(path, f"the 1-gram {words[repeated[0] + 1]} is listed twice")
+    present, firsts = np.unique(ids, return_index=True)
     scores, backoffs = np.full(len(words), ABSENT_UNKNOWN, np.float32), np.zeros(len(words), np.float32)
-    scores[ids], backoffs[ids] = listed.scores, listed.backoffs
+    scores[present], backoffs[present] = listed.scores[firsts], listed.backoffs[firsts]
     if len(unknowns := np.flatnonzero(ids == 0)):
         best = unknowns[listed.scores[unknowns].argmax()]
         scores[0], backoffs[0] = listed.scores[best], listed.backoffs[best]
@@ -122,7 +120,7 @@ class _Reader:
         while not self.line:
             self._refill(missing)
             start, self._offset = self._offset, self._block.index(b"\n", self._offset) + 1
-            self.line = decode(self._block[start : self._offset]).strip(WHITESPACE)
+            self.line = decode(self._block[start : self._offset]).strip(" \t\n")
         return self.line
 
     def header(self) -> tuple[list[int], str | None]:
