@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -209,6 +210,7 @@ TARGETS = dict(
         *_targets("L.fst aligned.fst", read_fst, lambda fst: align(lexicon=fst)),
         *_targets("G.fst", read_grammars, lambda models: [use_lm(model) for model in models]),
         *_targets("G.carpa lm.arpa lm.bin lstm.lm sigmoid.lm feedforward.lm", read_lm, use_lm),
+        *(_targets("lm.trie lm.quantised.trie", read_lm, use_lm) if find_spec("kenlm") else ()),
         *_targets("rnnlm.txt rnnlm.bin", read_rnnlm, use_lm, reserves_lazily=True),
         *_targets("am/final.loglin", read_acoustic, use_acoustic),
         *_targets("classifier.loglin", LogLinearClassifier.load, lambda model: model.predict(FRAMES[:, :2])),

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fills files/ with what Kaldi, lmplz and rnnlm make of a little of the demo corpus, so that the tests
+# Fills files/ with what Kaldi, KenLM and rnnlm make of a little of the demo corpus, so that the tests
 # can compare with those programs where they are not installed. Needs them all on PATH, and soundfile.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -42,6 +42,8 @@ echo u 20 30 | compile-train-graphs "$system/tree" "$system/final.mdl" "$demo/da
 
 head -n 60 "$demo/lm/dev.txt" >text.txt
 lmplz -o 3 --prune 0 1 -S 50M -T "$work" <text.txt >lm.arpa
+build_binary trie lm.arpa lm.trie
+build_binary -q 6 -b 4 -a 255 trie lm.arpa lm.quantised.trie
 { printf '%s\n' '<eps>' '#0' '<unk>' '<s>' '</s>'; tr ' ' '\n' <text.txt | LC_ALL=C sort -u; } |
   awk '{ print $1, NR - 1 }' >words.txt
 awk -F '\t' -v OFS='\t' 'NR == FNR { split($0, pair, " "); id[pair[1]] = pair[2]; next }

@@ -4,7 +4,7 @@ import pytest
 from loglin.errors import InputError
 from loglin.lm.load import load_model
 from loglin.lm.ngram import probing
-from tests.lm.helpers import random_text, trained
+from tests.lm.helpers import format_arpa, parse_arpa, random_text, trained
 
 
 @pytest.mark.parametrize("part_bits", [2, 16])
@@ -58,3 +58,25 @@ def test_a_binary_cut_short_is_an_error(tmp_path, size):
 )
 def test_refuses_a_misleading_name(tmp_path, loglin, command, name):
     assert "binary" in loglin("ngram", command, tmp_path / "input", "--output", tmp_path / name, fails=True)
+
+
+@pytest.mark.parametrize("order", [2, 3, 5])
+@pytest.mark.parametrize(
+    "kind", ["trie", "-a 3 trie", "-q 16 trie", "-q 16 -b 15 -a 255 trie", "-v trie", "-r"]
+)
+def test_opens_every_kind_of_binary(tmp_path, kaldi, order, kind):
+    """The models have no <unk>, which KenLM then adds."""
+    for each in range(1, order + 1):
+        trained(path := tmp_path / f"{each}.arpa", random_text(3), order=each)
+        grams = parse_arpa(path.read_text())
+        if kind != "-r":  # which crashes build_binary on such a model
+            del grams["<unk>",]
+        path.write_text(format_arpa(grams))
+    if kind == "-r":
+        kind += f" '{' '.join(f'{each}.arpa' for each in range(1, order))}'"
+    kaldi(f"build_binary {kind} {order}.arpa lm.bin", cwd=tmp_path)
+    binary, arpa = load_model(tmp_path / "lm.bin"), load_model(path)
+    for words in random_text(4, 30):
+        assert binary.score(words) == pytest.approx(arpa.score(words), abs=1e-3)
+    if "-v" not in kind:
+        assert sorted(binary.words) == sorted(arpa.words)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loglin.files import COMPRESSED_SUFFIXES, is_stream
 from loglin.lm.corpus import ID_BYTES
-from loglin.lm.ngram.probing import table_starts
+from loglin.lm.ngram.probing import tables_bytes
 from loglin.memory import require_disk
 
 REMEDY = "; --temp-dir chooses another place"
@@ -34,7 +34,7 @@ class Disk:
         if is_stream(self.output):
             return
         if self.is_binary:
-            size = table_starts(ngrams)[-1]
+            size = tables_bytes(ngrams)
         else:
             size = sum((ARPA_NUMBER_BYTES + ARPA_WORD_BYTES * order) * count for order, count in longer)
             size //= COMPRESSION if self.output.suffix in COMPRESSED_SUFFIXES else 1

@@ -1,4 +1,4 @@
-"""Queries through KenLM's binding, a word at a time: for tries, and whatever else our kernel cannot read."""
+"""Queries of a trie through KenLM's binding, a word at a time."""
 
 import os
 import re
@@ -25,7 +25,6 @@ class KenlmQueries:
         except OSError as error:
             cause = CPP_PLACE.sub("", str(error.__cause__ or error)).strip()
             raise InputError(path, f"KenLM cannot open it: {cause}") from error
-        self.order: int = self._model.order
 
     def __contains__(self, word: str) -> bool:
         return encode(word) in self._model

@@ -10,7 +10,8 @@ import numpy as np
 from loglin.arrays import Floats, Ints
 from loglin.extras import extra
 from loglin.files import PathLike
-from loglin.lm.ngram.probing import BinaryWords, check_for_kenlm, is_binary, write_probing
+from loglin.lm.ngram.binary import Binary, is_binary
+from loglin.lm.ngram.probing import write_probing
 from loglin.lm.ngram.probing_queries import ProbingQueries
 from loglin.lm.protocol import END, LN_10, LanguageModel, Scorer, Sentence, checked
 from loglin.lm.vocabulary import (
@@ -41,14 +42,15 @@ class NgramModel(LanguageModel):
             with tempfile.NamedTemporaryFile() as binary:
                 write_probing(read_arpa(path), binary.name)
                 self._open(binary.name, path)
-        self.order = self._queries.order
-        marked = self._vocabulary.marked_unknown()
+        self.order = self._binary.order
+        marked = self._binary.marked_unknown()
         self._spellings = (marked, *USUAL_UNKNOWNS) if marked else USUAL_UNKNOWNS
         self.unknown = choose_unknown(unknown, self._was_trained, self._spellings)
 
     def _open(self, binary: PathLike, source: PathLike) -> None:
-        self._queries = ProbingQueries.open(binary, source) or _through_kenlm(binary)
-        self._vocabulary = BinaryWords(binary)
+        self._binary = Binary(binary, source)
+        tables = self._binary.tables
+        self._queries = ProbingQueries(tables) if tables else _through_kenlm(binary)
 
     def _was_trained(self, token: str) -> bool:
         """KenLM always has <unk>. If another spelling is more probable, that one was in the text."""
@@ -61,7 +63,7 @@ class NgramModel(LanguageModel):
     @cached_property
     def words(self) -> list[str]:
         special = {BEGIN_WORD, END_WORD, self.unknown, *KENLM_UNKNOWNS}
-        return [word for word in self._vocabulary.all() if word not in special]
+        return [word for word in self._binary.words() if word not in special]
 
     def __contains__(self, word: str) -> bool:
         return word in self._queries
@@ -83,7 +85,6 @@ class NgramModel(LanguageModel):
 
 
 def _through_kenlm(path: PathLike) -> "KenlmQueries":
-    check_for_kenlm(path)
     with extra("kenlm"):
         from loglin.lm.ngram.kenlm_queries import KenlmQueries
 

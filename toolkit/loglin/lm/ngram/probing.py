@@ -1,24 +1,18 @@
-"""KenLM's binary format, version 5: writing the probing kind, and what its binding does not read.
+"""KenLM's binary format, version 5: its header, and writing the probing kind.
 
 A probing file is a header; a hash table from words to ids; the unigrams by id; a hash table for each
 higher order; and the words, each ended by NUL.
 """
 
-import mmap
-import os
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import accumulate
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loglin.arrays import Ints
-from loglin.errors import InputError
 from loglin.files import PathLike
 from loglin.kernels.ngram_rows import sort_rows
 from loglin.kernels.probing import gram_keys, insert, make_slots, word_keys
@@ -26,7 +20,7 @@ from loglin.lm.ngram.tables import Grams, Tables
 from loglin.lm.scratch import Shelves
 from loglin.parallel import ordered_map
 from loglin.progress import progress
-from loglin.text import decode, encode
+from loglin.text import encode
 
 MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 # The magic; values that show the byte order; then order, multiplier, kind, whether words follow, version.
@@ -49,17 +43,21 @@ def table_size(entries: int, multiplier: float = MULTIPLIER) -> int:
     return max(entries + 1, int(np.float32(multiplier) * np.float32(entries)))
 
 
-def table_shapes(counts: Sequence[int], multiplier: float = MULTIPLIER) -> list[tuple[int, int]]:
+def table_shapes(
+    counts: Sequence[int], multiplier: float = MULTIPLIER, weights: int = 2
+) -> list[tuple[int, int]]:
     """The rows and int32 columns of the vocabulary, the unigrams, and each higher order. A key takes two."""
     sizes = [table_size(count, multiplier) for count in counts]
-    return [(sizes[0], 3), (counts[0] + 1, 2), *((size, 4) for size in sizes[1:-1]), (sizes[-1], 3)]
+    return [
+        (sizes[0], 3),
+        (counts[0] + 1, weights),
+        *((size, 2 + weights) for size in sizes[1:-1]),
+        (sizes[-1], 3),
+    ]
 
 
-def table_starts(counts: Sequence[int], multiplier: float = MULTIPLIER) -> list[int]:
-    """The offset of each of `table_shapes`, and last that of the words."""
-    first = HEADER.size + struct.calcsize(counts_format(len(counts)))
-    sizes = (4 * rows * columns for rows, columns in table_shapes(counts, multiplier))
-    return list(accumulate(sizes, initial=first))
+def tables_bytes(counts: Sequence[int]) -> int:
+    return sum(4 * rows * columns for rows, columns in table_shapes(counts))
 
 
 def counts_format(order: int) -> str:
@@ -140,59 +138,3 @@ def _write_table(
         file.seek(origin + start * width * 4)
         file.write(part.data)
     file.seek(end)
-
-
-def is_binary(path: PathLike) -> bool:
-    """Whether this is a KenLM binary of any kind or version."""
-    if not Path(path).is_file():
-        return False
-    with open(path, "rb") as file:
-        return file.read(len(MAGIC)).startswith(MAGIC[: MAGIC.index(b"format")])
-
-
-def check_for_kenlm(path: PathLike) -> None:
-    """KenLM computes addresses from a header without testing it. A whole probing file never goes there."""
-    with open(path, "rb") as file:
-        head = file.read(HEADER.size + 8 * 255)
-    if not head.startswith(MAGIC):
-        raise InputError(path, "is cut short, or not of version 5; build it again from its ARPA file")
-    with suppress(struct.error):
-        magic, *sanity, order, multiplier, kind, _, _ = HEADER.unpack_from(head)
-        counts = struct.unpack_from(f"={order}Q", head, HEADER.size)
-        if (
-            (magic.rstrip(b"\0"), *sanity) == SANITY
-            and kind != PROBING
-            and order >= 2
-            and counts[0] > 0
-            and 1 <= multiplier < 2**20
-            and sum(counts) <= 8 * os.path.getsize(path)
-        ):
-            return
-    raise InputError(path, "is damaged or cut short, or was built on a machine of another byte order")
-
-
-class BinaryWords:
-    """The vocabulary of a binary whose header is sound. The file stays mapped, so it may be deleted."""
-
-    def __init__(self, path: PathLike) -> None:
-        self._path = path
-        with open(path, "rb") as file:
-            self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        *_, self._order, self._multiplier, self._kind, self._has_words, _ = HEADER.unpack_from(self._data)
-        self._counts = struct.unpack_from(f"={self._order}Q", self._data, HEADER.size)
-        self._count = self._counts[0]
-
-    def all(self) -> list[str]:
-        end, words = len(self._data), 0
-        while self._has_words and (start := self._data.rfind(UNKNOWN_STRING, 0, end)) >= 0:
-            end, words = start, words + self._data[start:end].count(b"\0")
-            if words >= self._count:  # otherwise a word merely ends in <unk>
-                return decode(self._data[start:-1]).split("\0")
-        raise InputError(self._path, "its list of words is cut short, or was left out by build_binary -v")
-
-    def marked_unknown(self) -> str | None:
-        if self._kind != PROBING:
-            return None
-        bigrams = table_starts(self._counts, self._multiplier)[2]
-        mark, word = SPARE_UNIGRAM.unpack_from(self._data, bigrams - SPARE_UNIGRAM.size)
-        return self.all()[word] if mark == UNKNOWN_MARK and word < self._count else None
