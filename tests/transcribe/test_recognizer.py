@@ -1,16 +1,24 @@
 import contextlib
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from loglin.decode.graph import Graph
 from loglin.errors import LoglinError
 from loglin.features.audio import resample
 from loglin.features.vtln import VtlnModel
+from loglin.kaldi.data import maybe_gzipped
+from loglin.kaldi.fst import read_fst
+from loglin.kaldi.lang import read_words
+from loglin.kaldi.transitions import read_transition_model
+from loglin.lattice.rescore import Rescorer, load_models
 from loglin.scoring.wer import count_errors, read_transcripts
 from loglin.transcribe import Recognizer, RecognizerOptions
+from loglin.transcribe.old_model import check_old_model
 from loglin.transcribe.silence import Sound
 
 soundfile = pytest.importorskip("soundfile")
@@ -267,3 +275,30 @@ def test_a_graph_of_another_tree_is_refused(system, tmp_path):
     (graph / "num_pdfs").write_text("7\n")
     with pytest.raises(LoglinError, match="7 pdfs"):
         Recognizer(system[0], graph)
+
+
+def test_a_wrong_old_model_is_refused(loglin, system, demo, sample, tmp_path):
+    grammar, new = demo / "data/lang_test/G.fst", tmp_path / "lm.arpa"
+    loglin("ngram", "train", demo / "lm/train.txt.gz", "--output", new)
+    swapped = "transcribe", *system, sample, "--old-lm", new, "--lm", grammar
+    assert "was not made with --old-lm" in loglin(*swapped, fails=True)
+    loglin(*swapped, "--no-check-old-lm")
+    loglin("transcribe", *system, sample, "--old-lm", demo / "lm/first_pass.arpa.gz", "--lm", new)
+
+
+@pytest.mark.parametrize("word_costs", [0, 3], ids=["plain", "lexicon costs"])
+@pytest.mark.parametrize("corpus", ["demo", "an4", "libri"])
+def test_the_right_old_model_passes(request, loglin, demo, tmp_path, corpus, word_costs):
+    """Pronunciation and silence probabilities give each word a cost that no language model explains."""
+    egs = demo if corpus == "demo" else request.getfixturevalue("shared") / "corpora" / corpus
+    directory, grammar = egs / "exp/tri2b/graph", next(egs.glob("data/lang*/G.fst"))
+    symbols, fst = read_words(directory), read_fst(maybe_gzipped(directory / "HCLG.fst"))
+    costs, arcs = np.random.default_rng(0).uniform(0, word_costs, len(symbols)), fst.arcs.copy()
+    arcs["weight"] += costs[arcs["olabel"]] * (arcs["olabel"] > 0)
+    graph = Graph(replace(fst, arcs=arcs), read_transition_model(next(egs.glob("exp/tri2b*/final.mdl"))))
+    sentences = (" ".join(words) for words in read_transcripts(egs / "data/train/text").values())
+    (text := tmp_path / "text").write_text("\n".join(sentences))
+    loglin("ngram", "train", text, "--order", 3, "--output", new := tmp_path / "lm.arpa")
+    check_old_model(graph, Rescorer(symbols.words, *load_models(symbols, grammar, [new])).replacement)
+    with pytest.raises(LoglinError, match="not made with"):
+        check_old_model(graph, Rescorer(symbols.words, *load_models(symbols, new, [grammar])).replacement)

@@ -1,6 +1,7 @@
 """Kaldi's MFCCs, with the options of its mfcc.conf."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -69,10 +70,11 @@ class Mfcc:
         inside = options.low_freq < low and high < options.hertz(options.high_freq)
         if warp != 1 and not (inside and low * max(1, warp) < high * min(1, warp)):
             raise LoglinError("--vtln-low and --vtln-high must lie inside --low-freq to --high-freq")
-        try:
-            return np.array(self._library.MelBanks(mel, self._framing, warp).get_matrix(), np.float32)
-        except ValueError as error:
-            raise LoglinError("--num-mel-bins is too large: a filter would hold no frequency") from error
+        with suppress(ValueError):  # which only newer versions raise for an empty filter
+            filters = np.array(self._library.MelBanks(mel, self._framing, warp).get_matrix(), np.float32)
+            if filters.any(axis=1).all():
+                return filters
+        raise LoglinError("--num-mel-bins is too large: a filter would hold no frequency")
 
     def at_own_rate(self, samples: Floats, rate: int, downsample: bool = False) -> Floats:
         """The samples, checked, and resampled if they need it and the options or `downsample` allow it."""

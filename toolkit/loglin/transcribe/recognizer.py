@@ -37,6 +37,7 @@ from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.options import inherited, option
 from loglin.parallel import ordered_map
 from loglin.transcribe.front_end import model_front_end
+from loglin.transcribe.old_model import check_old_model
 from loglin.transcribe.silence import Sound
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,10 @@ class RecognizerOptions(DecodeOptions, FrontEndOptions):
     )
     penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
     weights: tuple[float, ...] | None = inherited(RescoreOptions, "weights")
+    check_old_lm: bool = option(True, "Stop if the graph shows that it was not made with --old-lm.")
     mbr: bool = inherited(CtmOptions, "mbr")
     channel: int | None = option(None, "The channel to use, from 0; by default all are mixed.", minimum=0)
-    times: bool = option(True, "Find word times and confidences, which needs phones/word_boundary.int.")
+    times: bool = option(True, "Find word times and confidences, which needs the graph's phones/.")
 
 
 class Transcript(NamedTuple):
@@ -118,10 +120,12 @@ class Recognizer:
         )
         self._aligner = self._rescorer = None
         if options.times:
-            self._aligner = WordAligner(model.transitions, Path(graph_dir, "phones", "word_boundary.int"))
+            self._aligner = WordAligner.for_lang(model.transitions, graph_dir)
         if lm:
             rescoring = RescoreOptions(weights=options.weights, acoustic_scale=self._costs.scale)
             self._rescorer = Rescorer(symbols.words, *load_models(symbols, old_lm, lm, unknown), rescoring)
+            if options.check_old_lm:
+                check_old_model(self._graph, self._rescorer.replacement)
         self._local = threading.local()
 
     def _check_model(self, model_dir: PathLike) -> None:
