@@ -13,7 +13,8 @@ from loglin.lattice.old_model import check_paths
 from loglin.lattice.replacement import Replacement
 
 FRAMES, NOISE = 50, 1.5  # of a lattice, and the deviation of its log-likelihoods: about three words
-SEARCH = SearchOptions(beam=15, lattice_beam=5, max_active=300, min_active=100, acoustic_scale=1.0)
+SCALE = 1.0
+SEARCH = SearchOptions(beam=15, lattice_beam=5, max_active=300, min_active=100, acoustic_scale=SCALE)
 
 
 def _lattices_of_noise(graph: Graph) -> list[Lattice]:
@@ -28,7 +29,7 @@ def _lattices_of_noise(graph: Graph) -> list[Lattice]:
 
 def check_old_model(graph: Graph, replacement: Replacement) -> None:
     """One recording's lattice is too little evidence, but any lattices of the graph hold its model."""
-    sample = PathSample(_lattices_of_noise(graph), replacement.words, SEARCH.acoustic_scale)
+    sample = PathSample(_lattices_of_noise(graph), replacement.words, SCALE)
     try:
         check_paths(replacement, sample, graph.name)
     except InputError as error:
