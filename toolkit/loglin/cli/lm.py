@@ -47,7 +47,7 @@ MODEL_OPTIONS = [
         type=PATH,
         multiple=True,
         required=True,
-        help="An RNNME, an ARPA file or a KenLM binary. Repeat it to mix models word by word.",
+        help="An RNNME, ARPA file, KenLM binary, G.carpa or G.fst. Repeat it to mix models word by word.",
     ),
     click.option("--weights", type=CommaSeparated(float), help="The weight of each --lm; equal by default."),
     click.option("--tune", type=PATH, metavar="TEXT", help="Use the weights that suit this text best."),

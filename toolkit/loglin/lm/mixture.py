@@ -10,6 +10,7 @@ from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.kernels.lm_states import StatePairs
 from loglin.lm.protocol import LanguageModel, Scorer, checked
+from loglin.lm.unknown import UnknownShare
 
 WEIGHT_TOLERANCE = 1e-6
 MAX_TUNING_STEPS = 1000
@@ -59,8 +60,7 @@ class Mixture(LanguageModel):
         shares = np.zeros((len(self.models), len(words) + 1), np.float32)
         for model, lacking, row in zip(self.models, self._lacking, shares, strict=True):
             if lacking:
-                row[:-1] = [not model.knows(word) for word in words]
-                row *= -np.log1p(lacking)
+                row[:] = UnknownShare.equal(lacking).of(model, words)
         return shares
 
     def score_parts(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
