@@ -204,5 +204,7 @@ def test_a_shuffled_symbol_table_is_found_out(loglin, shared):
     write_words(Path("shifted.txt"), [words[0], *words[200:-3], *words[1:200], *words[-3:]])
     arpa = libri / "lm/tg_pruned.arpa.gz"
     options = ["--words", "shifted.txt", "--old-lm", arpa, "--lm", arpa, "--unknown", "<OOV>"]
-    message = loglin("lattice", "rescore", libri / "exp/tri2b/decode_dev", "new", *options, fails=True)
-    assert "random words" in message
+    decode = libri / "exp/tri2b/decode_dev"
+    assert "graph/words.txt" in loglin("lattice", "rescore", decode, "new", *options, fails=True)
+    shutil.copyfile(decode / "lat.1.gz", "alone.gz")
+    assert "random words" in loglin("lattice", "rescore", "ark:alone.gz", "ark:new", *options, fails=True)

@@ -4,8 +4,10 @@ import gzip
 import json
 import math
 import shutil
+import sys
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import RECORD_FILE, Record, read_record
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.archive import read_lattices, write_lattices
-from loglin.lattice.directory import read_directory
+from loglin.lattice.directory import read_directory, rescore_directory
 from loglin.lattice.old_model import choose_old_model
 from loglin.lattice.paths import nbest
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
@@ -335,3 +337,55 @@ def test_models_that_cannot_be_read_are_named(demo, tmp_path):
     ):
         with pytest.raises(InputError, match=advice):
             load_model(tmp_path / name)
+
+
+def test_a_pipe_that_changes_the_lattices_is_judged_by_their_paths(rescore):
+    Record().write(Path(FIRST), DECODING.name, DECODING.key_file)
+    there = f"{sys.executable} -m loglin -q lattice rescore ark:{FIRST}/lat.1.gz ark:- --words {WORD_LIST} --threads 1"
+    rescore(f"ark:{there} --old-lm {G} --lm 4gram.arpa|", "ark:out", "4gram.arpa", G)
+    rescore(FIRST, "once", G, "small.arpa")
+    rescore(f"ark:{there.replace(FIRST, 'once')} --old-lm small.arpa --lm {G}|", "ark:out2", G, "4gram.arpa")
+
+
+def test_the_record_keeps_the_vocabulary_of_the_first_pass(tmp_path):
+    first, larger = HashedModel(1, 1, 2, "abcd"), HashedModel(2, 2, 3)
+    lattice = sentence(1, WORDS.index("<unk>"), 2)
+    write_lattices(tmp_path / "first/lat.1.gz", [("u", lattice)])
+    (tmp_path / "first/num_jobs").write_text("1\n")
+    rescore_directory(Rescorer(WORDS, first, [larger]), tmp_path / "first", tmp_path / "there")
+    rescore_directory(Rescorer(WORDS, larger, [first]), tmp_path / "there", tmp_path / "back")
+    ((_, back),) = read_directory(tmp_path / "back")
+    assert_same_paths(all_paths(back), all_paths(lattice))
+
+
+def test_tuning_refuses_before_it_writes(rescore, loglin, demo):
+    rescore(FIRST, "once", G, "4gram.arpa", record=False)
+    options = (
+        "--words",
+        WORD_LIST,
+        "--old-lm",
+        G,
+        "--lm",
+        "4gram.arpa",
+        "--lm",
+        "small.arpa",
+        "--output",
+        "out",
+    )
+    dev = demo / "data/dev"
+    assert "rescored already" in loglin("lattice", "tune", dev, FIRST, dev, "once", *options, fails=True)
+    shutil.copytree(FIRST, "out/test")
+    assert "--overwrite" in loglin("lattice", "tune", dev, FIRST, dev, FIRST, *options, fails=True)
+    assert not Path("out/dev").exists()
+
+
+def test_tuning_chain_lattices_needs_no_option(chain, models, loglin):
+    options = ("--words", models / WORD_LIST, "--old-lm", models / G, "--lm", models / "4gram.arpa")
+    raw, scaled = (
+        json.loads(
+            loglin("lattice", "tune", chain / "data", chain / name, *options, "--search", "pruned", "--json")
+        )
+        for name in ("decode_raw", "decode_dev")
+    )
+    assert raw["dev_errors"] == scaled["dev_errors"]
+    assert raw["lm_weight"] == pytest.approx(scaled["lm_weight"] / 10, rel=0.25)

@@ -108,6 +108,4 @@ def rescore(rspec: str, wspec: str, files: ModelFiles, options: RescoreOptions) 
     else:
         check_directory(wspec, RESCORING, [rspec])  # before the models are read, which may take minutes
     symbols, old, new = files.open()
-    (rescore_archive if is_archive else rescore_directory)(
-        Rescorer(symbols.words, old, new, options), rspec, wspec
-    )
+    (rescore_archive if is_archive else rescore_directory)(Rescorer(symbols, old, new, options), rspec, wspec)

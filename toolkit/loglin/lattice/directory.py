@@ -13,8 +13,7 @@ from loglin.kaldi.counting import counter
 from loglin.kaldi.data import job_files
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import RESCORING, check_directory, new_directory
-from loglin.kaldi.record import Record, read_record, record_of
-from loglin.kaldi.table import check_output, named_files
+from loglin.kaldi.table import check_output
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
 from loglin.progress import progress
 
@@ -42,13 +41,6 @@ def read_directory(decode_dir: PathLike) -> Iterator[Keyed]:
     """The lattices of all jobs, in order."""
     for path in job_files(decode_dir, "lat", ".gz"):
         yield from read_lattices(path)
-
-
-def source_record(source: object) -> Record:
-    """The record of a decode directory, or of the one that holds a specifier's archives."""
-    if not source or not isinstance(source, str | os.PathLike):
-        return Record()
-    return read_record(source) if os.path.isdir(source) else record_of(named_files(source))
 
 
 def rescore_archive(rescorer: "Rescorer", rspec: PathLike, wspec: PathLike) -> int:

@@ -93,7 +93,7 @@ class PathSample:
         y = self.centred(self.graph + unusable)
         # A weight lies at either of its bounds or is free, and there are few enough to try each way.
         low, high = np.array([*bounds, word_costs]).T
-        best = None
+        best: Doubles | None = None
         ways = [{np.nan, *filter(np.isfinite, pair)} for pair in zip(low, high, strict=True)]
         for way in itertools.product(*ways):
             free, weights = np.isnan(way), np.nan_to_num(way)

@@ -1,6 +1,8 @@
 """Which language model lattices hold, and how it was charged: by their record, or else by their paths."""
 
+import base64
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -41,6 +43,7 @@ class HeldModel:
     sentences: list[str]
     costs: list[float]
     unknown_share: list[float] | None  # None for a mixture
+    vocabulary: str  # a compressed bit for each word id: whether the first pass could give it
 
     @classmethod
     def put_in(cls, replacement: Replacement, best: Sequence[Sequence[int]]) -> Self:
@@ -53,7 +56,9 @@ class HeldModel:
         scores = np.stack([_scores(model, sentences) for model in replacement.new])
         costs = _sentence_costs(replacement.mixed(scores), sentences)
         name = " mixed with ".join(str(replacement.new[index].path or "a model") for index in used)
-        return cls(name, sentences, costs, list(replacement.shares[used[0]]) if len(used) == 1 else None)
+        share = list(replacement.shares[used[0]]) if len(used) == 1 else None
+        bits = base64.b64encode(zlib.compress(np.packbits(replacement.vocabulary).tobytes()))
+        return cls(name, sentences, costs, share, bits.decode())
 
     @classmethod
     def of(cls, record: Record) -> Self | None:
@@ -65,10 +70,18 @@ class HeldModel:
             share = values["unknown_share"] and [
                 float(part) for part in UnknownShare(*values["unknown_share"])
             ]
-            pairs = list(zip(map(str, values["sentences"]), map(float, values["costs"]), strict=True))
-            return cls(str(values["name"]), [each for each, _ in pairs], [each for _, each in pairs], share)
-        except (KeyError, TypeError, ValueError) as error:
+            sentences, costs = list(map(str, values["sentences"])), list(map(float, values["costs"]))
+            if len(sentences) != len(costs):
+                raise ValueError
+            held = cls(str(values["name"]), sentences, costs, share, values["vocabulary"])
+            held.is_in_vocabulary(1)
+            return held
+        except (KeyError, TypeError, ValueError, zlib.error) as error:
             raise InputError(RECORD_FILE, "is damaged (language_models is impossible); remove it") from error
+
+    def is_in_vocabulary(self, size: int) -> Bools:
+        packed = zlib.decompressobj().decompress(base64.b64decode(self.vocabulary), size)
+        return np.unpackbits(np.frombuffer(packed, np.uint8), count=size).astype(bool)
 
     def is_model(self, model: LanguageModel | None) -> bool:
         if model is None:
@@ -133,7 +146,11 @@ def as_charged(
     if old is None:
         return replacement
     is_lacked, is_token = replacement.is_lacked[-1], replacement.is_token[-1]
-    if not is_lacked.any() and not held:
+    if held and held.unknown_share:
+        return replacement.for_lattices(
+            held.is_in_vocabulary(len(is_lacked)), UnknownShare(*held.unknown_share)
+        )
+    if not is_lacked.any():
         return replacement
     seen = np.zeros(len(replacement.words), bool)
     for lattice in lattices:
@@ -142,9 +159,7 @@ def as_charged(
     earlier = _earlier_vocabulary(replacement, seen)
     is_rescored = bool((seen & is_lacked).any())
     shared = replacement.share(-1, earlier)
-    if held and held.unknown_share:
-        share = UnknownShare(*held.unknown_share)
-    elif not replacement.is_open[-1]:
+    if not replacement.is_open[-1]:
         share = UnknownShare()
     else:
         shares = [shared, UnknownShare()]  # the likeliest first

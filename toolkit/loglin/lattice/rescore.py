@@ -14,11 +14,11 @@ from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
-from loglin.lattice.directory import source_record
 from loglin.lattice.evidence import PathSample, first_lattices
 from loglin.lattice.expansion import CrowdedError, Expansion, ExpansionError, Limits, expand
 from loglin.lattice.lattice import Lattice, LatticeError, naming_utterance
 from loglin.lattice.old_model import HeldModel, as_charged, check_paths, check_sense
+from loglin.lattice.origin import check_word_list, recorded
 from loglin.lattice.paths import nbest_lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lattice.scale import find_scale, shown_scale
@@ -80,9 +80,7 @@ class RescoreOptions(Options):
         minimum=0,
         maximum=1000,
     )
-    check_words: bool = option(
-        True, "Stop if the best paths read as random words, as under a wrong words.txt."
-    )
+    check_words: bool = option(True, "Stop if the lattices show that they were made with another words.txt.")
     check_old_lm: bool = option(True, "Stop if the lattices show that they do not hold --old-lm.")
     threads: int = threads_option()
 
@@ -119,19 +117,21 @@ def load_models(
 class Rescorer:
     """Takes the costs of `old` out of lattices, and puts those of `models` in.
 
-    `words` spells the lattices' word ids. `old` is None if the lattices hold no language model costs.
+    `words` spells the lattices' word ids; a table is compared with those near them.
+    `old` is None if the lattices hold no language model costs.
     """
 
     def __init__(
         self,
-        words: Sequence[str],
+        words: SymbolTable | Sequence[str],
         old: LanguageModel | None,
         models: Sequence[LanguageModel],
         options: RescoreOptions | None = None,
     ) -> None:
         self.options = options = options or RescoreOptions()
+        self.symbols = words if isinstance(words, SymbolTable) else SymbolTable(list(words), {})
         self.replacement = Replacement(
-            words,
+            self.symbols.words,
             old,
             models,
             weights=options.weights,
@@ -154,18 +154,17 @@ class Rescorer:
         """
         if self.record is not None:
             return self, iter(lattices)
-        options, record = self.options, source_record(source)
-        symbols = SymbolTable(list(self.replacement.words), {})
-        if options.check_words and not record.fits_words(symbols):
-            raise InputError(source, "was made with another words.txt; give that one, or --no-check-words")
+        options, record = self.options, recorded(source)
         own_scale = record.acoustic_scale
         if options.acoustic_scale is None and own_scale is None:
             own_scale, lattices = find_scale(lattices, source)
         keyed, lattices = first_lattices(lattices)
+        first = [lattice for _, lattice in keyed if lattice.num_states]
+        if options.check_words:
+            check_word_list(self.symbols, source, first)
         for key, lattice in keyed:
             with naming_utterance(source, key):
                 self.replacement.check_spelling(lattice)
-        first = [lattice for _, lattice in keyed if lattice.num_states]
 
         if options.check_old_lm and record.kind == DECODING.name and self.replacement.old is None:
             raise InputError(
@@ -187,7 +186,7 @@ class Rescorer:
         is_whole = options.lm_scale == 1 and options.check_old_lm and first
         models = [asdict(HeldModel.put_in(replacement, sample.best))] if is_whole else None
         fitted.record = replace(
-            record, words=word_list(symbols), acoustic_scale=own_scale, language_models=models
+            record, words=word_list(self.symbols), acoustic_scale=own_scale, language_models=models
         )
         return fitted, lattices
 

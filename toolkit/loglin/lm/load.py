@@ -6,8 +6,8 @@ from pathlib import Path
 from loglin.errors import InputError
 from loglin.files import PathLike, open_binary
 from loglin.kaldi.data import maybe_gzipped
-from loglin.kaldi.fst import MAGIC, read_header
-from loglin.kaldi.stream import as_file, open_input
+from loglin.kaldi.fst import MAGIC
+from loglin.kaldi.stream import as_file
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lm.kaldi import CONST_ARPA_MAGIC, ConstArpa, Grammar
 from loglin.lm.protocol import LanguageModel
@@ -40,7 +40,6 @@ def load_model(
         if head.startswith(NNET3_MAGICS):
             raise _kaldi_rnnlm(path)
         if head.startswith(MAGIC):
-            _refuse_ngram_fst(file)
             if symbols is None:
                 model = Grammar(Path(file), _symbols_beside(path), True, unknown)
             else:
@@ -72,13 +71,3 @@ def _kaldi_rnnlm(path: PathLike) -> InputError:
         "is a Kaldi-RNNLM or another nnet3 network, which loglin cannot run; rescore with Kaldi's "
         "rnnlm/lmrescore_pruned.sh, or train a network on the same text with `loglin lm train`",
     )
-
-
-def _refuse_ngram_fst(file: PathLike) -> None:
-    with open_input(Path(file)) as source:
-        if read_header(source).fst_type == "ngram":
-            raise InputError(
-                file,
-                "is of OpenFst's ngram type; give the ARPA file that it was made of, or convert it with "
-                "`fstconvert --fst_type=const` (which needs OpenFst's ngram extension)",
-            )

@@ -7,14 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from loglin.files import PathLike
 from loglin.kaldi.data import job_files, maybe_gzipped
+from loglin.kaldi.outputs import RESCORING, check_directory
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import Keyed
 from loglin.lattice.directory import read_directory, rescore_directory
-from loglin.lattice.lattice import Lattice
+from loglin.lattice.reader import DirectoryLattices
 from loglin.lattice.rescore import RescoreOptions, Rescorer
 from loglin.lm.protocol import LanguageModel
 from loglin.scoring.sweep import DEFAULTS, Sweep, SweepOptions, sweep_lattices
@@ -51,7 +50,8 @@ def tune_weights(
     count = len(rescorer.replacement.new)
     if count == 1:
         return Tuned((1.0,), {})
-    expansions = list(rescorer.expand_all(((key, _without_ids(each)) for key, each in lattices), source))
+    rescorer, lattices = rescorer.fitted(lattices, source)
+    expansions = list(rescorer.expand_all(((key, each.without_ids()) for key, each in lattices), source))
     # Whoever scores the result names the utterances that only one side has; here it would be once a mixture.
     expansions = [(key, each) for key, each in expansions if key in references and each.lattice.num_states]
     present = {key: references[key] for key, _ in expansions} or references
@@ -98,19 +98,26 @@ def tune_and_sweep(
 
     The lattices of each go to `output_dir`/NAME.
     """
+    sweep_options = replace(sweep_options, check_words=options.check_words)
+    rescorer = Rescorer(symbols, old, models, options)
+    for name, (_, decode_dir) in sets.items():  # A refusal is better had before the tuning than after.
+        if output_dir:
+            check_directory(Path(output_dir, name), RESCORING, [each.decode_dir for each in sets.values()])
+        if name != "dev":
+            rescorer.fitted(read_directory(decode_dir), decode_dir)
     weights = options.weights
     if weights is None:
         references, decode_dir = sets["dev"]
-        rescorer, lattices = Rescorer(symbols.words, old, models, options), read_directory(decode_dir)
+        lattices: Iterable[Keyed] = read_directory(decode_dir)
         weights = tune_weights(
             rescorer, lattices, references, symbols, sweep_options, ignore=ignore, source=decode_dir
         ).weights
-    rescorer = Rescorer(symbols.words, old, models, replace(options, weights=weights))
+    rescorer = Rescorer(symbols, old, models, replace(options, weights=weights))
     sweeps = {}
     for name, (references, decode_dir) in sets.items():
         if output_dir:
             rescore_directory(rescorer, decode_dir, Path(output_dir, name))
-            lattices = read_directory(Path(output_dir, name))
+            lattices = DirectoryLattices(Path(output_dir, name))
         else:
             lattices = rescorer.rescore_all(read_directory(decode_dir), decode_dir)
         sweeps[name] = sweep_lattices(
@@ -131,10 +138,3 @@ def _moves(shares: _Shares) -> Iterator[_Shares]:
             moved[giver] -= amount
             moved[taker] += amount
             yield tuple(moved)
-
-
-def _without_ids(lattice: Lattice) -> Lattice:
-    """Transition-ids are most of a lattice's memory, and tuning has no use for them."""
-    return replace(
-        lattice, id_start=np.zeros_like(lattice.id_start), transition_ids=lattice.transition_ids[:0]
-    )
