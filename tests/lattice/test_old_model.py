@@ -327,6 +327,7 @@ def test_kaldis_models_score_text_with_the_words_beside_them(demo, tmp_path):
 def test_models_that_cannot_be_read_are_named(demo, tmp_path):
     (tmp_path / "final.raw").write_bytes(b"\0B<Nnet3> \n")
     (tmp_path / "word_embedding.final.mat").touch()
+    shutil.copy(demo / WORD_LIST, tmp_path)
     fst = (demo / G).read_bytes()
     kind = fst[4 : 8 + fst[4]]
     (tmp_path / "Gr.fst").write_bytes(gzip.compress(fst.replace(kind, b"\5\0\0\0ngram", 1)))
@@ -341,7 +342,8 @@ def test_models_that_cannot_be_read_are_named(demo, tmp_path):
 
 def test_a_pipe_that_changes_the_lattices_is_judged_by_their_paths(rescore):
     Record().write(Path(FIRST), DECODING.name, DECODING.key_file)
-    there = f"{sys.executable} -m loglin -q lattice rescore ark:{FIRST}/lat.1.gz ark:- --words {WORD_LIST} --threads 1"
+    there = f"{sys.executable} -m loglin -q lattice rescore ark:{FIRST}/lat.1.gz ark:- --threads 1"
+    there += f" --words {WORD_LIST}"
     rescore(f"ark:{there} --old-lm {G} --lm 4gram.arpa|", "ark:out", "4gram.arpa", G)
     rescore(FIRST, "once", G, "small.arpa")
     rescore(f"ark:{there.replace(FIRST, 'once')} --old-lm small.arpa --lm {G}|", "ark:out2", G, "4gram.arpa")

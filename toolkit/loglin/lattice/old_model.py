@@ -16,7 +16,7 @@ from loglin.files import PathLike
 from loglin.kaldi.record import RECORD_FILE, Record, read_record
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.directory import read_directory
-from loglin.lattice.evidence import WORD_COSTS, Bounds, PathSample, first_lattices, score_tokens
+from loglin.lattice.evidence import LEAST_MISFIT, WORD_COSTS, Bounds, PathSample, first_lattices, score_tokens
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lattice.scale import find_scale
@@ -215,8 +215,8 @@ def check_paths(replacement: Replacement, sample: PathSample, source: object) ->
         advice = (
             f"they fit {likely} ({min(rivals):.2f}): were they rescored already, or are the models swapped?"
         )
-    elif bare < ours / 2:
-        advice = f"they fit no model ({bare:.2f}), which is --old-lm none"
+    elif bare < LEAST_MISFIT:
+        advice = f"they seem to hold none ({bare:.2f}), which is --old-lm none"
     raise InputError(
         source,
         f"{_old_name(replacement)} is not what the lattices hold: it leaves the graph costs of competing "
