@@ -28,6 +28,23 @@ def test_times_and_confidences(loglin, arguments, tmp_path):
     )
 
 
+def test_recordings_are_named_as_reco2file_and_channel_names_them(loglin, arguments, tmp_path):
+    (tmp_path / "reco2file_and_channel").write_text("u alone A\ntalk-b talk B\n")
+    assert loglin(*arguments, "--aligned", "--data", tmp_path) == "alone A 0.10 0.20 a 0.75\n"
+    (tmp_path / "segments").write_text("u talk-b 60 61\n")
+    for place in ("--data", tmp_path), ("--segments", tmp_path / "segments"):
+        assert loglin(*arguments, "--aligned", *place) == "talk B 60.10 0.20 a 0.75\n"
+    for text, cause in ("u alone A\n", "lacks the recording talk-b"), ("talk-b talk\n", "and a channel"):
+        (tmp_path / "reco2file_and_channel").write_text(text)
+        assert cause in loglin(*arguments, "--aligned", *place, fails=True)
+
+
+def test_a_system_without_word_positions(loglin, shared, monkeypatch):
+    monkeypatch.chdir(shared / "fixtures/reports/no-word-positions")
+    ctm = loglin("lattice", "ctm", "ark:lat.txt", "--words", "lang/words.txt", "--model", "final.mdl")
+    assert ctm == "u1 1 0.03 0.07 ab 1.00\nu1 1 0.10 0.05 b 1.00\n"
+
+
 def test_words_whose_mean_times_overlap_share_their_span_by_length():
     """`a` ends at frame 10 or 30, on average at 18; `b` lasts from 10 to 40."""
     arcs = [(0, 1, 1, -np.log(0.6), 0, [1] * 10), (1, 3, 2, 0, 0, [1] * 30), (3, FINAL, 0, 0, 0, ())]

@@ -48,6 +48,30 @@ def test_htks_other_ways_of_writing(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("written", "word"),
+    [
+        ('"new york"', "new york"),
+        ("new\\ york", "new york"),
+        ('"a"', "a"),
+        ('\\"a"', '"a"'),
+        ("'\"a\"'", '"a"'),
+        ("'em", "'em"),
+        ("\\'em", "'em"),
+        ("a # W=b", "a"),
+        ("a#b", "a#b"),
+    ],
+)
+def test_every_field_is_quoted_as_htk_quotes_it(tmp_path, written, word):
+    ids = {word: i for i, word in enumerate(["<eps>", "a", '"a"', "new york", "'em", "a#b"])}
+    (tmp_path / "slf").write_text(
+        "UTTERANCE='u\\061' lmname=\"my base=10 S=x.arpa\"\nN=2 L=1\nI=0 s='a L=b'\nI=1\n"
+        f'J=0 S=0 E=1 a=-2 d=":x l=-9 \\" E=0:" W={written}\n.\n'
+    )
+    [(key, lattice)] = read_slf(tmp_path / "slf", ids)
+    assert (key, all_paths(lattice)) == ("u1", [((ids[word],), (), 0, 2)])
+
+
+@pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("J=3 S=1 E=0 l=-1\n", "", "cut short"),

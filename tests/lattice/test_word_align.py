@@ -1,3 +1,4 @@
+from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,11 +17,22 @@ SILENCE, BEGIN, INTERNAL, END, SINGLETON = range(1, 6)
 
 
 @pytest.fixture
-def aligner(tmp_path):
+def model():
     """Phones of one state, as in chain models: id 2p - 1 is the self-loop of phone p, and 2p leaves it."""
     ids = np.arange(11)
     phone = (ids + 1) // 2
-    model = SimpleNamespace(phone=phone, state=phone, is_final=ids % 2 == 0, is_self_loop=ids % 2 == 1)
+    return SimpleNamespace(phone=phone, state=phone, is_final=ids % 2 == 0, is_self_loop=ids % 2 == 1)
+
+
+@pytest.fixture
+def by_lexicon(model, tmp_path):
+    """One pronunciation of word 7 begins the other, and ends as word 8 begins."""
+    (tmp_path / "lexicon").write_text("0 0 1\n7 7 2\n7 7 2 3\n8 8 3 4\n9 9 4 4 5\n9 9 4 4 5\n")
+    return WordAligner(model, tmp_path / "lexicon")
+
+
+@pytest.fixture
+def aligner(model, tmp_path):
     (tmp_path / "boundaries").write_text("1 nonword\n2 begin\n3 internal\n4 end\n5 singleton\n")
     return WordAligner(model, tmp_path / "boundaries")
 
@@ -50,6 +62,48 @@ def test_wherever_the_labels_and_the_cuts_lie(aligner, seed):
     aligned = aligner.align(lattice)
     assert units(aligned, range(aligned.num_arcs)) == [(0, 2), (7, 6), (8, 2), (8, 2), (0, 2), (9, 4)]
     assert_same_paths(all_paths(aligned), all_paths(lattice))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_by_a_lexicon_wherever_the_labels_and_the_cuts_lie(by_lexicon, seed):
+    ids = frames(1, 2, 3, 4, 2, 3, 3, 4, 1, 4, 4, 5, 1)
+    random = np.random.default_rng(seed)
+    words = np.zeros(9, int)
+    words[np.sort(random.choice(8, 5, replace=False))] = [7, 8, 7, 8, 9]
+    lattice = chain(*zip(words, np.split(ids, np.sort(random.integers(len(ids) + 1, size=8))), strict=True))
+    aligned = by_lexicon.align(lattice)
+    expected = [(0, 2), (7, 2), (8, 4), (7, 4), (8, 4), (0, 2), (9, 6), (0, 2)]
+    assert units(aligned, range(aligned.num_arcs)) == expected
+    assert_same_paths(all_paths(aligned), all_paths(lattice))
+
+
+def test_by_a_lexicon_a_lattice_may_end_inside_a_word_but_not_misspell_one(by_lexicon, caplog):
+    aligned = by_lexicon.align(chain((7, frames(2)), (9, frames(4, 4)), (0, [])), "cut")
+    assert units(aligned, range(aligned.num_arcs)) == [(7, 2), (9, 4)]
+    assert "cut ends inside a word" in caplog.text
+    for word in 8, 6, 99:
+        with pytest.raises(LatticeError, match="pronunciations"):
+            by_lexicon.align(chain((word, frames(3, 5)), (0, [])))
+
+
+@pytest.mark.parametrize("text", ["0 0\n", "1 1 a\n", "1\n", "1 1 -2\n"])
+def test_bad_lexicons(model, tmp_path, text):
+    (tmp_path / "align_lexicon.int").write_text(text)
+    with pytest.raises(InputError, match="line 1"):
+        WordAligner(model, tmp_path / "align_lexicon.int")
+
+
+def test_the_lexicon_finds_the_words_that_the_positions_find(shared):
+    root = shared / "corpora/libri"
+    model = read_transition_model(root / "exp/tri2b/final.mdl")
+    phones = root / "data/lang/phones"
+    aligners = [WordAligner(model, phones / name) for name in ("word_boundary.int", "align_lexicon.int")]
+    for _, lattice in islice(read_lattices(root / "exp/tri2b/decode_dev/lat.1.gz"), 10):
+        expected, found = (
+            sorted(units(path.lattice, path.arcs) for path in nbest(each.align(lattice), 5, 0.1))
+            for each in aligners
+        )
+        assert found == expected
 
 
 def test_a_boundary_that_depends_on_the_path(aligner):

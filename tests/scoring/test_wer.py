@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loglin.errors import LoglinError
+from loglin.errors import InputError, LoglinError
+from loglin.scoring.comparison import compare_files
 from loglin.scoring.sweep import unknown_words
 from loglin.scoring.wer import MAX_WORDS, Counts, align, count_errors
 
@@ -126,3 +127,23 @@ def test_bad_input(loglin, files, name, text, message):
     (files / name).write_text(text)
     assert message in loglin("wer", "ref", "hyp", "--utt2spk", "utt2spk", "--html", "page", fails=True)
     assert not (files / "page").exists()
+
+
+def test_hypotheses_of_integer_ids_or_in_another_case_are_refused(loglin, demo, tmp_path):
+    text = demo / "data/dev/text"
+    loglin("lattice", "best-path", demo / "exp/tri2b/decode_dev", f"ark,t:{tmp_path}/ids")
+    (tmp_path / "lower").write_text(text.read_text().lower())
+    assert "integer ids" in loglin("wer", text, tmp_path / "ids", fails=True)
+    assert "upper case" in loglin("wer", text, text, tmp_path / "lower", fails=True)
+    assert "%WER 100.00" in loglin("wer", text, tmp_path / "lower", "--no-check-vocabulary")
+
+
+def test_a_report_replaces_only_a_report(loglin, demo, tmp_path):
+    text = demo / "data/dev/text"
+    (mine := tmp_path / "mine").write_text(text.read_text())
+    assert "--overwrite" in loglin("wer", "--html", mine, text, text, fails=True)
+    with pytest.raises(InputError, match="not a WER report"):
+        compare_files(text, text, html=mine)
+    assert mine.read_text() == text.read_text()
+    for _ in range(2):
+        assert compare_files(text, mine, html=tmp_path / "report").systems[0].scores.total.errors == 0

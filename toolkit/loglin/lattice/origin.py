@@ -16,6 +16,7 @@ from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice
 
 FIRST_LATTICES, FIRST_ARCS = 50, 20_000  # the look ahead ends at either
+UNNAMED = "lattices"  # what messages call lattices in memory, and so no directory
 NEARLY_ALL = 0.9  # of their words, which two versions of one word list share
 WORDS_ADVICE = "give the words.txt of their graph, or --no-check-words"
 _UNPACKING = re.compile(r"\s*(?:cat|gunzip|gzip|pigz|unpigz|zcat)\s[^|;&]*\|\s*")
@@ -33,7 +34,7 @@ def look_ahead(lattices: Iterable[Keyed]) -> tuple[dict[str, Lattice], Iterator[
 
 
 def archives_of(source: object) -> list[Path]:
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike) or source == UNNAMED:
         return []
     names = [Path(source, "lat.1.gz")] if os.path.isdir(source) else named_files(source)
     return [Path(name) for name in names if os.path.isfile(name) and Path(name).parts[:2] != ("/", "dev")]

@@ -37,7 +37,7 @@ class LatticeReader:
     def __init__(
         self, source: PathLike, symbols: SymbolTable | None = None, keep_empty: bool = False
     ) -> None:
-        self.source = source
+        self.source = source = Path(source) if os.path.isdir(source) else source
         lattices = read_directory(source) if os.path.isdir(source) else read_lattices(source)
         self.first, self._lattices = look_ahead(tallied(lattices, source, keep_empty))
         if symbols:

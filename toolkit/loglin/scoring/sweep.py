@@ -279,4 +279,4 @@ def sweep_directory(
     ignore = unknown_words(graph_dir) if ignore is None else ignore
     references = read_transcripts(maybe_gzipped(existing_directory(data) / "text"), ignore)
     symbols, lattices = read_words(graph_dir), DirectoryLattices(Path(decode_dir))
-    return sweep_lattices(lattices, references, symbols, options, ignore=ignore, source=decode_dir)
+    return sweep_lattices(lattices, references, symbols, options, ignore=ignore, source=Path(decode_dir))
