@@ -13,7 +13,6 @@ SLIPS = {
     " --lm lm/first_pass.arpa.gz": "lm/dev.txt: is a file, where a directory",
     f"lattice best-path {LATTICES}": f"write ark:{LATTICES}",
     "lattice best-path lat.scp": "write scp:lat.scp",
-    "lattice best-path exp/tri2b/decode_dev": '"ark:gunzip -c exp/tri2b/decode_dev/lat.*.gz |"',
     "lattice best-path ark:lat.*.gz": '"ark:gunzip -c lat.*.gz |"',
     f"lattice best-path 'ark:gunzip -c {LATTICES}'": "a specifier that ends in |",
     "lattice generate lm/dev.txt HCLG.fst ark:- ark:-": "of a Kaldi final.mdl",

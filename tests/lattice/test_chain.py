@@ -202,3 +202,17 @@ def test_references_in_another_case_give_no_oracle(loglin, system):
     (system / "lower").write_text((system / "data/text").read_text().lower())
     assert "upper case" in loglin("lattice", "oracle", RAW, "lower", *WORDS, fails=True)
     assert loglin("lattice", "oracle", RAW, "lower", *WORDS, "--no-check-vocabulary")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "prune --beam 1 decode_raw",
+        "copy decode_raw",
+        "nbest decode_raw --lattices",
+        "align-words graph/phones/word_boundary.int final.mdl decode_raw",
+    ],
+)
+def test_a_directorys_lattices_are_not_written_over(loglin, system, command):
+    (system / "decode_raw/num_jobs").unlink()
+    assert "is an input too" in loglin("lattice", *command.split(), RAW, fails=True)

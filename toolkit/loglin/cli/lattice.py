@@ -16,11 +16,11 @@ from loglin.kaldi.counting import counter
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import SymbolTable, read_symbols
-from loglin.kaldi.table import named_file, table_writer
+from loglin.kaldi.table import check_output, named_file, table_writer
 from loglin.lattice import paths, spelling
 from loglin.lattice.archive import lattice_writer, read_lattices, tallied, write_lattices
 from loglin.lattice.lattice import naming_utterance
-from loglin.lattice.oracle import oracle_totals
+from loglin.lattice.origin import archives_of
 from loglin.lattice.paths import CostOptions
 from loglin.lattice.reader import LatticeReader, nbest_lists
 from loglin.lattice.slf_files import read_slf_files, write_slf_files
@@ -45,6 +45,12 @@ def shown(results: Iterable[Result], rspec: str, output: str | None) -> Iterable
         return results  # the output shows the progress, and a bar would garble it
     is_table = not (rspec.startswith(SLF) or os.path.isdir(rspec))
     return progress(results, total=counter(rspec, read_lattices) if is_table else None, unit="lattices")
+
+
+def spare_source(rspec: str, wspec: str | None) -> None:
+    """`writes` knows the files of a specifier, but not those of a decode directory."""
+    if wspec and os.path.isdir(rspec):
+        check_output(wspec, [], archives_of(rspec))
 
 
 @contextmanager
@@ -133,6 +139,7 @@ def nbest(
           --costs ark,t:costs.txt
     """
     symbols = read_symbols(words) if words else None
+    spare_source(rspec, lattices)
     lists = nbest_lists(rspec, count, symbols, options, check_words=check_words)
     with ExitStack() as outputs:
         write = outputs.enter_context(_transcript_writer(wspec, symbols))
@@ -176,6 +183,8 @@ def oracle(
       loglin lattice oracle "ark:gunzip -c exp/tri2b/decode_dev/lat.*.gz|" data/dev/text \\
           --words data/lang/words.txt
     """
+    from loglin.lattice.oracle import oracle_totals  # the other commands start without language models
+
     symbols = read_symbols(words)
     with ExitStack() as outputs:
         write = outputs.enter_context(_transcript_writer(transcripts, symbols)) if transcripts else None
@@ -238,6 +247,7 @@ def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
     Example:
       loglin lattice prune ark:exp/tri2b/decode_dev/lat.1.gz ark:small.gz --beam 4
     """
+    spare_source(rspec, wspec)
     reader = LatticeReader(rspec, keep_empty=True)
     weights = reader.with_scale(options).scale, options.penalty
     write_lattices(wspec, shown(reader.map(lambda _, each: paths.prune(each, beam, *weights)), rspec, wspec))
@@ -267,6 +277,7 @@ def copy(
       loglin lattice copy ark:exp/tri2b/decode_dev/lat.1.gz ark,t:lattices.txt
       loglin lattice copy ark:exp/tri2b/decode_dev/lat.1.gz slf:htk/ --words data/lang/words.txt
     """
+    spare_source(rspec, wspec)
     symbols = read_symbols(words) if words else None
     if symbols and rspec.startswith(SLF):
         lattices = tallied(read_slf_files(rspec.removeprefix(SLF), symbols), rspec, keep_empty=True)

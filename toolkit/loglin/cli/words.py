@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import NAME, PATH, options_from, writes
-from loglin.cli.lattice import check_words_option, shown, words_option
+from loglin.cli.lattice import check_words_option, shown, spare_source, words_option
 from loglin.errors import InputError
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
@@ -140,6 +140,7 @@ def align_words(word_boundary: Path, model: Path, rspec: str, wspec: str, option
       loglin lattice align-words data/lang/phones/word_boundary.int exp/tri2b/final.mdl \\
           ark:exp/tri2b/decode_dev/lat.1.gz ark:aligned.gz
     """
+    spare_source(rspec, wspec)
     reader, transitions = LatticeReader(rspec, keep_empty=True), read_transition_model(model)
     reader.check_model(transitions, model)
     aligner, scale = WordAligner(transitions, word_boundary), reader.with_scale(options).scale

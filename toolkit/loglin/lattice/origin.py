@@ -36,7 +36,7 @@ def look_ahead(lattices: Iterable[Keyed]) -> tuple[dict[str, Lattice], Iterator[
 def archives_of(source: object) -> list[Path]:
     if not isinstance(source, str | os.PathLike) or source == UNNAMED:
         return []
-    names = [Path(source, "lat.1.gz")] if os.path.isdir(source) else named_files(source)
+    names = sorted(Path(source).glob("lat.*.gz")) if os.path.isdir(source) else named_files(source)
     return [Path(name) for name in names if os.path.isfile(name) and Path(name).parts[:2] != ("/", "dev")]
 
 

@@ -122,8 +122,11 @@ class WordAligner:
 
     def _by_lexicon(self, lattice: Lattice, lexicon: list[Ints], scale: float) -> tuple[Lattice, Outcome]:
         """Paths that the lexicon does not spell are lost, and the best one must not be among them."""
+        words, labels, starts, phones = lexicon
         for cut_short in False, True:
-            aligner = word_align.LexiconAligner(lattice, self._tables, *lexicon, cut_short)
+            aligner = word_align.LexiconAligner(
+                lattice, self._tables, words, labels, starts, phones, cut_short
+            )
             aligned, outcome = _run(aligner, lattice)
             if aligned.num_states and _least_cost(aligned, scale) < _least_cost(lattice, scale) + ROUNDING:
                 return aligned, outcome
@@ -143,5 +146,5 @@ def _run(aligner: word_align.WordAligner, lattice: Lattice) -> tuple[Lattice, Ou
     if outcome == Outcome.TOO_LARGE:
         raise LatticeError("too many paths to align; prune the lattice first")
     id_start = np.concatenate([[0], np.cumsum(arcs["frames"])])
-    columns = (arcs[name] for name in ("source", "target", "word", "graph", "acoustic"))
+    columns = arcs["source"], arcs["target"], arcs["word"], arcs["graph"], arcs["acoustic"]
     return Lattice.from_arcs(*columns, id_start, arc_ids), outcome
