@@ -44,6 +44,36 @@ def test_the_demo_from_start_to_end(loglin, demo, tmp_path):
     assert "loglin_ngram_dev is out of date" in loglin(*recipe, "--stage", 6, fails=True)
     assert not (work / "results.md").exists()
 
+    for record in work.rglob("loglin.json"):  # as the first release left it
+        record.unlink()
+    (work / "decode/gmm_first_dev/lat.1.gz").write_bytes(mine := b"not the recipe's")
+    assert "gmm_first_dev" in loglin(*recipe, "--rescore-options", "--beam 5", fails=True)
+    assert (work / "decode/gmm_first_dev/lat.1.gz").read_bytes() == mine
+    shutil.rmtree(work / "decode/gmm_first_dev")
+    assert len(rows(loglin(*recipe, "--rescore-options", "--beam 5"))) == 6
+
+
+@pytest.mark.parametrize(
+    "name", ["results.md", "lm/rnnme.lm", "am/final.loglin", "decode/gmm_first_dev/lat.1.gz", "log/am.log"]
+)
+def test_nothing_of_the_users_is_replaced(loglin, demo, tmp_path, name):
+    (mine := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    mine.write_text("mine")
+    before = modified(tmp_path)
+    for _ in range(2):
+        assert "did not write it" in loglin("recipe", "--egs", demo, "--work", tmp_path, fails=True)
+    assert modified(tmp_path) == before
+
+
+def test_overwrite_replaces_the_output_alone(loglin, demo, tmp_path):
+    (tmp_path / "lm").mkdir()
+    for name in ("ngram.bin", "train.txt"):
+        (tmp_path / "lm" / name).write_text("mine")
+    stage = ["--stage", 3, "--stop-stage", 3, "--lm-dir", ""]
+    loglin("recipe", "--egs", demo, "--work", tmp_path, *stage, "--overwrite")
+    assert (tmp_path / "lm/ngram.bin").read_bytes().startswith(b"mmap lm")
+    assert (tmp_path / "lm/train.txt").read_text() == "mine"
+
 
 def test_a_corpus_with_fmllr_and_neither_dev_set_nor_text(loglin, shared, demo, tmp_path):
     config = demo.parent / "recipes/an4/recipe.conf"

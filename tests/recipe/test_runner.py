@@ -3,7 +3,9 @@ import logging
 import pytest
 
 from loglin.errors import LoglinError
-from loglin.recipe.runner import Runner, Step
+from loglin.recipe import fingerprint
+from loglin.recipe.fingerprint import Fingerprint, Step
+from loglin.recipe.runner import Runner
 
 
 @pytest.fixture
@@ -75,3 +77,18 @@ def test_a_file_named_in_an_option_is_watched_and_a_damaged_record_is_none(run, 
     assert run(f"--vocab={words}").endswith("words changed")
     (tmp_path / "log/ngram.done").write_text("")
     assert run(f"--vocab={words}").endswith("running")
+
+
+@pytest.mark.parametrize("most_hashed", [0, 100])
+@pytest.mark.parametrize("entry", ["in.ark:2", "gunzip -c in.ark |", "copy-feats scp:inner.scp - |"])
+def test_what_an_scp_file_reads_is_watched(tmp_path, monkeypatch, entry, most_hashed):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fingerprint, "MOST_HASHED_BYTES", most_hashed)
+    (tmp_path / "feats.scp").write_text(f"a {entry}\n")
+    (tmp_path / "inner.scp").write_text("a in.ark:2\n")
+    step = Step("decode", [], [tmp_path / "feats.scp"])
+    (tmp_path / "in.ark").write_text("one")
+    first = Fingerprint.of(step)
+    assert Fingerprint.of(step).short == first.short
+    (tmp_path / "in.ark").write_text("another")
+    assert Fingerprint.of(step).short != first.short

@@ -68,7 +68,7 @@ COMMANDS: Table = {
     "wer": ("score:wer", "Word error rate of hypotheses against references."),
     "features": ("audio:features", "Compute features from audio."),
     "transcribe": ("transcribe:transcribe", "Turn audio files into text."),
-    "steps": ("demo:steps", "Show where the scripts for your own run.sh are."),
+    "steps": ("steps:steps", "Show where the scripts for your own run.sh are."),
     "completion": ("completion:completion", "Print the completion script for bash, zsh or fish."),
     "info": ("info:info", "Show the version, the kernels and the libraries in use."),
 }

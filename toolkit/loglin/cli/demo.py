@@ -1,4 +1,4 @@
-"""`loglin demo` and `loglin steps`: what comes with the package."""
+"""`loglin demo`."""
 
 import logging
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, options_from
+from loglin.cli.common import PATH, options_from, writes
 from loglin.options import Options, threads_option
-from loglin.recipe.demo import STEPS, run_demo
+from loglin.recipe.demo import run_demo
 from loglin.recipe.options import RecipeOptions
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ class DemoOptions(Options):
 @click.command()
 @click.argument("directory", type=PATH, default="loglin-demo")
 @options_from(DemoOptions)
+@writes()
 def demo(directory: Path, options: DemoOptions) -> None:
     """Run the whole job on a small synthetic corpus, and print a table of WERs and times.
 
@@ -35,14 +36,3 @@ def demo(directory: Path, options: DemoOptions) -> None:
     recipe = RecipeOptions(title="Demo (synthetic speech)", threads=options.threads)
     click.echo(run_demo(directory, recipe), nl=False)
     log.info("\nThe examples in the manual and in each --help run in %s.", directory)
-
-
-@click.command()
-def steps() -> None:
-    """Print the directory of the scripts that stand in for Kaldi's steps/ in your own run.sh.
-
-    \b
-    Example:
-      ln -s "$(loglin steps)" loglin
-    """
-    click.echo(STEPS)

@@ -1,35 +1,19 @@
 """`loglin recipe`."""
 
-from dataclasses import fields
 from pathlib import Path
 
 import click
 
-from loglin.cli.common import PATH, options_from
-from loglin.kaldi.config import read_config
+from loglin.cli.common import PATH, options_from, writes
 from loglin.recipe.options import RecipeOptions
 from loglin.recipe.run import run_recipe
-
-
-def _use_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
-    if path:
-        context.default_map = read_config(
-            path, {member.name: member.default for member in fields(RecipeOptions)}
-        )
 
 
 @click.command()
 @click.option("--egs", type=PATH, required=True, help="A Kaldi egs directory. Nothing is written there.")
 @click.option("--work", type=PATH, required=True, help="Where the models, lattices, logs and results go.")
-@click.option(
-    "--config",
-    type=PATH,
-    is_eager=True,
-    expose_value=False,
-    callback=_use_config,
-    help="A file of defaults for the options below, as lines of --name=value.",
-)
 @options_from(RecipeOptions)
+@writes()
 def recipe(egs: Path, work: Path, options: RecipeOptions) -> None:
     """Run the whole job on a Kaldi egs directory, and print a table of WERs and times.
 

@@ -1,5 +1,6 @@
 """The demo, and the files that come with the package."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -44,5 +45,5 @@ def run_demo(directory: PathLike, options: RecipeOptions) -> str | None:
     table = run_recipe(directory, directory / WORK, options)
     results = _results(Layout(options, directory / WORK))
     # What is there already may be the user's own by now.
-    _copy({name: source for name, source in results.items() if not (directory / name).exists()}, directory)
+    _copy({name: path for name, path in results.items() if not os.path.lexists(directory / name)}, directory)
     return table

@@ -1,15 +1,17 @@
 """Where things are in a Kaldi egs directory, which is the working directory, and in the recipe's own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import InputError
-from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
+from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word
-from loglin.kaldi.stream import split_offset
-from loglin.kaldi.table import read_script
+from loglin.kaldi.outputs import ALIGNMENTS, DECODING, RESCORING, Kind
+from loglin.recipe.fingerprint import data_files
 from loglin.recipe.options import RecipeOptions
 
 FIRST_PASS, NGRAM, MIXTURE = "first", "ngram", "rnnme"
@@ -60,6 +62,8 @@ class Layout:
         return self.work / "lm/rnnme.lm"
 
     def lm_text(self, name: str) -> Path:
+        if not self.options.lm_dir and name != "vocab":
+            return self.work / f"lm/transcripts_{name}.txt"
         return maybe_gzipped(Path(self.options.lm_dir or self.work / "lm", f"{name}.txt"))
 
     @cached_property
@@ -80,7 +84,7 @@ class Layout:
     def lattices(self, system: System, data_set: str) -> Path:
         if system == ("gmm", FIRST_PASS):
             return self.gmm / f"decode_{data_set}"
-        return self.work / "decode" / system.step(data_set)
+        return self.scored(system, data_set)
 
     def transforms(self, data_set: str) -> Path | None:
         """Where a set's fMLLR transforms are, if the system has any."""
@@ -89,13 +93,29 @@ class Layout:
         return self.alignments if data_set == self.options.train else self.gmm / f"decode_{data_set}"
 
     def feature_files(self, data_set: str) -> list[Path]:
-        """A data directory's files, the archives that they point to, and its transforms."""
-        data = DataDir(Path("data", data_set))
-        scripts = [path for name in ("feats.scp", "cmvn.scp") if (path := data.file(name)).exists()]
-        locations = {entry.location for script in scripts for entry in read_script(script)}
-        archives = {Path(place[0]) for location in locations if (place := split_offset(location))}
+        """A data directory's files, and its transforms."""
         transforms = self.transforms(data_set)
-        return [*scripts, data.file("utt2spk"), *archives, *([transforms / "trans.*"] if transforms else [])]
+        return data_files(Path("data", data_set)) + ([transforms / "trans.*"] if transforms else [])
+
+    def scored(self, system: System, data_set: str) -> Path:
+        """Scoring writes beside the lattices, so the GMM's are copied out of the egs directory."""
+        return self.work / "decode" / system.step(data_set)
+
+    def outputs(self) -> Iterator[tuple[int, str, Path, Kind | None]]:
+        """All that the recipe writes but logs and the table: the stage, the step, the path and its kind."""
+        for number in range(self.options.realign):
+            yield 1, f"am_{number}", self.work / f"am_{number}", None
+            yield 1, f"am_{number}_ali", self.work / f"am_{number}_ali", ALIGNMENTS
+        yield from [(1, "am", self.model, None), (3, "ngram", self.ngram, None)]
+        yield 4, "rnnme", self.rnnme, None
+        for system, name in product(self.systems, self.sets):
+            step, directory = system.step(name), self.scored(system, name)
+            if system.language != FIRST_PASS:
+                yield 5, step, directory, RESCORING
+            elif system.acoustic == "gmm":
+                yield 6, f"score_{step}", directory, DECODING
+            else:
+                yield 2, step, directory, DECODING
 
     def check(self) -> None:
         """Names a missing input now, not after the stages before its own have run."""

@@ -10,6 +10,14 @@ from loglin.options import Options, flag, option, threads_option
 LAST_STAGE = 6
 
 
+def shell_words(options: Options, name: str) -> list[str]:
+    """An option that holds several words, split as a shell would."""
+    try:
+        return shlex.split(getattr(options, name))
+    except ValueError as error:
+        raise LoglinError(f"{flag(name)}: {str(error).lower()}") from error
+
+
 @dataclass(frozen=True)
 class RecipeOptions(Options):
     """Paths are relative to the egs directory."""
@@ -42,9 +50,6 @@ class RecipeOptions(Options):
             raise LoglinError(f"--stage {self.stage} comes after --stop-stage {self.stop_stage}")
         if not self.dev and not self.test:
             raise LoglinError("--dev and --test are both empty, which leaves nothing to decode")
-        for name, value in vars(self).items():
-            try:
-                if name.endswith("_options") or name == "launcher":
-                    shlex.split(value)
-            except ValueError as error:
-                raise LoglinError(f"{flag(name)}: {str(error).lower()}") from error
+        for name in vars(self):
+            if name.endswith("_options") or name == "launcher":
+                shell_words(self, name)

@@ -9,10 +9,11 @@ from loglin.files import PathLike, atomic_text
 from loglin.kaldi.data import existing_directory
 from loglin.recipe.egs import FIRST_PASS, MIXTURE, NGRAM, Layout, System
 from loglin.recipe.options import LAST_STAGE, RecipeOptions
-from loglin.recipe.runner import Runner
+from loglin.recipe.runner import Runner, refuse_foreign
 from loglin.recipe.stages import STAGES
 
 ACOUSTIC_NAMES = {"gmm": "GMM", "loglin": "log-linear"}
+TABLE_NOTE = "Seconds are those of that row's decoding or rescoring."
 log = logging.getLogger(__name__)
 
 
@@ -54,7 +55,7 @@ def _table(layout: Layout, runner: Runner) -> str:
         "",
         *_markdown(rows, text_columns=2),
         "",
-        f"Weights are chosen {chosen_on}. Seconds are those of that row's decoding or rescoring.",
+        f"Weights are chosen {chosen_on}. {TABLE_NOTE}",
         f"Training: acoustic model {acoustic_seconds:.1f} s, n-gram {runner.seconds('ngram'):.1f} s, "
         f"RNNME {runner.seconds('rnnme'):.1f} s.",
     ]
@@ -68,7 +69,12 @@ def run_recipe(egs: PathLike, work: PathLike, options: RecipeOptions) -> str | N
     results = layout.work / "results.md"
     with chdir(existing_directory(egs)):
         layout.check()
+        if results.exists() and TABLE_NOTE.encode() not in results.read_bytes():
+            refuse_foreign(results)
         with runner.locked():
+            for stage, name, output, kind in layout.outputs():
+                if options.stage <= stage <= options.stop_stage:
+                    runner.claim(name, output, kind)
             for number, (title, steps) in STAGES.items():
                 if options.stage <= number <= options.stop_stage:
                     log.info("Stage %d: %s", number, title)

@@ -1,6 +1,5 @@
 """Runs steps, each with its log, and repeats one only if its command or the contents of its files changed."""
 
-import hashlib
 import json
 import logging
 import os
@@ -10,45 +9,21 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-from loglin import __version__
-from loglin.errors import LoglinError
+from loglin.errors import LoglinError, OverwriteError
 from loglin.files import atomic_text
+from loglin.kaldi.outputs import Kind, is_overwriting
+from loglin.kaldi.record import Record
 from loglin.locks import locked
 from loglin.progress import progress
+from loglin.recipe.fingerprint import Fingerprint, Step, digests, first_difference
 from loglin.staging import naming
 
 TAIL_BYTES = 1 << 14
+LOG_START = "# cd "
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One `loglin` command. A `*` in the last part of an input or output matches as in the shell."""
-
-    name: str
-    arguments: Sequence[str | Path]
-    inputs: Sequence[Path]
-    outputs: Sequence[Path] = ()
-    trains: bool = False  # and so can run on MPI ranks
-
-
-def _matches(path: Path) -> list[Path]:
-    return sorted(path.parent.glob(path.name)) if "*" in path.name else [path]
-
-
-def _named_in_options(step: Step) -> list[Path]:
-    """The files, and the models in directories, that the user's own options may name."""
-    words = [word.split("=", 1)[-1] for word in step.arguments if isinstance(word, str)]
-    models = [Path(word, "final.*") for word in words if os.path.isdir(word)]
-    return [*models, *(Path(word) for word in words if os.path.isfile(word))]
-
-
-def _first_difference(before: dict[str, str], now: dict[str, str]) -> str | None:
-    return min((path for path in before | now if before.get(path) != now.get(path)), default=None)
 
 
 class Runner:
@@ -56,24 +31,32 @@ class Runner:
 
     def __init__(self, work: Path, threads: int, launcher: Sequence[str] = ()) -> None:
         self._logs, self._threads, self._launcher = work / "log", threads, launcher
-        self._digests: dict[tuple[Path, int, int], str] = {}
 
     def locked(self) -> AbstractContextManager[bool]:
         return locked(self._logs / ".lock", self._logs.parent)
 
-    def _digest(self, path: Path) -> str:
-        if not path.exists():
-            return "absent"
-        status = path.stat()
-        version = (path, status.st_size, status.st_mtime_ns)
-        if version not in self._digests:
-            with open(path, "rb") as file:
-                self._digests[version] = hashlib.file_digest(file, "sha256").hexdigest()
-        return self._digests[version]
+    def claim(self, name: str, output: Path, kind: Kind | None = None) -> None:
+        """Refuses the file or directory that a step is to write, unless it is new or the step wrote it.
 
-    def _contents(self, paths: Sequence[Path]) -> dict[str, str]:
-        files = [file for path in paths for file in _matches(path)]
-        return {str(file): self._digest(file) for file in files if not file.is_dir()}
+        A directory from a release that kept no records gets one, for the step's command to go by.
+        """
+        if not self._check_log(name):
+            if any(output.iterdir()) if output.is_dir() else os.path.lexists(output):
+                refuse_foreign(output)
+        elif kind and (output / kind.key_file).exists() and not Record.as_written(output):
+            earlier = self._record(name) or {"inputs": {}, "outputs": {}}
+            known = {*earlier["inputs"].values(), *earlier["outputs"].values()}
+            if not known or known.issuperset(digests([output / kind.key_file]).values()):
+                Record().write(output, kind.name, kind.key_file)
+
+    def _check_log(self, name: str) -> bool:
+        """Whether the step was ever started here. Another program's log of that name is refused."""
+        if not (path := self._logs / f"{name}.log").exists():
+            return False
+        with open(path, "rb") as file:
+            if not (is_ours := LOG_START.encode().startswith(file.read(len(LOG_START)))):
+                refuse_foreign(path)
+        return is_ours
 
     def _record(self, name: str) -> dict[str, Any] | None:
         done = self._logs / f"{name}.done"
@@ -95,22 +78,21 @@ class Runner:
     def seconds(self, name: str) -> float:
         return float(self._finished(name)["seconds"])
 
-    def _change(self, name: str, facts: dict[str, Any]) -> str | None:
+    def _change(self, name: str, now: Fingerprint) -> str | None:
         """Why the step has to run, if it does."""
         if (record := self._record(name)) is None:
             return "running"
         for fact in ("version", "command"):
-            if record[fact] != facts[fact]:
+            if record[fact] != getattr(now, fact):
                 return f"running again, as its {fact} changed"
-        before = record["inputs"] | record["outputs"]
-        now = facts["inputs"] | self._contents([Path(output) for output in record["outputs"]])
-        changed = _first_difference(before, now)
+        outputs = digests(map(Path, record["outputs"]))
+        changed = first_difference(record["inputs"] | record["outputs"], now.inputs | outputs)
         return f"running again, as {changed} changed" if changed else None
 
     def skip(self, step: Step) -> None:
         """Accepts an earlier run's result, unless that was made from other inputs than today's."""
         record = self._finished(step.name)
-        if changed := _first_difference(record["inputs"], self._contents(step.inputs)):
+        if changed := first_difference(record["inputs"], digests(step.inputs)):
             raise LoglinError(
                 f"the step {step.name} is out of date, as its input {changed} changed; "
                 "start from an earlier --stage"
@@ -120,37 +102,48 @@ class Runner:
 
     def run(self, step: Step, outdates: Path) -> None:
         """Runs the step unless it is up to date, first removing a file that it `outdates`."""
-        command = list(map(str, step.arguments))
-        facts = {"version": __version__, "command": command, "inputs": self._contents(step.inputs)}
-        reason = self._change(step.name, facts)
+        fingerprint = Fingerprint.of(step)
+        reason = self._change(step.name, fingerprint)
         log.info("  %s: %s", step.name, reason or "up to date")
         if reason is None:
             return
+        self._check_log(step.name)
         done = self._logs / f"{step.name}.done"
         self._logs.mkdir(parents=True, exist_ok=True)
         done.unlink(missing_ok=True)
         outdates.unlink(missing_ok=True)
         start = time.perf_counter()
-        printed = self._execute(step, [*command, "--threads", str(self._threads)])
+        printed = self._execute(step, full_arguments(step, self._threads))
         outcome = {"seconds": time.perf_counter() - start, "printed": printed}
-        outputs = self._contents([*step.outputs, *_named_in_options(step)])  # an option may name either kind
+        outputs = digests([*step.outputs, *step.named_in_options])  # an option may name either kind
         with atomic_text(done) as file:
-            json.dump(facts | outcome | {"outputs": outputs}, file, indent=1)
+            json.dump(vars(fingerprint) | outcome | {"outputs": outputs}, file, indent=1)
 
     def _execute(self, step: Step, arguments: list[str]) -> str:
         path, launcher = self._logs / f"{step.name}.log", self._launcher if step.trains else ()
         with naming(path), open(path, "w", errors="surrogateescape") as file:
             shown = shlex.join([*launcher, "loglin", *arguments])
-            print(f"# cd {shlex.quote(str(Path.cwd()))}\n# {shown}", file=file, flush=True)
+            print(f"{LOG_START}{shlex.quote(str(Path.cwd()))}\n# {shown}", file=file, flush=True)
             # If the recipe was itself started by srun, a step would wait for ranks that never come.
             settings = {} if launcher else {"LOGLIN_MPI": "0"}
             command = [*launcher, sys.executable, "-P", "-m", "loglin", *arguments]
             status, printed = _run(command, file, os.environ | settings)
             file.write(printed)
         if status:
-            cause = _cause(path) if status > 0 else f"killed by signal {-status}"
+            cause = cause_in_log(path) if status > 0 else f"killed by signal {-status}"
             raise LoglinError(f"{step.name} failed: {cause} (see {path})")
         return printed
+
+
+def full_arguments(step: Step, threads: int) -> list[str]:
+    """With the options that leave the result as it is, and so are no part of the fingerprint."""
+    overwrite = ["--overwrite"] if is_overwriting() and step.outputs else []
+    return [*map(str, step.arguments), "--threads", str(threads), *overwrite]
+
+
+def refuse_foreign(path: Path) -> None:
+    if not is_overwriting():
+        raise OverwriteError(path, "is in the way, and the recipe did not write it")
 
 
 def _run(command: list[str], errors: TextIO, environment: dict[str, str]) -> tuple[int, str]:
@@ -179,7 +172,7 @@ def _last_lines(log_file: Path) -> list[str]:
         return file.read().decode(errors="replace").splitlines() or [""]
 
 
-def _cause(log_file: Path) -> str:
+def cause_in_log(log_file: Path) -> str:
     """A launcher adds lines of its own after the command's error."""
     lines = _last_lines(log_file)
     errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]

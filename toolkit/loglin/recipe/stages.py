@@ -2,18 +2,20 @@
 
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import atomic_files, atomic_text
+from loglin.files import atomic_text
 from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
-from loglin.lattice.directory import FIRST_ARCHIVE, numbered_files
+from loglin.kaldi.outputs import DECODING, new_directory
+from loglin.kaldi.record import read_record
 from loglin.recipe.egs import FIRST_PASS, MIXTURE, Layout, System
-from loglin.recipe.runner import Runner, Step
+from loglin.recipe.fingerprint import Arguments, Step, digests
+from loglin.recipe.runner import Runner
 
 HELD_OUT_EVERY = 10  # of the transcripts, where they are the only text
-Arguments = list[str | Path]
 
 
 def _transform_arguments(layout: Layout, data_set: str) -> Arguments:
@@ -113,14 +115,12 @@ def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
             yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
 
 
-def scored_directory(layout: Layout, system: System, data_set: str) -> Path:
-    return layout.work / "decode" / system.step(data_set)
-
-
 def _copy_lattices(source: Path, target: Path) -> None:
-    """Scoring writes beside the lattices, and the egs directory is not ours to write in."""
     files = job_files(source, "lat", ".gz")
-    with atomic_files(target, FIRST_ARCHIVE, numbered_files(target, "lat", ".gz")) as scratch:
+    copies = digests([target / "lat.*.gz"])
+    if Counter(digests(files).values()) == Counter(copies.values()):
+        return  # and their scores stay
+    with new_directory(target, DECODING, read_record(source), [source]) as scratch:
         (scratch / "num_jobs").write_text(f"{len(files)}\n")
         for file in files:
             shutil.copyfile(file, scratch / file.name)
@@ -131,7 +131,7 @@ def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
     common = ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)]
     for system in layout.systems:
         for name in layout.sets:
-            data, directory = Path("data", name), scored_directory(layout, system, name)
+            data, directory = Path("data", name), layout.scored(system, name)
             if (source := layout.lattices(system, name)) != directory:
                 _copy_lattices(source, directory)
             command: Arguments = ["score", data, layout.graph, directory, *common, "--json"]
@@ -139,8 +139,8 @@ def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
             if not dev:
                 command += ["--hold-out-speakers"]
             elif name != dev:
-                command += ["--tuned-on", scored_directory(layout, system, dev)]
-                inputs += [scored_directory(layout, system, dev) / "scoring_kaldi/best_wer"]
+                command += ["--tuned-on", layout.scored(system, dev)]
+                inputs += [layout.scored(system, dev) / "scoring_kaldi/best_wer"]
             yield Step(f"score_{system.step(name)}", command, inputs, [directory / "scoring_kaldi/best_wer"])
 
 

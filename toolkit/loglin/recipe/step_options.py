@@ -1,0 +1,100 @@
+"""The options of the step scripts, under the names that Kaldi's scripts give them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loglin.errors import LoglinError
+from loglin.options import flag, inherited, option
+from loglin.recipe.jobs import JobOptions
+from loglin.recipe.options import shell_words
+
+_TRANSFORMS = "The fMLLR transforms, for a model trained on them."
+
+
+def _passed_on(command: str) -> Any:
+    return option(None, f"For `loglin {command}`, whose help gives the default.")
+
+
+def _unused(reason: str, default: object = "") -> Any:
+    return option(default, f"Has no effect, as {reason}.")
+
+
+def _as_aligned() -> Any:
+    return option("", "Must be as it was for the alignments.")
+
+
+@dataclass(frozen=True)
+class StepOptions(JobOptions):
+    def words(self, name: str) -> list[str]:
+        return shell_words(self, name)
+
+    def given(self, *names: str, **renamed: str) -> list[str]:
+        """Those of these options that were given, as a command's. `renamed` has its names, then ours."""
+        values = {name: getattr(self, ours) for name, ours in ({n: n for n in names} | renamed).items()}
+        return [f"{flag(name)}={value}" for name, value in values.items() if value is not None]
+
+
+@dataclass(frozen=True)
+class TrainStepOptions(StepOptions):
+    stage: int = option(0, "1 does nothing.")
+    train_opts: str = option("", "For `loglin am train`, such as '--sweeps 2'.")
+    launcher: str = option("", "Trains on MPI ranks, such as 'mpiexec -n 4'; --cmd asks for their machines.")
+    cmvn_opts: str = _as_aligned()
+    delta_opts: str = _as_aligned()
+    context_opts: str = _as_aligned()
+    boost_silence: str = _unused("training does not realign")
+    beam: str = _unused("training does not realign")
+    retry_beam: str = _unused("training does not realign")
+    power: str = _unused("the model has no mixtures")
+    cluster_thresh: str = _unused("no tree is built")
+
+
+@dataclass(frozen=True)
+class AlignStepOptions(StepOptions):
+    stage: int = option(0, "1 does nothing.")
+    nj: int = option(4, "Jobs; at most the number of speakers.", minimum=1)
+    transform_dir: Path | None = option(None, _TRANSFORMS)
+    beam: float | None = _passed_on("am align")
+    retry_beam: float | None = _passed_on("am align")
+    boost_silence: float | None = _passed_on("am align")
+    scale_opts: str = option("", "For `loglin am align`, such as '--self-loop-scale=0.1'.")
+    use_graphs: bool = _unused("the graphs are compiled from the transcripts", False)
+    careful: bool = option(False, "Must be false.", choices=[False])
+
+
+@dataclass(frozen=True)
+class ScoredStepOptions(StepOptions):
+    skip_scoring: bool = option(False, "Leave the lattices unscored.")
+    scoring_opts: str = option("", "For local/score.sh or, where there is none, for `loglin score`.")
+
+
+@dataclass(frozen=True)
+class DecodeStepOptions(ScoredStepOptions):
+    stage: int = option(0, "1 only scores.")
+    nj: int = inherited(AlignStepOptions, "nj")
+    srcdir: Path | None = option(None, "The model's directory. [default: the one above DECODE_DIR]")
+    model: Path | None = option(None, "The model's final.loglin or final.mdl, in place of --srcdir.")
+    iter: str = option("final", "Training keeps only the final model.", choices=["final"])
+    transform_dir: Path | None = option(None, _TRANSFORMS)
+    acwt: float | None = option(None, "The --acoustic-scale of `loglin decode`.")
+    beam: float | None = _passed_on("decode")
+    lattice_beam: float | None = _passed_on("decode")
+    max_active: int | None = _passed_on("decode")
+    min_active: int | None = _passed_on("decode")
+    decode_extra_opts: str = option("", "More options for `loglin decode`.")
+    skip_diagnostics: bool = _unused("there are none", False)
+    parallel_opts: str = _unused("in Kaldi")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model and (self.srcdir or self.model.name not in ("final.loglin", "final.mdl")):
+            raise LoglinError("--model must be a final.loglin or the final.mdl beside one, without --srcdir")
+
+
+@dataclass(frozen=True)
+class RescoreStepOptions(ScoredStepOptions):
+    stage: int = option(1, "2 only scores.")
+    lm: str = option("", "RNNMEs or n-grams, parted by spaces, in place of NEW_LANG/G.carpa.")
+    weights: str | None = option(None, "Their weights, such as 0.6,0.4. [default: equal]")
+    rescore_opts: str = option("", "More options for `loglin lattice rescore`.")

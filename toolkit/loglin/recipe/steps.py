@@ -1,0 +1,188 @@
+"""What the scripts of recipes/steps do. The working directory is an egs directory, with Kaldi's utils/."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from loglin.errors import InputError, LoglinError
+from loglin.files import PathLike
+from loglin.kaldi.config import read_config
+from loglin.kaldi.data import existing_directory, job_files, maybe_gzipped
+from loglin.kaldi.lang import read_unknown_word, read_words
+from loglin.kaldi.outputs import ALIGNMENTS, DECODING, MODEL, RESCORING, check_directory
+from loglin.kaldi.record import read_record
+from loglin.kaldi.tree import read_tree
+from loglin.locks import locked
+from loglin.options import flag
+from loglin.recipe.fingerprint import Arguments, Step, data_files
+from loglin.recipe.jobs import JOBS, OUTPUT, check_name, run_jobs, run_program, submit
+from loglin.recipe.runner import full_arguments
+from loglin.recipe.step_options import (
+    AlignStepOptions,
+    DecodeStepOptions,
+    RescoreStepOptions,
+    ScoredStepOptions,
+    TrainStepOptions,
+)
+from loglin.text import read_keyed
+
+KALDI_DEFAULTS: dict[str, dict[str, object]] = {
+    "cmvn_opts": {"norm_means": True, "norm_vars": False},
+    "delta_opts": {"delta_order": 2, "delta_window": 2},
+    "context_opts": {"context_width": 3, "central_position": 1},
+}
+
+
+def train(data: Path, lang: Path, alignments: Path, model: Path, options: TrainStepOptions) -> None:
+    """One job, which takes the model directory's lock and resumes from its own checkpoint."""
+    if options.stage > 0:
+        return
+    check_name(model)
+    check_directory(model, MODEL, [data, lang, alignments])
+    _check_as_aligned(alignments, options)
+    _run("utils/lang/check_phones_compatible.sh", lang / "phones.txt", alignments / "phones.txt")
+    # After the `sbatch --export=PATH` of slurm.pl, srun would hide the rest of path.sh from the ranks.
+    # Without a launcher, the script may itself be running under srun.
+    launcher = ["env", "SLURM_EXPORT_ENV=ALL", *(options.words("launcher") or ["LOGLIN_MPI=0"])]
+    step = Step("train", ["am", "train", data, alignments, model, *options.words("train_opts")], [], [model])
+    with locked(model / "log/.lock", model):  # a second run would replace the log before its job is refused
+        command = [*launcher, "loglin", *full_arguments(step, options.num_threads)]
+        submit(model, step.name, {1: command}, [1], options)
+
+
+def align(data: Path, lang: Path, model: Path, output: Path, options: AlignStepOptions) -> None:
+    if options.stage > 0:
+        return
+    flags = options.given("transform_dir", "beam", "retry_beam", "boost_silence") + options.words(
+        "scale_opts"
+    )
+    transforms = [options.transform_dir] if options.transform_dir else []
+    inputs = [model / "*", lang / "*", lang / "phones/*", *(each / "trans.*" for each in transforms)]
+
+    def job(part: Path) -> Step:
+        arguments: Arguments = ["am", "align", model, lang, part, OUTPUT, *flags]
+        return Step("align", arguments, [*inputs, *data_files(part), part / "text"])
+
+    read = [data, lang, model, *transforms]
+    run_jobs(output, ALIGNMENTS, read, lambda: list(map(job, _split(data, options.nj))), options)
+
+
+def decode(graph: Path, data: Path, output: Path, options: DecodeStepOptions) -> None:
+    model = options.model.parent if options.model else options.srcdir or output.parent
+    flags = options.given("transform_dir", "beam", "lattice_beam", "max_active", "min_active")
+    flags += [*options.given(acoustic_scale="acwt"), *options.words("decode_extra_opts")]
+    transforms = [options.transform_dir] if options.transform_dir else []
+    inputs = [model / "final.*", graph / "HCLG.fst*", graph / "words.txt*"]
+    inputs += [each / "trans.*" for each in transforms]
+
+    def job(part: Path) -> Step:
+        arguments: Arguments = ["decode", model, graph, part, OUTPUT, "--restart-if-changed", *flags]
+        return Step("decode", arguments, [*inputs, *data_files(part)])
+
+    if options.stage <= 0:
+        read = [graph, data, model, *transforms]
+        run_jobs(output, DECODING, read, lambda: list(map(job, _split(data, options.nj))), options)
+    _score(data, graph, output, options)
+
+
+def lmrescore(
+    old_lang: Path, new_lang: Path, data: Path, source: Path, output: Path, options: RescoreStepOptions
+) -> None:
+    words = maybe_gzipped(old_lang / "words.txt")
+    if not filecmp.cmp(words, new_words := maybe_gzipped(new_lang / "words.txt"), shallow=False):
+        raise InputError(new_words, f"must be the same as {words}")
+    flags = [f"--words={words}", *options.given("weights")]
+    flags += [f"--lm={model}" for model in options.words("lm") or [str(new_lang / "G.carpa")]]
+    flags += [f"--unknown={unknown}"] if (unknown := read_unknown_word(old_lang)) else []
+    flags += options.words("rescore_opts")
+
+    def plan() -> list[Step]:
+        named = any(word.partition("=")[0] == "--old-lm" for word in flags)
+        old = [] if named else [f"--old-lm={_old_model(old_lang, source)}"]
+        return [
+            Step("rescorelm", ["lattice", "rescore", part, OUTPUT, *old, *flags], [part / "*"])
+            for part in _split_lattices(source, output / JOBS / "input")
+        ]
+
+    if options.stage <= 1:
+        run_jobs(output, RESCORING, [old_lang, new_lang, data, source], plan, options)
+    _score(data, new_lang, output, options)
+
+
+def _run(*command: str | Path) -> None:
+    if not run_program(command):
+        raise LoglinError(f"{' '.join(map(str, command))} failed")
+
+
+def _score(data: Path, lang: Path, lattices: Path, options: ScoredStepOptions) -> None:
+    if not options.skip_scoring:
+        own = os.access("local/score.sh", os.X_OK)
+        scorer = ["local/score.sh", "--cmd", options.cmd] if own else ["loglin", "score"]
+        _run(*scorer, *options.words("scoring_opts"), data, lang, lattices)
+
+
+def _split(data: Path, count: int) -> list[Path]:
+    """Kaldi's own split, as its later scripts expect archive N to hold the utterances of part N."""
+    _run("utils/split_data.sh", existing_directory(data), str(count))
+    parts = [data / f"split{count}/{job}" for job in range(1, count + 1)]
+    # It leaves out what utt2spk lacks. It goes by times, and so keeps a split that is cut short or outdated.
+    for name in ("feats.scp", "utt2spk", "cmvn.scp", "text"):
+        if name == "feats.scp" or (data / name).exists():
+            whole = read_keyed(data / name)
+            split = {key: value for part in parts for key, value in read_keyed(part / name).items()}
+            if split != whole and (name == "feats.scp" or not split.items() <= whole.items()):
+                cause = f"does not have the utterances of {data / name} as they are now"
+                raise InputError(parts[0].parent, f"{cause}; remove it, and run utils/fix_data_dir.sh")
+    return parts
+
+
+def _old_model(lang: Path, source: Path) -> PathLike:
+    from loglin.lattice.old_model import choose_old_model  # the other steps need no kernels
+
+    present = [path for name in ("G.fst", "G.carpa") if (path := maybe_gzipped(lang / name)).exists()]
+    return choose_old_model(source, read_words(lang), present or [lang / "G.fst"])
+
+
+def _split_lattices(source: Path, directory: Path) -> list[Path]:
+    """A decode directory for each archive. All get one acoustic scale, which few lattices may not show."""
+    from loglin.lattice.directory import read_directory
+    from loglin.lattice.scale import find_scale
+
+    archives, record = job_files(source, "lat", ".gz"), read_record(source)
+    facts = replace(
+        record, acoustic_scale=record.acoustic_scale or find_scale(read_directory(source), source)[0]
+    )
+    shutil.rmtree(directory, ignore_errors=True)
+    parts = [directory / str(job) for job in range(1, len(archives) + 1)]
+    for part, archive in zip(parts, archives, strict=True):
+        part.mkdir(parents=True)
+        (part / "lat.1.gz").symlink_to(os.path.relpath(archive.resolve(), part.resolve()))
+        for frame_rate in (*(source / os.pardir).glob("frame_s*"), *source.glob("frame_s*")):
+            shutil.copyfile(frame_rate, part / frame_rate.name)
+        facts.write(part, record.kind or DECODING.name, "lat.1.gz")
+    return parts
+
+
+def _check_as_aligned(alignments: Path, options: TrainStepOptions) -> None:
+    """The model keeps the alignments' features and tree, so options that ask for others cannot be met."""
+    for name, defaults in KALDI_DEFAULTS.items():
+        if not (words := options.words(name)):
+            continue
+        found: Mapping[str, object] = defaults
+        if name == "context_opts":
+            tree = read_tree(alignments / "tree")
+            found = {"context_width": tree.width, "central_position": tree.centre}
+        elif (alignments / name).exists():
+            found = read_config(alignments / name, defaults)
+        asked = {key: value or "true" for key, _, value in (word.partition("=") for word in words)}
+        if _as_flags(defaults) | asked != _as_flags(found):
+            made = " ".join(f"{key}={value}" for key, value in _as_flags(found).items())
+            cause = f"was made with '{made}', which the model keeps, so {flag(name)} cannot be otherwise"
+            raise InputError(alignments, cause)
+
+
+def _as_flags(values: Mapping[str, object]) -> dict[str, str]:
+    return {flag(name): str(value).lower() for name, value in values.items()}
