@@ -44,6 +44,7 @@ LM: Table = {
 LATTICE: Table = {
     "rescore": ("rescore:rescore", "Replace the language model's costs."),
     "tune": ("tune:tune", "Choose rescoring weights on dev lattices."),
+    "weights": ("weights:weights", "Choose rescoring weights on a text."),
     "generate": ("decode:generate", "Decode any model's log-likelihoods."),
     "best-path": ("lattice:best_path", "The best word sequence."),
     "nbest": ("lattice:nbest", "The n best word sequences."),

@@ -93,13 +93,17 @@ def rnnme_model(layout: Layout, runner: Runner) -> Iterator[Step]:
 
 
 def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
-    valid, unknown = layout.lm_text("dev"), ["--unknown", layout.unknown]
+    words, old_lm = maybe_gzipped(layout.graph / "words.txt"), maybe_gzipped(layout.options.old_lm)
+    common: Arguments = ["--words", words, "--old-lm", old_lm]
+    valid, more = (
+        layout.lm_text("dev"),
+        ["--unknown", layout.unknown, *shlex.split(layout.options.rescore_options)],
+    )
     both: Arguments = ["--lm", layout.ngram, "--lm", layout.rnnme]
-    tune: Arguments = ["lm", "perplexity", valid, *both, "--tune", valid, *unknown, "--json"]
-    yield Step("mixture", tune, [valid, layout.ngram, layout.rnnme])
+    tune: Arguments = ["lattice", "weights", valid, *common, *both, *more, "--json"]
+    yield Step("mixture", tune, [valid, words, old_lm, layout.ngram, layout.rnnme])
     share = round(runner.result("mixture")["weights"][0], 3)
 
-    words, old_lm = maybe_gzipped(layout.graph / "words.txt"), maybe_gzipped(layout.options.old_lm)
     for system in layout.systems:
         if system.language == FIRST_PASS:
             continue
@@ -108,8 +112,7 @@ def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
         for name in layout.sets:
             source = layout.lattices(System(system.acoustic, FIRST_PASS), name)
             output = layout.lattices(system, name)
-            command: Arguments = ["lattice", "rescore", source, output, "--words", words, "--old-lm", old_lm]
-            command += [*models, *unknown, *shlex.split(layout.options.rescore_options)]
+            command: Arguments = ["lattice", "rescore", source, output, *common, *models, *more]
             inputs = [source / "lat.*.gz", source / "num_jobs", words, old_lm, layout.ngram]
             inputs += [layout.rnnme] if mixed else []
             yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
