@@ -10,6 +10,7 @@ from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
 from loglin.features.pipeline import FeaturePipeline
+from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer, read_matrices
 from loglin.kaldi.transitions import read_transition_model
@@ -172,6 +173,16 @@ def test_bad_data_gets_one_error_and_leaves_nothing(system, train, damage, messa
     system.write()
     assert message in train(fails=True)
     assert not system.model.exists()
+
+
+def test_a_chain_models_alignments_are_named(chain, demo, loglin, tmp_path, monkeypatch):
+    monkeypatch.chdir(demo)
+    ali = tmp_path / "ali"
+    with alignment_writer(ali / "ali.1.gz") as write:
+        for key, features in DataDir("data/dev").features():
+            write(key, np.full(len(features) // 3, 2, np.int32))
+    shutil.copy(chain / "final.mdl", ali)
+    assert "reduced frame rate" in loglin("am", "train", "data/dev", ali, tmp_path / "am", fails=True)
 
 
 def test_another_tree_is_refused(system, train, loglin):

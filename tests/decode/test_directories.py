@@ -113,6 +113,14 @@ def test_features_of_another_front_end_are_refused(
     loglin("am", "forward", model, data, f"ark:{out}")
 
 
+def test_features_of_unknown_origin_give_the_lattices_their_frame_shift(loglin, demo, work, tmp_path):
+    model = shutil.copytree(work / "am", tmp_path / "am", ignore=shutil.ignore_patterns("mfcc.conf"))
+    data = subset(demo / "data/dev", tmp_path / "dev", 1)
+    (data / "frame_shift").write_text("0.02\n")
+    loglin("decode", model, GRAPH, data, tmp_path / "decode")
+    assert read_record(tmp_path / "decode").frame_shift == 0.02
+
+
 def test_a_graph_that_was_read_for_another_model_is_refused(work, chain, tmp_path):
     graph = Graph.read(chain / "graph/HCLG.fst.gz", chain / "final.mdl")
     with pytest.raises(InputError, match="another tree"):

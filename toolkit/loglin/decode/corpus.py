@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,7 @@ from loglin.lattice import archive
 from loglin.options import inherited, option, threads_option
 from loglin.parallel import ordered_map
 from loglin.progress import Total, progress
+from loglin.text import read_value
 
 if TYPE_CHECKING:
     from loglin.acoustic.model import AcousticModel
@@ -161,6 +163,16 @@ def generate_lattices(
     return totals
 
 
+def _stated_frame_shift(data: DataDir) -> float | None:
+    """Kaldi's scripts leave it beside features of any kind."""
+    if not (path := data.file("frame_shift")).exists():
+        return None
+    with suppress(ValueError):
+        if 0 < (seconds := float(read_value(path))) <= 1:
+            return seconds
+    raise InputError(path, "should hold the seconds in a frame")
+
+
 def decode_directory(
     model: "AcousticModel",
     graph: Graph,
@@ -181,6 +193,7 @@ def decode_directory(
     record = replace(
         model.record(), words=word_list(words) if words else None, acoustic_scale=options.acoustic_scale
     )
+    record = replace(record, frame_shift=record.frame_shift or _stated_frame_shift(data))
     inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
     score = partial(model.log_likelihoods, quick=options.quick)
     pieces = Pieces(decode_dir, identity_of(model, graph, options))
