@@ -1,14 +1,12 @@
-"""Kaldi's decode directories: reading them, replacing their lattices, and rescoring."""
+"""Kaldi's decode directories: reading and rescoring them."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loglin.files import PathLike, atomic_files
+from loglin.files import PathLike
 from loglin.kaldi.counting import counter
 from loglin.kaldi.data import job_files
 from loglin.kaldi.formats import Format
@@ -20,21 +18,7 @@ from loglin.progress import progress
 if TYPE_CHECKING:
     from loglin.lattice.rescore import Rescorer
 
-FIRST_ARCHIVE = "lat.1.gz"  # Kaldi's scripts, and ours, stop if it is missing
 FRAME_RATE = ("frame_subsampling_factor", "frame_shift")
-SCORES = ("wer_[0-9]*", "scoring_kaldi/best_wer", "scoring_kaldi/held_out.txt")
-
-
-def numbered_files(directory: Path, stem: str, suffix: str = "") -> list[Path]:
-    """Kaldi's scripts read `STEM.*`, so those of an earlier run with more jobs must not stay."""
-    pattern = re.compile(rf"{re.escape(stem)}\.[0-9]+{re.escape(suffix)}")
-    return [path for path in directory.glob(f"{stem}.*") if pattern.fullmatch(path.name)]
-
-
-def new_lattices(decode_dir: Path) -> AbstractContextManager[Path]:
-    """`atomic_files`, where the earlier lattices go and their scores with them."""
-    scores = [path for pattern in SCORES for path in decode_dir.glob(pattern)]
-    return atomic_files(decode_dir, FIRST_ARCHIVE, [*scores, *numbered_files(decode_dir, "lat", ".gz")])
 
 
 def read_directory(decode_dir: PathLike) -> Iterator[Keyed]:
