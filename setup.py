@@ -1,4 +1,4 @@
-"""Builds pyx/*.pyx once, and pyx/simd/*.pyx once for each instruction set of the target machine."""
+"""Builds each kernel in pyx/ once or, if its folder is named simd, once for each instruction set."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
+FOLDERS = sorted({str(path.parent) for path in Path("pyx").rglob("*.pxd")})
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 RUNTIME = "loglin.kernels._runtime"  # Cython's memoryview code, compiled once for all kernels
 FLAGS = ["-O3", "-g0", "-std=c++17", "-fno-math-errno", "-fno-trapping-math"]
@@ -36,7 +37,7 @@ def extension(name: str, sources: list[str], flags: list[str]) -> Extension:
         name,
         sources,
         language="c++",
-        include_dirs=["pyx", "pyx/simd"],
+        include_dirs=FOLDERS,
         depends=sorted(map(str, Path("pyx").rglob("*.h"))),
         extra_compile_args=FLAGS + flags,
     )
@@ -55,13 +56,15 @@ def variants_of(kernel: Extension) -> list[Extension]:
 
 def kernels() -> list[Extension]:
     sources = [
-        extension(".".join(["loglin.kernels", *path.with_suffix("").parts[1:]]), [str(path)], [])
+        extension(
+            f"loglin.kernels{'.simd' if path.parent.name == 'simd' else ''}.{path.stem}", [str(path)], []
+        )
         for path in sorted(Path("pyx").rglob("*.pyx"))
     ]
     translated = cythonize(
         [Extension(RUNTIME, ["_runtime.c"], extra_compile_args=["-O2", "-g0"]), *sources],
         build_dir=str(GENERATED),
-        include_path=["pyx", "pyx/simd"],
+        include_path=FOLDERS,
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=RUNTIME,
         nthreads=CORES,

@@ -21,7 +21,7 @@ from benchmarks.harness import COLUMNS, Missing, cells, heading, run
 from benchmarks.inputs import Bench
 from benchmarks.parts import absolute
 from loglin import __version__, kernels
-from loglin.parallel import available_threads
+from loglin.runtime.parallel import available_threads
 
 USUAL = ["acoustic", "decoding", "rescoring", "lattices", "scoring", "ngram", "rnnme", "startup"]
 LONG = ["growth"]

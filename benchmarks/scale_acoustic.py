@@ -26,7 +26,7 @@ from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS,
 from loglin.acoustic.quick_sgd import spread_over
 from loglin.optim.objective import Evaluation
 from loglin.optim.rprop import Rprop
-from loglin.parallel import single_threaded_blas
+from loglin.runtime.parallel import single_threaded_blas
 
 LIBRI, SYNTHETIC = "data/train exp/tri2b_ali", "synthetic/data synthetic/ali"
 RPROP_THINNING, RPROP_ITERATIONS = 40, 5

@@ -32,7 +32,7 @@ from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.rnnme.replicas import Replicas
 from loglin.lm.rnnme.team import Team
 from loglin.lm.rnnme.trainer import rounds_in_an_epoch, tokens_between_merges
-from loglin.ranks import Ranks
+from loglin.runtime.ranks import Ranks
 
 Result = TypeVar("Result")
 
@@ -184,7 +184,7 @@ def projection(shrink: int) -> None:
     _, saving = clocked(lambda: model.save("model"), time.perf_counter)
     statistics = initial_statistics(model, trained=False)
     replicas = Replicas(model.weights, statistics, counter, 1)
-    replicas.copy_first()
+    replicas.broadcast_array()
     plan = Plan.choose(TrainingOptions(epochs=PAPER_EPOCHS), HIDDEN, PAPER_TOKENS, False)
     waiting, marks = deque(pieces(feed.epoch(0, 0), 1, PIECE_TOKENS // shrink)), replicas.touched_in_table
 

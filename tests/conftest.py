@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from loglin import kernels
 from loglin.cli import cli
-from loglin.parallel import single_threaded_blas
+from loglin.runtime.parallel import single_threaded_blas
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

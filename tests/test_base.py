@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from loglin import parallel, store, text
 from loglin.errors import InputError, LoglinError
-from loglin.files import atomic_files, atomic_text
-from loglin.options import Options, option
-from loglin.parallel import ordered_map, run_workers
+from loglin.io import store, text
+from loglin.io.files import atomic_files, atomic_text
+from loglin.runtime import parallel
+from loglin.runtime.options import Options, option
+from loglin.runtime.parallel import ordered_map, run_workers
 
 ARRAYS = {"w": np.arange(6, dtype=np.float32).reshape(2, 3).T, "none": np.empty((0, 4), np.int64)}
 
@@ -128,7 +129,7 @@ def test_options_check_their_limits(value):
     class Search(Options):
         lattice_beam: float = option(1.0, "", above=0, maximum=2)
 
-    with pytest.raises(LoglinError, match="--lattice-beam must be"):
+    with pytest.raises(LoglinError, match="`lattice_beam` must be"):
         Search(value)
 
 

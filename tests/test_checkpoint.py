@@ -1,7 +1,7 @@
 import pytest
 
-from loglin import checkpoint
 from loglin.errors import LoglinError
+from loglin.io import checkpoint
 from loglin.lm.ngram.options import NgramOptions
 
 
@@ -12,7 +12,7 @@ def test_a_refusal_names_each_difference(tmp_path):
     first = run(5, threads=1)
     assert checkpoint.is_same_run(tmp_path, first, run(5, threads=2), False)
     other = run(6, order=3, memory="1G")
-    named = "differs: --memory was not given and is 1G; --order was 4 and is 3; the text has changed. Repeat"
+    named = "differs: `memory` was not given and is 1G; `order` was 4 and is 3; the text has changed. Repeat"
     with pytest.raises(LoglinError, match=named):
         checkpoint.is_same_run(tmp_path, first, other, False)
     assert not checkpoint.is_same_run(tmp_path, first, other, True)
@@ -32,7 +32,7 @@ def test_a_claim_clears_what_a_killed_run_half_wrote_and_nothing_else(tmp_path):
 def test_slow_checkpoints_come_less_often(minutes, writing, wait, monkeypatch):
     now = 0
     monkeypatch.setattr(checkpoint.time, "monotonic", lambda: now)
-    schedule = checkpoint.Schedule(minutes)
+    schedule = checkpoint.CheckpointTimer(minutes)
     with schedule.writing():
         now += writing
     now += wait - 1

@@ -22,7 +22,7 @@ from loglin.decode import resume
 from loglin.decode.decoder import Decoder
 from loglin.errors import InputError
 from loglin.features.pipeline import FeaturePipeline
-from loglin.files import atomic_file, atomic_files, open_binary
+from loglin.io.files import atomic_file, atomic_files, open_binary
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from loglin import memory
 from loglin.errors import LoglinError
 from loglin.lm.ngram.options import NgramOptions
-from loglin.memory import require_memory
+from loglin.runtime import memory
+from loglin.runtime.memory import require_memory
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,17 @@ import sys
 
 import pytest
 
-from loglin import ranks
 from loglin.errors import LoglinError
+from loglin.runtime import ranks
 
 EXCHANGES = """
 import numpy as np
-from loglin import ranks as module
+from loglin.runtime import ranks as module
 from loglin.errors import InputError, LoglinError
-from loglin.parallel import available_threads
+from loglin.runtime.parallel import available_threads
 
 module.PIECE = 4
-with module.together() as ranks, module.together() as inner:
+with module.mpi_ranks() as ranks, module.mpi_ranks() as inner:
     assert inner is ranks and (ranks.size, ranks.on_host) == (2, 2)
     assert ranks.threads(1000) <= available_threads()
     assert ranks.gather(ranks.share(5)) == [slice(0, 2), slice(2, 5)]
@@ -21,34 +21,34 @@ with module.together() as ranks, module.together() as inner:
     ranks.sum(array)
     assert array.ravel().tolist() == list(range(0, 30, 3))
     array += ranks.rank
-    ranks.copy_first(array)
+    ranks.broadcast_array(array)
     assert array.ravel().tolist() == list(range(0, 30, 3))
     assert ranks.concatenate(np.full((2 * ranks.rank, 3), 7)).tolist() == [[7] * 3] * 2
     ranks.union(bits := np.array([3 << ranks.rank], np.uint8))
     assert bits == 7
-    assert ranks.deliver([(ranks.rank, 0), (ranks.rank, 1)]) == [(0, ranks.rank), (1, ranks.rank)]
+    assert ranks.all_to_all([(ranks.rank, 0), (ranks.rank, 1)]) == [(0, ranks.rank), (1, ranks.rank)]
 
 try:
-    with module.together() as ranks:
+    with module.mpi_ranks() as ranks:
         ranks.sum(np.zeros(1 + ranks.rank))
 except LoglinError as error:
     print(error)
 
 try:
-    with module.together() as ranks:
+    with module.mpi_ranks() as ranks:
         if ranks.rank == 1:
             raise InputError("feats.ark", "is cut short")
         ranks.sum(array)
 except LoglinError as error:
-    with module.together() as ranks:
+    with module.mpi_ranks() as ranks:
         messages = ranks.gather(str(error))
 assert messages == ["rank 1: feats.ark: is cut short", "feats.ark: is cut short"]
 print("done")
 """
 
 INTERRUPTED = """
-from loglin.ranks import together
-with together() as ranks:
+from loglin.runtime.ranks import mpi_ranks
+with mpi_ranks() as ranks:
     if ranks.rank == 1:
         raise SystemExit(143)
     ranks.wait()
@@ -85,8 +85,8 @@ def test_only_a_launcher_makes_an_mpi_run(monkeypatch, variables, size):
 
 def test_a_launcher_without_mpi4py_is_an_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with ranks.together() as alone:
+    with ranks.mpi_ranks() as alone:
         assert alone.size == 1
     monkeypatch.setenv("PMI_SIZE", "2")
-    with pytest.raises(LoglinError, match=r"install mpi4py.*LOGLIN_MPI=0"), ranks.together():
+    with pytest.raises(LoglinError, match=r"install mpi4py.*LOGLIN_MPI=0"), ranks.mpi_ranks():
         pass

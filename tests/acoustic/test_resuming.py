@@ -12,13 +12,14 @@ from itertools import count
 import numpy as np
 import pytest
 
-from loglin import memory, store
 from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.model import AcousticModel
-from loglin.checkpoint import claimed
 from loglin.features.pipeline import FeaturePipeline
+from loglin.io import store
+from loglin.io.checkpoint import claimed
 from loglin.kaldi.matrix import matrix_writer
 from loglin.optim.methods import OPTIMIZERS
+from loglin.runtime import memory
 
 SMALL = "--lda-dim", 4, "--lda-context", 1, "--checkpoint-minutes", 0
 

@@ -11,7 +11,7 @@ from docs.make_commands import commands
 from loglin.cli import cli
 from loglin.cli.completion import Bash
 from loglin.errors import LoglinError
-from loglin.extras import extra
+from loglin.runtime.extras import extra
 
 PARAMETERS = [(name, each) for name, command in commands().items() for each in command.params]
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from loglin import progress as module
 from loglin.kaldi.counting import counter
 from loglin.lattice.archive import read_lattices
-from loglin.progress import progress
+from loglin.runtime import progress as module
+from loglin.runtime.progress import progress
 
 
 @pytest.fixture(autouse=True)

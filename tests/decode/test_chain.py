@@ -11,12 +11,12 @@ from loglin.decode.align import Aligner
 from loglin.decode.decoder import Decoder
 from loglin.decode.graph import Graph
 from loglin.errors import InputError
+from loglin.io.text import read_keyed
 from loglin.kaldi.fst import MAGIC, read_fst
 from loglin.kaldi.matrix import read_matrices
 from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import read_lattices
 from loglin.lattice.paths import best_path
-from loglin.text import read_keyed
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from loglin.features.description import describe_features
 from loglin.features.extract import ExtractOptions, extract_features
 from loglin.features.mfcc import Mfcc
 from loglin.features.mfcc_options import MfccOptions
+from loglin.io.text import read_keyed
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import read_matrices
-from loglin.text import read_keyed
 
 soundfile = pytest.importorskip("soundfile")
 pytest.importorskip("kaldi_native_fbank")

@@ -7,7 +7,7 @@ import re
 import struct
 import zlib
 
-from loglin import store
+from loglin.io import store
 
 INTEGERS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 16, 255, 65536, 2**24, 2**30, 2**31 - 1, -1, -2, -(2**31)]
 LONG_INTEGERS = [2**31, 2**32, 2**40, 2**60, 2**61 + 6, 2**63 - 1, -(2**63)]

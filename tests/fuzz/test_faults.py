@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from loglin import text
 from loglin.decode.hmm import Hmms
 from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError
+from loglin.io import text
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.fst import read_fst
 from loglin.kaldi.matrix import read_matrices

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from loglin import cli, memory
+from loglin import cli
 from loglin.lm import corpus
+from loglin.runtime import memory
 from tests.lm.helpers import random_text, write_text
 
 TRAIN = (

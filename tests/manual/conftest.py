@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from loglin.files import atomic_text
+from loglin.io.files import atomic_text
+from loglin.io.text import read_lines
 from loglin.kaldi.outputs import overwriting
 from loglin.lattice.archive import read_lattices, write_lattices
 from loglin.recipe import demo as demo_module
-from loglin.text import read_lines
 
 
 def keep_lines(path, wanted):

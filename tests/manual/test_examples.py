@@ -6,7 +6,7 @@ import pytest
 
 from docs import make_commands
 from loglin.errors import LoglinError
-from loglin.extras import EXTRAS
+from loglin.runtime.extras import EXTRAS
 from tests.manual.blocks import run_page, run_shell
 
 ROOT = Path(__file__).parents[2]

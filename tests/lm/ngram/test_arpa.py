@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loglin import text
 from loglin.errors import InputError
+from loglin.io import text
 from loglin.lm.load import load_model
 from tests.lm.helpers import format_arpa, parse_arpa, random_text, sentence_score, trained
 

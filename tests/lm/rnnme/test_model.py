@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from loglin import store
 from loglin.errors import InputError
+from loglin.io import store
 from loglin.lm.load import load_model
 from loglin.lm.protocol import END, LanguageModel
 from loglin.lm.rnnme import Rnnme

@@ -67,7 +67,7 @@ def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, capl
             train(texts, tmp_path / name, seed=seed)
         assert not (tmp_path / name).exists()
         kept = {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
-        with pytest.raises(LoglinError, match="differs: --epochs was 4 and is 5"):
+        with pytest.raises(LoglinError, match="differs: `epochs` was 4 and is 5"):
             train(texts, tmp_path / name, epochs=5)
         assert kept == {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
         (tmp_path / f"{name}.training/.part-0-optimiser").touch()

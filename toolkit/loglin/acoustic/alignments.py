@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.data import DataDir, job_files
 from loglin.kaldi.record import read_record
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
-from loglin.progress import progress
-from loglin.ranks import ALONE, Ranks
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.progress import progress
+from loglin.runtime.ranks import ALONE, Ranks
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from loglin.acoustic.frames import Frames, FrameSet, Projections, ranges
-from loglin.arrays import Floats, Ints, Longs
+from loglin.io.staging import naming
 from loglin.optim.objective import Batch
-from loglin.ranks import Ranks
-from loglin.staging import naming
+from loglin.runtime.arrays import Floats, Ints, Longs
+from loglin.runtime.ranks import Ranks
 
 CHUNKS = 2048  # stretches of speech in a window
 LARGEST_WINDOW = 1 << 21  # frames; more would not shuffle better

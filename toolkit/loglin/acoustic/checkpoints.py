@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin import store
-from loglin.checkpoint import Identity, Schedule, checked_header, is_same_run
+from loglin.io import store
+from loglin.io.checkpoint import CheckpointTimer, Identity, checked_header, is_same_run
 from loglin.optim.base import State
-from loglin.ranks import Ranks
+from loglin.runtime.ranks import Ranks
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ ARRAY = "stored array"
 class Checkpoints:
     def __init__(self, directory: Path, minutes: float, restart_if_changed: bool, ranks: Ranks) -> None:
         self._directory, self._path = directory, directory / "checkpoint"
-        self._schedule, self._restart, self._ranks = Schedule(minutes), restart_if_changed, ranks
+        self._schedule, self._restart, self._ranks = CheckpointTimer(minutes), restart_if_changed, ranks
         self._identity: Identity = {}
         self._earlier: Identity | None = None
         if ranks.first and self._path.exists():
@@ -50,7 +50,7 @@ class Checkpoints:
             if ARRAY not in entry:
                 return entry
             array = stored.arrays[entry[ARRAY]].copy() if stored else np.empty(entry["shape"], entry["dtype"])
-            self._ranks.copy_first(array)
+            self._ranks.broadcast_array(array)
             return array
 
         return json.loads(text, object_hook=with_arrays)  # type: ignore[no-any-return]

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loglin.acoustic.frames import FrameSet
-from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.features.maps import FeatureMap
+from loglin.io.store import Stored, checked_array
 from loglin.kernels.simd import posteriors, quantised
 from loglin.optim.objective import Batch
-from loglin.parallel import ordered_map
-from loglin.store import Stored, fitting
+from loglin.runtime.arrays import Doubles, Floats, Ints
+from loglin.runtime.parallel import ordered_map
 
 BLOCK = 1024  # frames scored at once in float32: enough for BLAS to amortise its packing
 QUANTISED_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
@@ -112,8 +112,8 @@ class Classifier:
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         feature_map = FeatureMap.from_stored(stored.header["terms"], stored.arrays)
-        parameters = fitting(stored.arrays, "parameters", np.float32, None, feature_map.width)
-        counts = fitting(stored.arrays, "counts", stored.arrays["counts"].dtype, len(parameters))
+        parameters = checked_array(stored.arrays, "parameters", np.float32, None, feature_map.width)
+        counts = checked_array(stored.arrays, "counts", stored.arrays["counts"].dtype, len(parameters))
         if counts.min() < 0:
             raise LoglinError("a class has a negative count")
         return cls(feature_map, parameters, counts, bool(stored.header.get("quantisable")))

@@ -12,14 +12,14 @@ from loglin.acoustic.fitting import Run
 from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import PRESETS, SINGLE_RPROP, CompareOptions, TrainOptions
-from loglin.extras import extra
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.outputs import Kind, check_directory, new_directory
 from loglin.kaldi.record import Record
 from loglin.optim.base import BatchOptimizer
 from loglin.optim.rprop import SinglePrecisionRprop
 from loglin.optim.run import DivergenceError
-from loglin.parallel import single_threaded_blas
+from loglin.runtime.extras import extra
+from loglin.runtime.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
 

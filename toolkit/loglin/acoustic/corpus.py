@@ -11,13 +11,13 @@ from isal.isal_zlib import crc32
 from loglin.acoustic.alignments import Alignments, Join
 from loglin.acoustic.cache import Cache, CachedFrames
 from loglin.acoustic.frames import Frames, FrameSet, Projections, ranges
-from loglin.arrays import Bools, Doubles, Floats, Ints, Longs
 from loglin.errors import InputError, LoglinError
 from loglin.features.pipeline import FeaturePipeline
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.transitions import TransitionModel
-from loglin.ranks import ALONE, Ranks
+from loglin.runtime.arrays import Bools, Doubles, Floats, Ints, Longs
+from loglin.runtime.ranks import ALONE, Ranks
 
 HELD_OUT_SHARE = 0.04
 HELD_OUT_FRAMES = 200_000
@@ -196,4 +196,4 @@ def _delivered(alignments: Alignments, owners: Mapping[str, int], ranks: Ranks) 
             parcels[owners[key]].append((key, pdfs))
         if not any(ranks.gather(any(parcels))):
             return
-        yield from chain(*ranks.deliver(parcels))
+        yield from chain(*ranks.all_to_all(parcels))

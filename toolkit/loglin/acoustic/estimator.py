@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from loglin import store
 from loglin.acoustic.classifier import BLOCK, Classifier
 from loglin.acoustic.fitting import fit
 from loglin.acoustic.frames import Frames
 from loglin.acoustic.options import FitOptions
-from loglin.arrays import Floats, Ints
 from loglin.errors import LoglinError
-from loglin.files import PathLike
-from loglin.parallel import ordered_map
+from loglin.io import store
+from loglin.io.files import PathLike
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.parallel import ordered_map
 
 KIND, VERSION = "classifier", 1
 DEFAULTS = {field.name: field.default for field in fields(FitOptions)}

@@ -20,7 +20,7 @@ from loglin.optim.base import BatchOptimizer, Optimizer, Plan, State, Stochastic
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.run import Descent
 from loglin.optim.tuning import tune
-from loglin.parallel import single_threaded_blas
+from loglin.runtime.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
 

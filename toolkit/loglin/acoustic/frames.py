@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats, Ints, Longs
 from loglin.errors import LoglinError
 from loglin.kernels.simd import expansion
 from loglin.optim.objective import Batch
-from loglin.ranks import ALONE, Ranks
+from loglin.runtime.arrays import Bools, Floats, Ints, Longs
+from loglin.runtime.ranks import ALONE, Ranks
 
 SAMPLED_AT_ONCE = 8192
 

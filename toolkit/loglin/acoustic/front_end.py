@@ -9,7 +9,7 @@ from loglin.errors import InputError
 from loglin.features.description import FrontEndDescription
 from loglin.features.pipeline import FeaturePipeline
 from loglin.features.warps import simulated_speakers
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 
 log = logging.getLogger(__name__)
 

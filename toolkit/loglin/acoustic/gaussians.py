@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from loglin.acoustic.frames import FrameSet
-from loglin.arrays import Doubles, Floats, Ints
 from loglin.features.maps import FeatureMap, Quadratic
 from loglin.kernels.simd import moments
-from loglin.parallel import ordered_map
+from loglin.runtime.arrays import Doubles, Floats, Ints
+from loglin.runtime.parallel import ordered_map
 
 POOLED_WEIGHT = 300.0  # frames that the pooled covariance counts for in each class's own
 RIDGE = 1e-3  # keeps constant or repeated inputs from making the covariance singular

@@ -19,11 +19,11 @@ from loglin.errors import InputError, LoglinError
 from loglin.features.description import describe_features
 from loglin.features.lda import estimate_lda
 from loglin.features.pipeline import FeaturePipeline
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.store import checksum
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
-from loglin.ranks import ALONE, Ranks
-from loglin.store import checksum
+from loglin.runtime.ranks import ALONE, Ranks
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _with_lda(
     matrix = estimate_lda(*pooled_moments(spliced, threads), dim)
     # Rounding decides an eigenvector's sign, and a run that resumes on other machines needs the same.
     matrix *= np.sign(np.take_along_axis(matrix, np.abs(matrix).argmax(axis=1, keepdims=True), 1))
-    corpus.ranks.copy_first(matrix)
+    corpus.ranks.broadcast_array(matrix)
     return replace(pipeline, matrix=matrix), replace(
         corpus, projections=folded(matrix, [np.eye(spliced.dim)])
     )

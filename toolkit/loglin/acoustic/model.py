@@ -8,23 +8,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from loglin import store
 from loglin.acoustic.classifier import Classifier
-from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.description import MAX_APPENDED, FrontEndDescription
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
 from loglin.features.vtln import VtlnModel
 from loglin.features.warps import IRRELEVANT_OPTIONS
-from loglin.files import PathLike, atomic_file
+from loglin.io import store
+from loglin.io.files import PathLike, atomic_file
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.model_file import ModelFile
 from loglin.kaldi.outputs import MODEL, new_directory
 from loglin.kaldi.record import Record, read_record
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
-from loglin.options import flag
+from loglin.runtime.arrays import Floats
+from loglin.runtime.options import flag
 
 KIND, VERSION = "acoustic", 1
 MODEL_FILE = "final.loglin"

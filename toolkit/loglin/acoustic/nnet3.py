@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from loglin.acoustic.model import AcousticModel
-from loglin.arrays import Floats
 from loglin.errors import InputError, OverwriteError
 from loglin.features.maps import Linear, Quadratic
-from loglin.files import PathLike, atomic_file, is_stream
+from loglin.io.files import PathLike, atomic_file, is_stream
 from loglin.kaldi.formats import Format
 from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.model_file import ModelFile
 from loglin.kaldi.outputs import check_file, is_overwriting
 from loglin.kaldi.source import BINARY_MARKER, encode_integer
+from loglin.runtime.arrays import Floats
 
 LAST_NODE = b"component-node name=likelihoods component=likelihoods input=posteriors"
 Item = str | int | float | Floats

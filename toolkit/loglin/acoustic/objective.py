@@ -3,11 +3,11 @@
 import numpy as np
 
 from loglin.acoustic.frames import FrameSet
-from loglin.arrays import Floats, Longs
 from loglin.features.maps import FeatureMap
 from loglin.kernels.simd import posteriors
 from loglin.optim.objective import Array, Batch, Evaluation
 from loglin.optim.summation import mean_over
+from loglin.runtime.arrays import Floats, Longs
 
 BIAS_SHARE = 0.1  # of the rate
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loglin.checkpoint import checkpoint_option
-from loglin.memory import check_temp_dir, memory_budget, memory_option
+from loglin.io.checkpoint import checkpoint_option
 from loglin.optim.methods import OPTIMIZERS
-from loglin.options import Options, inherited, option, seed_option, threads_option
+from loglin.runtime.memory import check_temp_dir, memory_budget, memory_option
+from loglin.runtime.options import Options, inherited, option, seed_option, threads_option
 
 STOCHASTIC_SWEEPS = 3
 BATCH_SWEEPS = 50

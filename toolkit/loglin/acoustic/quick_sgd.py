@@ -8,11 +8,11 @@ import numpy as np
 
 from loglin.acoustic.classifier import BLOCK, QUANTISED_BLOCK, column_balance
 from loglin.acoustic.objective import BIAS_SHARE, CrossEntropy
-from loglin.arrays import Floats
 from loglin.kernels.simd import posteriors, quantised
 from loglin.optim.base import Plan, State, StochasticOptimizer
 from loglin.optim.objective import Array, Batch
-from loglin.parallel import single_threaded_blas
+from loglin.runtime.arrays import Floats
+from loglin.runtime.parallel import single_threaded_blas
 
 DRAWS = 24  # from each frame's posteriors
 SYNCS = 64  # averagings that a run must have, or 8 for each rank if that is fewer

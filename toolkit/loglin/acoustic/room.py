@@ -14,14 +14,20 @@ from loglin.acoustic.fitting import OBJECTIVE_FRAMES
 from loglin.acoustic.model import MODEL_FILE
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.start import NORMALISATION_FRAMES, feature_count
-from loglin.checkpoint import checkpoint_directory, held_bytes
-from loglin.files import nearest_existing
-from loglin.memory import memory_budget, memory_limit, require_disk, require_memory, size_text
+from loglin.io.checkpoint import checkpoint_directory, held_bytes
 from loglin.optim.base import Optimizer, StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.summation import LARGEST_PIECE, SMALLEST_PIECE
-from loglin.parallel import READ_AHEAD
-from loglin.ranks import Ranks
+from loglin.runtime.memory import (
+    memory_budget,
+    memory_limit,
+    nearest_existing,
+    require_disk,
+    require_memory,
+    size_text,
+)
+from loglin.runtime.parallel import READ_AHEAD
+from loglin.runtime.ranks import Ranks
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from loglin.acoustic.classifier import Classifier
 from loglin.acoustic.frames import FrameSet
 from loglin.acoustic.gaussians import gaussian_scores
 from loglin.acoustic.options import FitOptions
-from loglin.arrays import Doubles, Floats
 from loglin.errors import LoglinError
 from loglin.features.maps import Clusters, FeatureMap, Quadratic
 from loglin.optim.tuning import descend
-from loglin.options import flag
+from loglin.runtime.arrays import Doubles, Floats
+from loglin.runtime.options import flag
 
 NORMALISATION_FRAMES = 65536
 CHOICE_FRAMES = 8192  # for choosing a single number

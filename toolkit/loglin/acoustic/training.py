@@ -17,9 +17,8 @@ from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import MODEL_FILE, AcousticModel, system_files
 from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
 from loglin.acoustic.start import feature_settings
-from loglin.arrays import Floats, Ints
-from loglin.checkpoint import Identity, checkpoint_directory, claimed, identity
-from loglin.files import PathLike
+from loglin.io.checkpoint import Identity, checkpoint_directory, claimed, identity
+from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.formats import Format
 from loglin.kaldi.matrix import matrix_writer
@@ -28,9 +27,10 @@ from loglin.kaldi.table import check_output
 from loglin.optim.base import StochasticOptimizer
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.run import DivergenceError
-from loglin.parallel import ordered_map
-from loglin.progress import progress
-from loglin.ranks import Ranks, together
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
+from loglin.runtime.ranks import Ranks, mpi_ranks
 
 __all__ = ["Sources", "evaluate", "forward", "train", "write_log_likelihoods"]
 
@@ -52,7 +52,7 @@ def train(
     `restart_if_changed`. Under mpiexec all ranks must make this call; they train one model, and all get it.
     """
     model_dir, options = Path(model_dir), options or TrainOptions()
-    with together() as ranks, ExitStack() as claim:
+    with mpi_ranks() as ranks, ExitStack() as claim:
         options = replace(options, threads=ranks.threads(options.threads))
         if ranks.first:
             claim.enter_context(_claimed(model_dir, sources))

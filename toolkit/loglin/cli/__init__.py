@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from loglin import __version__
-from loglin.cli.process import as_a_process, plain_errors
-from loglin.progress import line_eraser
+from loglin.cli.process import LogFormatter, as_a_process, plain_errors
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -162,7 +161,9 @@ def cli(quiet: bool) -> None:
       loglin demo
       loglin lattice rescore --help
     """
-    logging.basicConfig(format=f"{line_eraser()}%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("loglin").setLevel(logging.WARNING if quiet else logging.INFO)
 
 

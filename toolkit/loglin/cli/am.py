@@ -20,7 +20,7 @@ from loglin.cli.common import (
 )
 from loglin.errors import LoglinError
 from loglin.kaldi.data import DataDir
-from loglin.ranks import together
+from loglin.runtime.ranks import mpi_ranks
 
 
 def _use_preset(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -68,7 +68,7 @@ def train(
     Example:
       loglin am train data/train exp/tri2b_ali exp/loglin
     """
-    with together(command=True) as ranks:
+    with mpi_ranks(command=True) as ranks:
         sources = training.Sources(data, ali_dir, dev_data, dev_ali, transform_dir)
         model, history = training.train(sources, model_dir, options, initial, restart_if_changed)
     if ranks.first:

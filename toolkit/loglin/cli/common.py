@@ -13,11 +13,11 @@ from typing import Any
 import click
 
 from loglin.errors import InputError
-from loglin.files import PathLike, is_stream
+from loglin.io.files import PathLike, is_stream
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import overwriting
 from loglin.kaldi.table import check_output, written_files
-from loglin.options import Options, flag
+from loglin.runtime.options import Options, flag
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)

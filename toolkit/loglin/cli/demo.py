@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import PATH, options_from, writes
-from loglin.options import Options, threads_option
 from loglin.recipe.demo import run_demo
 from loglin.recipe.options import RecipeOptions
+from loglin.runtime.options import Options, threads_option
 
 log = logging.getLogger(__name__)
 

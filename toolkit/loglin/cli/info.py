@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info
 
 from loglin import __version__, kernels
 from loglin.cli.common import json_option, report
-from loglin.parallel import available_threads
+from loglin.runtime.parallel import available_threads
 
 
 @click.command()

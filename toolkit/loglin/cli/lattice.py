@@ -11,6 +11,7 @@ import click
 
 from loglin.cli.common import NAME, PATH, ignore_option, json_option, options_from, report, writes
 from loglin.errors import LoglinError
+from loglin.io.text import encode, read_keyed
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.counting import counter
 from loglin.kaldi.formats import Format
@@ -24,8 +25,7 @@ from loglin.lattice.origin import archives_of
 from loglin.lattice.paths import CostOptions
 from loglin.lattice.reader import LatticeReader, nbest_lists
 from loglin.lattice.slf_files import read_slf_files, write_slf_files
-from loglin.progress import progress
-from loglin.text import encode, read_keyed
+from loglin.runtime.progress import progress
 
 Result = TypeVar("Result")
 SLF = "slf:"

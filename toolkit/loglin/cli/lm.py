@@ -25,7 +25,7 @@ from loglin.cli.common import (
     writes,
 )
 from loglin.errors import LoglinError
-from loglin.files import atomic_text, is_stream
+from loglin.io.files import atomic_text, is_stream
 from loglin.kaldi.formats import Format
 from loglin.lm import evaluate
 from loglin.lm.coverage import check_vocabulary_option
@@ -38,7 +38,7 @@ from loglin.lm.sample import sample as draw_sentences
 from loglin.lm.select import SelectOptions, select_text
 from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import END_WORD, read_word_list
-from loglin.options import Options, option, threads_option
+from loglin.runtime.options import Options, option, threads_option
 
 MODEL_OPTIONS = [
     click.option(

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import NAME, PATH, json_option, options_from, report, unknown_option, writes
-from loglin.files import is_stream
+from loglin.io.files import is_stream
 from loglin.kaldi.formats import Format
 from loglin.lm.ngram import train as ngram
 from loglin.lm.ngram.options import NgramOptions

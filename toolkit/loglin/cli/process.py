@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -14,11 +15,17 @@ import click
 from loglin.cli.hints import explained, explained_option
 from loglin.errors import LoglinError, one_line
 from loglin.kernels import VariantError
-from loglin.progress import line_eraser
+from loglin.runtime.options import with_flags
+from loglin.runtime.progress import line_eraser
 
 
 class Interrupted(SystemExit):
     """Ctrl-C, under a name that click does not catch."""
+
+
+class LogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return line_eraser() + with_flags(super().format(record))
 
 
 @contextmanager
@@ -32,7 +39,7 @@ def plain_errors() -> Iterator[None]:
             sys.stderr.write(line_eraser())
             raise
     except (LoglinError, VariantError) as error:
-        raise click.ClickException(explained(error)) from error
+        raise click.ClickException(with_flags(explained(error))) from error
     except (click.NoSuchOption, click.BadOptionUsage) as error:
         raise click.UsageError(explained_option(error), error.ctx) from error
     except BrokenPipeError:

@@ -9,7 +9,7 @@ from loglin.kaldi.formats import Format
 from loglin.lm.rnnme import Rnnme, mikolov, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.vocabulary import read_word_list
-from loglin.ranks import together
+from loglin.runtime.ranks import mpi_ranks
 
 output_option = click.option("--output", type=PATH, required=True, help="The file to write.")
 
@@ -49,7 +49,7 @@ def train(
     Example:
       loglin lm train lm/train.txt.gz --valid lm/dev.txt --hidden 64 --epochs 1 --output small.lm
     """
-    with together(command=True) as ranks:
+    with mpi_ranks(command=True) as ranks:
         word_list = read_word_list(vocab) if vocab else None
         model = training.train(
             texts,

@@ -8,11 +8,11 @@ import click
 
 from loglin.cli.common import PATH, options_from, unknown_option, writes
 from loglin.errors import InputError
+from loglin.io.text import encode, split
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
 from loglin.lattice.ctm import ctm_lines
-from loglin.progress import progress
-from loglin.text import encode, split
+from loglin.runtime.progress import progress
 from loglin.transcribe import Recognizer, RecognizerOptions, Transcript
 
 

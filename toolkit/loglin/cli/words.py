@@ -10,6 +10,7 @@ import click
 from loglin.cli.common import NAME, PATH, options_from, writes
 from loglin.cli.lattice import check_words_option, shown, spare_source, words_option
 from loglin.errors import InputError
+from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.symbols import read_symbols
@@ -23,8 +24,7 @@ from loglin.lattice.mbr import confusion_network
 from loglin.lattice.reader import LatticeReader
 from loglin.lattice.spelling import check_words as check_ids
 from loglin.lattice.word_align import WordAligner
-from loglin.options import threads_option
-from loglin.text import encode
+from loglin.runtime.options import threads_option
 
 
 @dataclass(frozen=True)

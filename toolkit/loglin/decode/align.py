@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from loglin.acoustic.model import GMM_FILE, AcousticModel
-from loglin.arrays import Floats, Ints
 from loglin.decode.corpus import Score, Totals, feed, quick_option
 from loglin.decode.decoder import MAX_BEAM, USUAL_SCALE, DeadEndError, Decoder, Hypothesis, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, atomic_file
+from loglin.io.files import PathLike, atomic_file
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
@@ -28,9 +27,10 @@ from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import read_tree
 from loglin.lm.coverage import check_vocabulary_option, require_coverage
-from loglin.options import Options, inherited, option, threads_option
-from loglin.parallel import ordered_map
-from loglin.progress import progress
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.options import Options, inherited, option, threads_option
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 
 MIN_ACTIVE = 20  # as in Kaldi's aligners
 log = logging.getLogger(__name__)

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from loglin.arrays import Floats
 from loglin.decode.decoder import (
     CHUNK_FRAMES,
     USUAL_SCALE,
@@ -22,7 +21,8 @@ from loglin.decode.decoder import (
 from loglin.decode.graph import Graph
 from loglin.decode.resume import Pieces, identity_of
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_value
 from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.formats import Format
@@ -31,10 +31,10 @@ from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import word_list
 from loglin.kaldi.table import check_output
 from loglin.lattice import archive
-from loglin.options import inherited, option, threads_option
-from loglin.parallel import ordered_map
-from loglin.progress import Total, progress
-from loglin.text import read_value
+from loglin.runtime.arrays import Floats
+from loglin.runtime.options import inherited, option, threads_option
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import Total, progress
 
 if TYPE_CHECKING:
     from loglin.acoustic.model import AcousticModel

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loglin.arrays import Ints
 from loglin.decode.graph import Graph
 from loglin.errors import LoglinError
 from loglin.kernels.search import Search
 from loglin.lattice.determinize import determinize
 from loglin.lattice.lattice import Lattice
-from loglin.options import Options, option
+from loglin.runtime.arrays import Ints
+from loglin.runtime.options import Options, option
 
 CHUNK_FRAMES = 256  # searched at once: few enough to stay in cache, and for Ctrl-C to be heard
 MAX_COUNT = 2**31 - 1

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Ints
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_value
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.fst import LOOKAHEAD, Fst, read_fst
 from loglin.kaldi.record import read_record
@@ -19,7 +19,7 @@ from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.kernels.search import SearchGraph
 from loglin.kernels.word_align import Position
 from loglin.lattice.word_align import read_word_boundaries
-from loglin.text import read_value
+from loglin.runtime.arrays import Ints
 
 MAX_ARCS = 2**32 - 16
 MAX_COLUMNS = 1 << 24

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from loglin.arrays import Doubles
 from loglin.errors import LoglinError
 from loglin.kaldi.topology import NO_PDF
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import Tree
+from loglin.runtime.arrays import Doubles
 
 ENTRY, EXIT = 0, 1
 Context = tuple[int, ...]

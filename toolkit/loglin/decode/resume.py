@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from isal.isal_zlib import crc32
 
-from loglin import __version__, store
-from loglin.arrays import Floats
-from loglin.checkpoint import Identity, Schedule, checked_header, identity, is_same_run, unusable
+from loglin import __version__
 from loglin.decode.graph import Graph
+from loglin.io import store
+from loglin.io.checkpoint import CheckpointTimer, Identity, checked_header, identity, is_same_run, unusable
+from loglin.io.staging import move_file, naming
+from loglin.io.text import encode
 from loglin.lattice.archive import Keyed, write_lattices
-from loglin.options import Options
-from loglin.staging import move_file, naming
-from loglin.text import encode
+from loglin.runtime.arrays import Floats
+from loglin.runtime.options import Options
 
 if TYPE_CHECKING:
     from loglin.acoustic.model import AcousticModel
@@ -86,7 +87,7 @@ class Pieces:
 
     def write(self, lattices: Iterator[Keyed], output: Path, totals: Callable[[], dict[str, Any]]) -> None:
         """`totals` tells of all that `lattices` has given so far."""
-        schedule = Schedule(MINUTES)
+        schedule = CheckpointTimer(MINUTES)
 
         def until_due() -> Iterator[Keyed]:
             while not (self._identity and schedule.due()) and (keyed := next(lattices, None)):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loglin.arrays import Doubles
 from loglin.decode.hmm import ENTRY, EXIT, Context, Hmms
 from loglin.kaldi.fst import ARC, Fst
+from loglin.runtime.arrays import Doubles
 
 Place = tuple[int, int, Context]  # the lexicon's state, the words said, and the last phones
 FLUSHING = -1  # the lexicon's state after its end, while the last phones get their right context

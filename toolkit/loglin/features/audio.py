@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
-from loglin.extras import extra
 from loglin.features.containers import extent
 from loglin.features.mfcc_options import HIGHEST_RATE, LOWEST_RATE
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.stream import open_input, open_seekable, split_offset
+from loglin.runtime.arrays import Floats
+from loglin.runtime.extras import extra
 
 FULL_SCALE = 32768  # Kaldi's features are defined on the scale of 16-bit samples
 MAX_CHANNELS = 64

@@ -12,14 +12,14 @@ from loglin.errors import InputError, LoglinError
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.vtln import VtlnModel
 from loglin.features.warps import IRRELEVANT_OPTIONS
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_lines
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import parse_matrix, select_range
 from loglin.kaldi.record import record_of
 from loglin.kaldi.stream import split_offset
 from loglin.kaldi.table import Entry, read_entries, read_script
-from loglin.options import flag
-from loglin.text import read_lines
+from loglin.runtime.options import flag
 
 CONFIG, ARCHIVE, VTLN_MODEL = "conf/mfcc.conf", "feats.ark", "vtln.model"
 WARP_TABLES = ("spk2warp", "utt2warp")  # in Kaldi's order of preference

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError, LoglinError, OverwriteError
 from loglin.features.description import ARCHIVE, CONFIG, GIVEN_WARPS, VTLN_MODEL, FrontEndDescription
 from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics, find_config
@@ -16,15 +15,16 @@ from loglin.features.recordings import Recordings
 from loglin.features.speaker_warps import Warps, estimate_warps, own_warps
 from loglin.features.tables import copy_tables, finish_script, write_speakers, write_table
 from loglin.features.vtln import VtlnModel
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import split
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.outputs import DATA, FEATURES, check_directory, is_among, is_overwriting, new_directory
 from loglin.kaldi.record import Record
-from loglin.options import option, threads_option
-from loglin.parallel import ordered_map
-from loglin.progress import progress
-from loglin.text import split
+from loglin.runtime.arrays import Doubles, Floats
+from loglin.runtime.options import option, threads_option
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 
 log = logging.getLogger(__name__)
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError
 from loglin.features.description import CONFIG
 from loglin.features.mfcc import Mfcc
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.voicedness import Voicedness
 from loglin.features.vtln import VtlnModel
-from loglin.options import Options, option
+from loglin.runtime.arrays import Doubles, Floats
+from loglin.runtime.options import Options, option
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loglin.arrays import Doubles, Floats
+from loglin.runtime.arrays import Doubles, Floats
 
 RIDGE = 1e-6
 

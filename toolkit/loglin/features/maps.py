@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats
+from loglin.io.store import checked_array
 from loglin.kernels.simd import expansion, posteriors
-from loglin.store import fitting
+from loglin.runtime.arrays import Floats
 
 BLOCK = 512  # frames expanded at once while measuring
 CONSTANT = 1e-4  # a feature with a smaller deviation, on standardised inputs, is left unscaled
@@ -164,14 +164,14 @@ class FeatureMap:
 
     @classmethod
     def from_stored(cls, header: list[str], arrays: Mapping[str, NDArray[Any]]) -> Self:
-        dim = len(fitting(arrays, "map.input_mean", np.float32, None))
+        dim = len(checked_array(arrays, "map.input_mean", np.float32, None))
 
         def term(name: str) -> Any:
             if name == Clusters.name:
-                return Clusters(fitting(arrays, "map.clusters.centres", np.float32, None, dim))
+                return Clusters(checked_array(arrays, "map.clusters.centres", np.float32, None, dim))
             return TERMS[name]()
 
         terms = tuple(map(term, header))
         width = sum(term.width(dim) for term in terms) + 1
         sizes = zip(STATISTICS, (dim, dim, width, width), strict=True)
-        return cls(terms, *(fitting(arrays, f"map.{name}", np.float32, size) for name, size in sizes))
+        return cls(terms, *(checked_array(arrays, f"map.{name}", np.float32, size) for name, size in sizes))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from loglin.arrays import Floats
 from loglin.errors import LoglinError
-from loglin.extras import extra
 from loglin.features.audio import resample
 from loglin.features.mfcc_options import LOUDEST, MfccOptions
 from loglin.features.spectrum import Analyser
+from loglin.runtime.arrays import Floats
+from loglin.runtime.extras import extra
 
 FLOOR = np.finfo(np.float32).eps
 

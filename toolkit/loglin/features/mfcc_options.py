@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Doubles
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.config import read_config
-from loglin.options import Options, flag, option
+from loglin.runtime.arrays import Doubles
+from loglin.runtime.options import Options, flag, option, with_flags
 
 WINDOWS = ("povey", "hamming", "hanning", "rectangular", "sine", "blackman")
 LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
@@ -66,7 +66,7 @@ class MfccOptions(Options):
         try:
             return cls(**{name: value for name, value in values.items() if name not in ignored})
         except LoglinError as error:
-            raise InputError(path, str(error)) from error
+            raise InputError(path, with_flags(str(error))) from error
 
     def config(self) -> str:
         """The options that differ from the defaults, as the text of an mfcc.conf."""

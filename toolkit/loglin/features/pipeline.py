@@ -9,15 +9,15 @@ from typing import Any, Self
 import numpy as np
 from isal.isal_zlib import crc32
 
-from loglin.arrays import Doubles, Floats
 from loglin.errors import InputError, LoglinError
 from loglin.features.description import CONFIG, FrontEndDescription, describe_features
 from loglin.features.transforms import delta_matrix, normalise, splice, transform
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.store import checked_array
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import DataDir, existing_directory, job_files
 from loglin.kaldi.matrix import read_matrices, read_matrix
-from loglin.store import fitting
+from loglin.runtime.arrays import Doubles, Floats
 
 MAX_CONTEXT = 100
 OPTION_FILES = {
@@ -83,7 +83,7 @@ class FeaturePipeline:
     @classmethod
     def from_stored(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
         spliced = "pipeline_matrix" in arrays
-        matrix = fitting(arrays, "pipeline_matrix", np.float32, None, None) if spliced else None
+        matrix = checked_array(arrays, "pipeline_matrix", np.float32, None, None) if spliced else None
         if not (pipeline := cls(**header, matrix=matrix))._has_possible_context():
             raise LoglinError(f"its context is outside 0 to {MAX_CONTEXT} frames")
         return pipeline

@@ -5,13 +5,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from loglin.arrays import Floats
 from loglin.errors import InputError, LoglinError
 from loglin.features.audio import Audio, read_audio
 from loglin.features.mfcc import Mfcc
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.segments import Segment, read_segments
 from loglin.kaldi.table import Entry, read_script
+from loglin.runtime.arrays import Floats
 
 MAX_OVERSHOOT = 0.5  # seconds that a segment may run past its recording, as in Kaldi
 log = logging.getLogger(__name__)

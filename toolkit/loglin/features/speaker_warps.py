@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from loglin.arrays import Floats
 from loglin.errors import InputError
 from loglin.features.description import VTLN_MODEL, WARP_TABLES
 from loglin.features.mfcc import Mfcc
@@ -13,10 +12,11 @@ from loglin.features.mfcc_options import LEAST_WARP, MOST_WARP
 from loglin.features.recordings import Recordings
 from loglin.features.tables import by_speaker
 from loglin.features.vtln import WARPS, VtlnModel, warped_speech
+from loglin.io.text import read_keyed
 from loglin.kaldi.data import DataDir
-from loglin.parallel import ordered_map, single_threaded_blas
-from loglin.progress import progress
-from loglin.text import read_keyed
+from loglin.runtime.arrays import Floats
+from loglin.runtime.parallel import ordered_map, single_threaded_blas
+from loglin.runtime.progress import progress
 
 VTLN_SPEAKERS = 100  # the most that the VTLN model is trained on
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from loglin.arrays import Floats
 from loglin.kernels.simd import spectrum
+from loglin.runtime.arrays import Floats
 
 BLOCK_FRAMES = 240  # a block's spectra stay in the cache
 

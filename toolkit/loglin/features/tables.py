@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from loglin.io.text import encode, read_lines, split
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.segments import Segment
-from loglin.text import encode, read_lines, split
 
 # What is copied, by what a line's first field names.
 COPIED = {

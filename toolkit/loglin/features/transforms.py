@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from loglin.arrays import Doubles, Floats
+from loglin.runtime.arrays import Doubles, Floats
 
 VARIANCE_FLOOR = 1e-20
 

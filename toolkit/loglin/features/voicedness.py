@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from loglin.arrays import Floats
 from loglin.features.mfcc import FLOOR, Mfcc
 from loglin.features.spectrum import Analyser
+from loglin.runtime.arrays import Floats
 
 WINDOW_MS = 40
 SHORTEST_PERIOD_MS, LONGEST_PERIOD_MS = 2.5, 12.5  # pitch from 80 to 400 Hz

@@ -10,11 +10,11 @@ from typing import Self
 
 import numpy as np
 
-from loglin import store
-from loglin.arrays import Floats
 from loglin.errors import LoglinError
 from loglin.features.mfcc import Mfcc
-from loglin.files import PathLike
+from loglin.io import store
+from loglin.io.files import PathLike
+from loglin.runtime.arrays import Floats
 
 KIND, VERSION = "vtln", 1
 WARPS = tuple(round(0.8 + 0.02 * step, 2) for step in range(21))
@@ -117,4 +117,4 @@ class VtlnModel:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         with store.opened(path, KIND, VERSION) as stored:
-            return cls(np.array(store.fitting(stored.arrays, "weights", np.float32, None, None)))
+            return cls(np.array(store.checked_array(stored.arrays, "weights", np.float32, None, None)))

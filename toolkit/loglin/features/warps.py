@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from loglin.arrays import Doubles
 from loglin.features.mfcc_options import MfccOptions
+from loglin.runtime.arrays import Doubles
 
 SPEAKERS = 256
 MAX_WARP = 0.13  # in the log of the frequency

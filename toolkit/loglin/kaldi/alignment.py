@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from loglin.arrays import Ints
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.formats import Format
 from loglin.kaldi.source import BINARY_MARKER, Source, encode_integer
 from loglin.kaldi.table import read_table, table_writer
+from loglin.runtime.arrays import Ints
 
 _ELEMENT = np.dtype([("size", "i1"), ("value", "<i4")])
 

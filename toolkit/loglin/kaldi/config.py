@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from loglin.errors import InputError
-from loglin.files import PathLike
-from loglin.text import read_lines
+from loglin.io.files import PathLike
+from loglin.io.text import read_lines
 
 MAX_LINE = 1 << 16
 BOOLEANS = {"true": True, "t": True, "1": True, "": True, "false": False, "f": False, "0": False}

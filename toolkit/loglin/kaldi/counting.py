@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.table import is_script, named_file
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.arrays import Floats
 from loglin.errors import InputError
-from loglin.files import PathLike, refuse_file
+from loglin.io.files import PathLike, refuse_file
+from loglin.io.text import read_keyed, read_value
 from loglin.kaldi.matrix import parse_matrix, select_range
 from loglin.kaldi.table import Entry, read_entries, read_script
-from loglin.text import read_keyed, read_value
+from loglin.runtime.arrays import Floats
 
 
 def existing_directory(path: PathLike) -> Path:

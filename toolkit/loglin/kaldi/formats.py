@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import open_binary
+from loglin.io.files import open_binary
 
 HEAD_BYTES = 1 << 14
 _FST = rb"\xd6\xfd\xb2\x7e"

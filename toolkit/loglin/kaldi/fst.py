@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats, Longs
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import decode
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input
 from loglin.kernels import unpack
-from loglin.text import decode
+from loglin.runtime.arrays import Floats, Longs
 
 MAGIC = struct.pack("<i", 2125659606)
 ARC = np.dtype([("ilabel", "<i4"), ("olabel", "<i4"), ("weight", "<f4"), ("target", "<i4")])

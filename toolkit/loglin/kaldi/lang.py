@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_value, split
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.symbols import SymbolTable, read_symbols
-from loglin.text import read_value, split
 
 
 def read_words(directory: PathLike) -> SymbolTable:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.formats import Format
 from loglin.kaldi.source import BINARY_MARKER, Source, encode_integer
 from loglin.kaldi.stream import open_input
 from loglin.kaldi.table import Entry, read_table, table_writer
 from loglin.kernels import unpack
+from loglin.runtime.arrays import Floats
 
 Matrix = NDArray[Any]  # float32, or float64 where it was stored so
 ROW_RANGE_SLACK = 3  # Kaldi lets a range overshoot, since segment times are rounded

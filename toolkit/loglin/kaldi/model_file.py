@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from loglin.files import open_binary
+from loglin.io.files import open_binary
 
 END_OF_TRANSITIONS = b"</TransitionModel>"
 NO_GMM = b"<ThereIsNoGmm:UseLoglinDecode> "  # Kaldi's GMM programs quote this where they stop

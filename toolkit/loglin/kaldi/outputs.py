@@ -13,10 +13,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from loglin.errors import InputError, OverwriteError
-from loglin.files import PathLike, atomic_files, is_stream, is_unfinished, nearest_existing, refuse_file
+from loglin.io.files import PathLike, atomic_files, is_stream, is_unfinished, refuse_file
+from loglin.io.staging import is_scratch
 from loglin.kaldi.formats import Format
 from loglin.kaldi.record import RECORD_FILE, Record
-from loglin.staging import is_scratch
+from loglin.runtime.memory import nearest_existing
 
 _overwriting = ContextVar("overwriting", default=False)
 

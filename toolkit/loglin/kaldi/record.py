@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import encode
 from loglin.kaldi.symbols import SymbolTable
-from loglin.text import encode
 
 RECORD_FILE = "loglin.json"
 VERSION = 1

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from loglin.errors import InputError
-from loglin.files import PathLike
-from loglin.text import read_keyed
+from loglin.io.files import PathLike
+from loglin.io.text import read_keyed
 
 
 class Segment(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from loglin.errors import InputError
-from loglin.text import NO_LAST_NEWLINE, decode
+from loglin.io.text import NO_LAST_NEWLINE, decode
 
 BINARY_MARKER = b"\0B"
 MAX_TOKEN_BYTES = 1 << 16

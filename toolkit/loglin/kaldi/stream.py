@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import IO, cast
 
 from loglin.errors import InputError
-from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, open_binary, read_failure
+from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, open_binary, read_failure
+from loglin.io.text import BLOCK_BYTES
 from loglin.kaldi.source import Source
-from loglin.text import BLOCK_BYTES
 
 SHELL = ["bash", "-o", "pipefail", "-c"]
 _CLOSED_EARLY = (-signal.SIGPIPE, 128 + signal.SIGPIPE)  # as under `... | head`, which is no failure

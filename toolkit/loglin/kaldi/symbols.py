@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from loglin.errors import InputError
-from loglin.files import PathLike
-from loglin.text import decode, read_blocks
+from loglin.io.files import PathLike
+from loglin.io.text import decode, read_blocks
 
 MAX_UNUSED_IDS = 5_000_000  # each costs memory, and one false id could make billions
 _GOOD_LINES = re.compile(rb"(?:[^\S\n]*+(?:\S++[^\S\n]++[0-9]{1,18}+[^\S\n]*+)?+\n)*+")

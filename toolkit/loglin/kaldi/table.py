@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from loglin.errors import InputError
-from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, is_stream
+from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, is_stream
+from loglin.io.text import WHITESPACE, clean_blocks, encode, number_lines, split
 from loglin.kaldi import shell
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file, is_among
 from loglin.kaldi.source import MAX_TOKEN_BYTES, Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
-from loglin.text import WHITESPACE, clean_blocks, encode, number_lines, split
 
 Value = TypeVar("Value")
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}

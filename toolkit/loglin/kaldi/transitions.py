@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats, Ints
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.matrix import parse_vector
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input
 from loglin.kaldi.topology import Topology, is_chain_phone, parse_topology
+from loglin.runtime.arrays import Bools, Floats, Ints
 
 MAX_PDFS = 1 << 20
 MAX_LOG_PROB = 10.0  # Kaldi only warns of a topology whose probabilities do not sum to 1

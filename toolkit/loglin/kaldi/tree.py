@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input
 

@@ -31,5 +31,5 @@ def chosen() -> str:
 
 
 def load(name: str, variant: str | None = None) -> ModuleType:
-    """The build of pyx/simd/NAME.pyx for one instruction set."""
+    """The build of a vectorised kernel for one instruction set."""
     return importlib.import_module(f"{__name__}.{variant or chosen()}.{name}")

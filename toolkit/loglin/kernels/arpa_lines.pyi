@@ -3,7 +3,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats, Ints
+from loglin.runtime.arrays import Floats, Ints
 
 class Stop(IntEnum):
     END_OF_BLOCK = 0

@@ -1,4 +1,4 @@
-from loglin.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 class Arcs:
     def __init__(

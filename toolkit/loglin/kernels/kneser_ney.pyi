@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Bools, Floats, Ints
+from loglin.runtime.arrays import Bools, Floats, Ints
 
 def count_grams(rows: Ints, shared: NDArray[np.uint8], order: int) -> Ints: ...
 def interpolate(

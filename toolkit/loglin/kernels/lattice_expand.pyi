@@ -1,4 +1,4 @@
-from loglin.arrays import Doubles, Ints
+from loglin.runtime.arrays import Doubles, Ints
 
 class Search:
     overflowing: int

@@ -1,3 +1,3 @@
-from loglin.arrays import Ints
+from loglin.runtime.arrays import Ints
 
 def nearest_path(lattice: object, word: Ints, backwards: Ints) -> tuple[int, Ints]: ...

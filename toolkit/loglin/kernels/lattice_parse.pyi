@@ -1,4 +1,4 @@
-from loglin.arrays import Floats, Ints
+from loglin.runtime.arrays import Floats, Ints
 
 _Arcs = tuple[Ints, Ints, Ints, Floats, Floats, Ints, Ints]
 

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from loglin.arrays import Floats, Ints
+from loglin.runtime.arrays import Floats, Ints
 
 class KenlmStates:
     def __init__(self, model: object, new_state: Callable[[], object], words: list[str]) -> None: ...

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Ints, Longs
+from loglin.runtime.arrays import Ints, Longs
 
 def windows(tokens: Ints, history: Ints) -> Ints: ...
 def sort_rows(rows: Ints, keys: Ints, key_count: int) -> tuple[Ints, Longs]: ...

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Ints, Longs
+from loglin.runtime.arrays import Ints, Longs
 
 def word_keys(words: list[bytes]) -> NDArray[np.uint64]: ...
 def gram_keys(grams: Ints) -> NDArray[np.uint64]: ...

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from loglin.arrays import Floats, Ints
+from loglin.runtime.arrays import Floats, Ints
 
 MAX_ORDER: int
 

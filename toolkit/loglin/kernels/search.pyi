@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 class SearchGraph:
     highest_label: int

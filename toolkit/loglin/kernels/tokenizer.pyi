@@ -1,4 +1,4 @@
-from loglin.arrays import Ints
+from loglin.runtime.arrays import Ints
 
 def count_lines(block: bytes) -> int: ...
 

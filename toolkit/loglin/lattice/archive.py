@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.formats import Format
 from loglin.kaldi.fst import MAGIC, encode_header, read_header
 from loglin.kaldi.source import Source

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.segments import Segment, read_files_and_channels, read_segments
 from loglin.kaldi.symbols import read_symbols
@@ -19,7 +19,7 @@ from loglin.lattice.paths import CostOptions
 from loglin.lattice.reader import LatticeReader
 from loglin.lattice.scale import scale_for
 from loglin.lattice.word_align import WordAligner
-from loglin.options import option
+from loglin.runtime.options import option
 
 
 class TimedWord(NamedTuple):

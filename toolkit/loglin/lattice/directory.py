@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.counting import counter
 from loglin.kaldi.data import job_files
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import RESCORING, check_directory, new_directory
 from loglin.kaldi.table import check_output
 from loglin.lattice.archive import Keyed, read_lattices, tallied, write_lattices
-from loglin.progress import progress
+from loglin.runtime.progress import progress
 
 if TYPE_CHECKING:
     from loglin.lattice.rescore import Rescorer

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
-from loglin.files import PathLike, atomic_file
+from loglin.io.files import PathLike, atomic_file
+from loglin.io.text import decode, encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import CostOptions, best_path, posteriors, prune
 from loglin.lattice.scale import scale_for
-from loglin.options import option
-from loglin.text import decode, encode
+from loglin.runtime.options import option
 
 IMAGE_SUFFIXES = (".svg", ".pdf", ".png")
 MAX_IMAGE_ARCS = 1000  # Graphviz takes minutes over more

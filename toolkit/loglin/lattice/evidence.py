@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from loglin.arrays import Bools, Doubles, Floats, Ints
 from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import cheapest_path, nbest
 from loglin.lm.protocol import END, LanguageModel, score_by_steps, sentence_starts
+from loglin.runtime.arrays import Bools, Doubles, Floats, Ints
 
 LATTICES, ARCS, PATHS, TOKENS = 60, 300_000, 10, 20_000  # the size of a sample
 WORD_COSTS = (-1.0, 2.5)  # what a word may cost apart from the model: silence, pronunciation and a penalty

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglin.arrays import Doubles, Floats, Ints
 from loglin.kernels import lattice_expand, lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError, trim_and_sort
 from loglin.lattice.replacement import Replacement
 from loglin.lm.forgetful import ForgetfulScorer
 from loglin.lm.protocol import END, Scorer
+from loglin.runtime.arrays import Doubles, Floats, Ints
 
 SHARED_ARCS = 150_000  # Lattices that advance together fill one cache of states, which this bounds.
 CACHED_ARCS = 40_000  # A lattice that goes alone empties a network's cache after this many.

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.arrays import Ints
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_keyed, read_value
 from loglin.kaldi.segments import read_segments
 from loglin.kaldi.transitions import TransitionModel
 from loglin.lattice.lattice import FRAME_SHIFT, Lattice
 from loglin.lattice.origin import directory_of, recorded
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, best_path
-from loglin.text import read_keyed, read_value
+from loglin.runtime.arrays import Ints
 
 CHAIN_FRAME_SHIFT = 3 * FRAME_SHIFT  # the default of Kaldi's chain training
 EDGES = 0.035  # seconds of an utterance that its frames may leave out

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import InputError, LoglinError
 from loglin.kernels import lattice_shape
+from loglin.runtime.arrays import Doubles, Floats, Ints
 
 FRAME_SHIFT = 0.01  # seconds; a lattice counts frames, and does not say how long they are
 FINAL = -1

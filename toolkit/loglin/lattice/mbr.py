@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Doubles, Ints
 from loglin.kernels import lattice_paths
 from loglin.kernels.mbr import SlotAligner
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import cheapest_path, state_times
+from loglin.runtime.arrays import Doubles, Ints
 
 BAND = 49  # slots that a state is aligned to: 12 words either side of its place in the hypothesis
 MAX_ITERATIONS = 100

@@ -10,9 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.record import RECORD_FILE, Record, read_record
 from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.directory import read_directory
@@ -24,6 +23,7 @@ from loglin.lm.kaldi import ConstArpa
 from loglin.lm.load import load_model
 from loglin.lm.protocol import END, LanguageModel, number_words, score_by_steps
 from loglin.lm.unknown import UnknownShare
+from loglin.runtime.arrays import Bools, Floats
 
 RECORDED_SENTENCES, RECORDED_WORDS = 5, 15
 SAME_COST = 0.02  # nats a token, which allows for another instruction set

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loglin.arrays import Doubles, Ints
 from loglin.errors import LoglinError
 from loglin.kernels import lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.spelling import spell
-from loglin.options import Options, option
+from loglin.runtime.arrays import Doubles, Ints
+from loglin.runtime.options import Options, option
 
 DEFAULT_ACOUSTIC_SCALE = 0.1
 

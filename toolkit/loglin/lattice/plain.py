@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from loglin.arrays import Bools
 from loglin.kernels import lattice_shape
 from loglin.lattice.lattice import FINAL, Lattice
+from loglin.runtime.arrays import Bools
 
 
 def fold(lattice: Lattice) -> Lattice:

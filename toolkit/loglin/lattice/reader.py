@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.transitions import TransitionModel
 from loglin.lattice import paths
@@ -16,7 +16,7 @@ from loglin.lattice.directory import read_directory
 from loglin.lattice.lattice import Lattice, naming_utterance
 from loglin.lattice.origin import check_word_list, look_ahead, recorded
 from loglin.lattice.scale import Costs, with_scale
-from loglin.parallel import ordered_map
+from loglin.runtime.parallel import ordered_map
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Bools, Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import cheapest_path
@@ -17,6 +16,7 @@ from loglin.lattice.spelling import check_words
 from loglin.lm.mixture import checked_weights, mix
 from loglin.lm.protocol import END, LanguageModel, Scorer
 from loglin.lm.unknown import ABSENT_COST, UnknownShare, has_unknown_word, unknown_words
+from loglin.runtime.arrays import Bools, Doubles, Floats, Ints
 
 log = logging.getLogger(__name__)
 

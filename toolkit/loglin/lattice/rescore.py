@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.symbols import SymbolTable
@@ -27,8 +27,8 @@ from loglin.lm.load import load_model
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
-from loglin.options import Options, option, threads_option
-from loglin.parallel import ordered_map
+from loglin.runtime.options import Options, option, threads_option
+from loglin.runtime.parallel import ordered_map
 
 log = logging.getLogger(__name__)
 

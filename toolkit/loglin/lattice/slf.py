@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import decode, encode, read_lines, split
 from loglin.lattice.frame_shift import find_frame_shift
 from loglin.lattice.lattice import FINAL, Lattice, LatticeError
 from loglin.lattice.paths import state_times
-from loglin.text import decode, encode, read_lines, split
 
 Fields = dict[str, str]
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import SLF, new_directory
 from loglin.kaldi.record import Record
@@ -16,7 +17,6 @@ from loglin.lattice.lattice import LatticeError, naming_utterance
 from loglin.lattice.origin import look_ahead
 from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
-from loglin.text import encode
 
 MAX_KEY_BYTES = 255 - len(".slf")
 SUFFIXES = (".slf", ".lat", ".slf.gz", ".lat.gz")

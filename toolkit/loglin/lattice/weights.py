@@ -5,11 +5,11 @@ from itertools import compress
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_lines
 from loglin.lattice.replacement import Replacement
 from loglin.lm.mixture import best_weights
 from loglin.lm.protocol import number_words
-from loglin.text import read_lines
 
 
 def weights_for_text(replacement: Replacement, text: PathLike) -> list[float]:

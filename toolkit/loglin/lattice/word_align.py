@@ -9,16 +9,16 @@ from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Ints
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_lines, split
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kernels import word_align
 from loglin.kernels.word_align import Outcome, Position
 from loglin.lattice.determinize import determinize
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, best_path
-from loglin.text import read_lines, split
+from loglin.runtime.arrays import Ints
 
 # The work allowed, in transition-ids read: ordinary lattices need under a tenth of it.
 WORK_PER_ID, LEAST_WORK = 200, 20_000_000

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
 from loglin.lm.protocol import LanguageModel, Scorer, sentence_starts
 from loglin.lm.rnnme import Rnnme
 from loglin.lm.rnnme.dynamic import adapting_scores
+from loglin.runtime.arrays import Floats, Ints
 
 
 class Adapting(LanguageModel):

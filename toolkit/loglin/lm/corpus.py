@@ -9,9 +9,9 @@ import numpy as np
 from isal.isal_zlib import crc32
 from xopen import xopen
 
-from loglin.arrays import Ints, Longs
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, read_failure
+from loglin.io.files import PathLike, read_failure
+from loglin.io.text import decode, split
 from loglin.kernels.tokenizer import Tokenizer, count_lines
 from loglin.lm.coverage import require_coverage
 from loglin.lm.keys import sentence_blocks
@@ -25,7 +25,7 @@ from loglin.lm.vocabulary import (
     as_word_list,
     spelled_unknown,
 )
-from loglin.text import decode, split
+from loglin.runtime.arrays import Ints, Longs
 
 BLOCK_TOKENS = 1 << 18
 ID_BYTES = 4

@@ -10,7 +10,7 @@ from typing import Any
 from loglin.errors import InputError
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, USUAL_UNKNOWNS
-from loglin.options import option
+from loglin.runtime.options import option
 
 SWITCH = "--no-check-vocabulary"
 MOST_MISCASED = 0.05  # of the tokens; sentence case makes about twice as many

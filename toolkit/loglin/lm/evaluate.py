@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats, Ints
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.lm.corpus import BLOCK_TOKENS, Corpus
 from loglin.lm.coverage import require_model_coverage
 from loglin.lm.mixture import Mixture, best_weights
 from loglin.lm.protocol import END, LN_10, LanguageModel
 from loglin.lm.vocabulary import BOUNDARY
-from loglin.parallel import ordered_map
-from loglin.progress import progress
+from loglin.runtime.arrays import Bools, Floats, Ints
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 
 SMALLEST_BLOCK = 1 << 12
 

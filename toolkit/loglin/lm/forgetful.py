@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
 from loglin.lm.protocol import Scorer
+from loglin.runtime.arrays import Floats, Ints
 
 REPLAYED_WORDS = 1000  # cut there, the default LSTM's log probabilities move by under 0.0001
 ABSENT = -1

@@ -9,9 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats, Ints, Longs
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.fst import read_fst
 from loglin.kaldi.source import BINARY_MARKER, Source
 from loglin.kaldi.symbols import SymbolTable
@@ -19,6 +18,7 @@ from loglin.kernels import const_arpa, grammar
 from loglin.lm.protocol import END, LanguageModel, Scorer, checked
 from loglin.lm.unknown import ABSENT_COST
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, choose_unknown
+from loglin.runtime.arrays import Bools, Floats, Ints, Longs
 
 CONST_ARPA_MAGIC = BINARY_MARKER + b"<ConstArpaLm> "
 MAX_ORDER = 100

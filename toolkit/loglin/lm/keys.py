@@ -6,9 +6,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import decode, read_blocks, read_lines, split
 from loglin.lm.coverage import SWITCH
-from loglin.text import decode, read_blocks, read_lines, split
 
 LINES_JUDGED = 1000
 BYTES_JUDGED = 1 << 16

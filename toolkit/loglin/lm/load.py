@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import PathLike, open_binary
+from loglin.io.files import PathLike, open_binary
+from loglin.io.store import is_stored
 from loglin.kaldi.data import maybe_gzipped
 from loglin.kaldi.fst import MAGIC
 from loglin.kaldi.stream import as_file
@@ -12,7 +13,6 @@ from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lm.kaldi import CONST_ARPA_MAGIC, ConstArpa, Grammar
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
-from loglin.store import is_stored
 
 KALDI_RNNLM_FILES = ("word_embedding.final.mat", "feat_embedding.final.mat", "special_symbol_opts.txt")
 NNET3_MAGICS = (b"\0B<Nnet3>", b"<Nnet3>")

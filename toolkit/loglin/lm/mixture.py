@@ -6,11 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from loglin.arrays import Doubles, Floats, Ints
 from loglin.errors import LoglinError
 from loglin.kernels.lm_states import StatePairs
 from loglin.lm.protocol import LanguageModel, Scorer, checked
 from loglin.lm.unknown import UnknownShare
+from loglin.runtime.arrays import Doubles, Floats, Ints
 
 WEIGHT_TOLERANCE = 1e-6
 MAX_TUNING_STEPS = 1000

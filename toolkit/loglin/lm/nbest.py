@@ -9,13 +9,13 @@ from itertools import chain, islice
 import numpy as np
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_keyed, read_lines, split
 from loglin.lm.coverage import SWITCH, check_vocabulary_option, require_model_coverage
 from loglin.lm.protocol import LanguageModel, number_words, score_by_steps, sentence_starts, words_of
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
-from loglin.options import Options, option, threads_option
-from loglin.parallel import ordered_map
-from loglin.text import read_keyed, read_lines, split
+from loglin.runtime.options import Options, option, threads_option
+from loglin.runtime.parallel import ordered_map
 
 HYPOTHESES_AT_ONCE = 2048
 FEWEST_LINES = 3  # that can show the keys to be missing

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
 from loglin.errors import LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import split
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
-from loglin.text import split
+from loglin.runtime.arrays import Floats, Ints
 
 END = -1  # the word index of </s>
 LN_10 = math.log(10)

@@ -7,11 +7,11 @@ from typing import cast
 
 import numpy as np
 
-from loglin.arrays import Doubles, Ints, Longs
 from loglin.errors import LoglinError
 from loglin.lm.coverage import check_vocabulary_option, require_model_coverage
 from loglin.lm.protocol import END, LanguageModel, Scorer, words_of
-from loglin.options import Options, option, seed_option
+from loglin.runtime.arrays import Doubles, Ints, Longs
+from loglin.runtime.options import Options, option, seed_option
 
 SENTENCES_AT_ONCE = 128
 FIRST_WORDS, MOST_WORDS = 32, 2048  # scored at a time

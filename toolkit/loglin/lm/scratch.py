@@ -9,9 +9,9 @@ from typing import IO
 
 import numpy as np
 
-from loglin.arrays import Ints, Longs
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.runtime.arrays import Ints, Longs
 
 
 class ScratchFile:

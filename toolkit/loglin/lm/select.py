@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from loglin.arrays import Doubles, Longs
 from loglin.errors import LoglinError
-from loglin.files import PathLike, atomic_file
+from loglin.io.files import PathLike, atomic_file
+from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import ID_BYTES, WORD_BYTES, Corpus, foreseen_tokens
@@ -21,11 +21,11 @@ from loglin.lm.ngram.bigram import BigramCounts, BigramEvidence
 from loglin.lm.ngram.options import CountingOptions
 from loglin.lm.ngram.shards import BASE_BYTES, require_budget, word_ranges
 from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary, as_word_list
-from loglin.memory import require_disk
-from loglin.options import option
-from loglin.parallel import ordered_map
-from loglin.progress import progress
-from loglin.text import encode
+from loglin.runtime.arrays import Doubles, Longs
+from loglin.runtime.memory import require_disk
+from loglin.runtime.options import option
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 
 USUAL_CHUNKS = 560  # as in Mikolov et al. (2011)
 SMALLEST_CHUNK = 20_000  # tokens, unless that leaves fewer than FEWEST_CHUNKS

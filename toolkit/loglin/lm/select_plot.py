@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.extras import extra
-from loglin.files import PathLike, atomic_path
+from loglin.io.files import PathLike, atomic_path
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.select import Selection
+from loglin.runtime.extras import extra
 
 with extra("plot"):
     from matplotlib.figure import Figure

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
 from loglin.errors import LoglinError
 from loglin.lm.mixture import JointStates
 from loglin.lm.protocol import END, LanguageModel, Scorer, score_by_steps
+from loglin.runtime.arrays import Floats, Ints
 
 SAFE_REMAINDER = 0.01  # below this, one minus a sum of float32 probabilities has too few good digits
 

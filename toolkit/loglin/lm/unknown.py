@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats
 from loglin.lm.protocol import LN_10, LanguageModel
+from loglin.runtime.arrays import Bools, Floats
 
 ABSENT_COST = 100 * LN_10  # what KenLM charges for an unknown word where the model has none
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.arrays import Ints, Longs
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
-from loglin.text import read_lines, read_value, split
+from loglin.io.files import PathLike
+from loglin.io.text import read_lines, read_value, split
+from loglin.runtime.arrays import Ints, Longs
 
 log = logging.getLogger(__name__)
 

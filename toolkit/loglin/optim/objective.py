@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.ranks import Ranks
+from loglin.runtime.ranks import Ranks
 
 Array = NDArray[np.floating[Any]]
 

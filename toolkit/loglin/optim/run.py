@@ -9,7 +9,7 @@ import numpy as np
 from loglin.errors import LoglinError
 from loglin.optim.base import Optimizer, Plan, State
 from loglin.optim.objective import Array, Objective
-from loglin.progress import Progress, progress
+from loglin.runtime.progress import Progress, progress
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Descent:
                             self._sweep, shown = reached, max(reached, shown)
                             pause()
                         # Ranks on different CPUs round differently, and must not drift apart.
-                        self._objective.ranks.copy_first(self._optimizer.parameters)
+                        self._objective.ranks.broadcast_array(self._optimizer.parameters)
                         value = self._objective.value(self._optimizer.parameters, self._probe)
                     if value <= 1.5 * self._first + 0.5:  # false for NaN
                         self._good = self._optimizer.parameters.copy()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from loglin.optim.objective import Array
-from loglin.parallel import ordered_map
-from loglin.ranks import Ranks
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.ranks import Ranks
 
 LARGEST_PIECE = 2048
 SMALLEST_PIECE = 256

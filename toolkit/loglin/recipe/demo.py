@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import PathLike, atomic_files
+from loglin.io.files import PathLike, atomic_files
 from loglin.recipe.egs import FIRST_PASS, Layout, System
 from loglin.recipe.options import RecipeOptions
 from loglin.recipe.run import run_recipe

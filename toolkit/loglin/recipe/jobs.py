@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import atomic_text
+from loglin.io.files import atomic_text
 from loglin.kaldi.outputs import Kind, new_directory
 from loglin.kaldi.record import Record, read_record
-from loglin.options import Options, option
 from loglin.recipe.fingerprint import Fingerprint, Step
 from loglin.recipe.runner import cause_in_log, full_arguments
+from loglin.runtime.options import Options, option
 
 JOBS = ".jobs"  # holds a directory for each job, until all are gathered
 OUTPUT = Path("@OUTPUT@")  # stands for that directory among a job's arguments

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
-from loglin.options import Options, flag, option, threads_option
+from loglin.runtime.options import Options, flag, option, threads_option
 
 LAST_STAGE = 6
 

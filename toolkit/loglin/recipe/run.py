@@ -5,7 +5,7 @@ import shlex
 from contextlib import chdir
 from pathlib import Path
 
-from loglin.files import PathLike, atomic_text
+from loglin.io.files import PathLike, atomic_text
 from loglin.kaldi.data import existing_directory
 from loglin.recipe.egs import FIRST_PASS, MIXTURE, NGRAM, Layout, System
 from loglin.recipe.options import LAST_STAGE, RecipeOptions

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from loglin.errors import LoglinError, OverwriteError
-from loglin.files import atomic_text
+from loglin.io.files import atomic_text
+from loglin.io.locks import locked
+from loglin.io.staging import naming
 from loglin.kaldi.outputs import Kind, is_overwriting
 from loglin.kaldi.record import Record
-from loglin.locks import locked
-from loglin.progress import progress
 from loglin.recipe.fingerprint import Fingerprint, Step, digests, first_difference
-from loglin.staging import naming
+from loglin.runtime.progress import progress
 
 TAIL_BYTES = 1 << 14
 LOG_START = "# cd "

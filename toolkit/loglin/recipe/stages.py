@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import atomic_text
+from loglin.io.files import atomic_text
 from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
 from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import read_record

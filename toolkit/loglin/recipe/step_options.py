@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from loglin.errors import LoglinError
-from loglin.options import flag, inherited, option
 from loglin.recipe.jobs import JobOptions
 from loglin.recipe.options import shell_words
+from loglin.runtime.options import flag, inherited, option
 
 _TRANSFORMS = "The fMLLR transforms, for a model trained on them."
 

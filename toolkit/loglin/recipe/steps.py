@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.locks import locked
+from loglin.io.text import read_keyed
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import existing_directory, job_files, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.outputs import ALIGNMENTS, DECODING, MODEL, RESCORING, check_directory
 from loglin.kaldi.record import read_record
 from loglin.kaldi.tree import read_tree
-from loglin.locks import locked
-from loglin.options import flag
 from loglin.recipe.fingerprint import Arguments, Step, data_files
 from loglin.recipe.jobs import JOBS, OUTPUT, check_name, run_jobs, run_program, submit
 from loglin.recipe.runner import full_arguments
@@ -27,7 +27,7 @@ from loglin.recipe.step_options import (
     ScoredStepOptions,
     TrainStepOptions,
 )
-from loglin.text import read_keyed
+from loglin.runtime.options import flag
 
 KALDI_DEFAULTS: dict[str, dict[str, object]] = {
     "cmvn_opts": {"norm_means": True, "norm_vars": False},

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Doubles
 from loglin.errors import LoglinError
-from loglin.options import Options, option, seed_option
+from loglin.runtime.arrays import Doubles
+from loglin.runtime.options import Options, option, seed_option
 from loglin.scoring.wer import Counts
 
 DRAWS_AT_ONCE = 1 << 16

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from loglin.files import PathLike, atomic_text
+from loglin.io.files import PathLike, atomic_text
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.coverage import check_vocabulary_option

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, atomic_files, atomic_text
+from loglin.io.files import PathLike, atomic_files, atomic_text
+from loglin.io.text import read_value
 from loglin.kaldi.data import maybe_gzipped
 from loglin.lattice.archive import read_lattices
 from loglin.lattice.origin import look_ahead
@@ -16,7 +17,6 @@ from loglin.scoring.bootstrap import Interval, wer_interval
 from loglin.scoring.sweep import DEFAULTS, Setting, Sweep, SweepOptions, sweep_directory
 from loglin.scoring.weights import plain
 from loglin.scoring.wer import Scores, Transcripts, read_speakers
-from loglin.text import read_value
 
 SCORING = Path("scoring_kaldi")
 BEST = SCORING / "best_wer"

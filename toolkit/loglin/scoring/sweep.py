@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.symbols import SymbolTable
@@ -25,9 +25,9 @@ from loglin.lattice.scale import known_scale
 from loglin.lattice.spelling import check_words
 from loglin.lm.coverage import check_vocabulary_option, require_coverage
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
-from loglin.options import Options, option, threads_option
-from loglin.parallel import ordered_map
-from loglin.progress import progress
+from loglin.runtime.options import Options, option, threads_option
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 from loglin.scoring import weights
 from loglin.scoring.misspelling import UTTERANCES, check_word_ids
 from loglin.scoring.wer import (

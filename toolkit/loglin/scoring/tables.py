@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from loglin.io.text import encode
 from loglin.scoring.wer import Counts, Pair, sum_by_speaker
-from loglin.text import encode
 
 Alignments = Mapping[str, list[Pair]]
 

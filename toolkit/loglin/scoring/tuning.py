@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.outputs import RESCORING, check_directory
 from loglin.kaldi.symbols import SymbolTable

@@ -9,10 +9,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import read_keyed
 from loglin.kernels import edit_distance
 from loglin.lm.coverage import require_coverage
-from loglin.text import read_keyed
 
 Words = Sequence[str]
 Transcripts = Mapping[str, Words]

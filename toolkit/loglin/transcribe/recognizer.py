@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loglin.acoustic.model import AcousticModel
-from loglin.arrays import Doubles, Floats
 from loglin.decode.corpus import DecodeOptions, feed
 from loglin.decode.decoder import Decoder
 from loglin.decode.graph import Graph
@@ -24,7 +23,7 @@ from loglin.features.audio import Audio, read_audio
 from loglin.features.front_end import FrontEndOptions, cmvn_statistics
 from loglin.features.transforms import normalise
 from loglin.features.vtln import warped_speech
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kaldi.lang import read_words
 from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
 from loglin.lattice.lattice import Lattice
@@ -34,8 +33,9 @@ from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
-from loglin.options import inherited, option
-from loglin.parallel import ordered_map
+from loglin.runtime.arrays import Doubles, Floats
+from loglin.runtime.options import inherited, option
+from loglin.runtime.parallel import ordered_map
 from loglin.transcribe.front_end import model_front_end
 from loglin.transcribe.old_model import check_old_model
 from loglin.transcribe.silence import Sound

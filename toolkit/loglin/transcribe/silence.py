@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from loglin.arrays import Bools, Doubles, Floats
 from loglin.lattice.ctm import TimedWord
+from loglin.runtime.arrays import Bools, Doubles, Floats
 
 FLAT_SECONDS = 0.2  # no microphone gives one value for this long; an editor's padding does
 STEP_SECONDS, BLOCK_SECONDS = 0.005, 0.05

@@ -1,1 +1,1 @@
-"""The avx2 builds of pyx/simd."""
+"""The avx2 builds of the vectorised kernels."""

@@ -1,1 +1,1 @@
-"""The avx512 builds of pyx/simd."""
+"""The avx512 builds of the vectorised kernels."""

@@ -1,1 +1,1 @@
-"""The neon builds of pyx/simd."""
+"""The neon builds of the vectorised kernels."""

@@ -1,1 +1,1 @@
-"""The portable builds of pyx/simd."""
+"""The portable builds of the vectorised kernels."""

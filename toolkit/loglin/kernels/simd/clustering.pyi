@@ -1,4 +1,4 @@
-from loglin.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 class Side:
     def __init__(self, start: Longs, neighbours: Ints, counts: Floats, pairs: Floats) -> None: ...

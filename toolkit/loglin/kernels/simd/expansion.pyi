@@ -1,4 +1,4 @@
-from loglin.arrays import Floats, Longs
+from loglin.runtime.arrays import Floats, Longs
 
 COLUMN_MULTIPLE: int
 

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 BLOCK: int
 

@@ -7,18 +7,18 @@ from typing import BinaryIO
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
 from loglin.errors import InputError
-from loglin.files import PathLike, open_binary
+from loglin.io.files import PathLike, open_binary
+from loglin.io.text import decode, encode, read_blocks
 from loglin.kaldi.fst import MAGIC as FST_MAGIC
 from loglin.kernels.arpa_lines import Parser, Printer, Stop
 from loglin.kernels.tokenizer import count_lines
 from loglin.lm.ngram.closure import close_model
 from loglin.lm.ngram.tables import MAX_ORDER, Grams, Tables
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
-from loglin.parallel import ordered_map
-from loglin.progress import Progress, progress
-from loglin.text import decode, encode, read_blocks
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import Progress, progress
 
 UNKNOWN_COMMENT = "# unknown words are "
 ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model without <unk>

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglin.arrays import Doubles, Ints, Longs
 from loglin.lm.ngram.discounts import FALLBACK, count_counts, estimate_discounts
+from loglin.runtime.arrays import Doubles, Ints, Longs
 
 
 class BigramCounts(NamedTuple):

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import decode
 from loglin.kernels.probing_query import MAX_ORDER, ProbingTables
 from loglin.kernels.trie_check import highest_word, last_child
 from loglin.lm.ngram.probing import HEADER, MAGIC, PROBING, SANITY, UNKNOWN_MARK, UNKNOWN_STRING, table_shapes
-from loglin.text import decode
 
 TRIE, QUANTISED_TRIE, ARRAY_TRIE, QUANTISED_ARRAY_TRIE = range(2, 6)  # 1 is probing with rest costs
 PROBING_VERSION, TRIE_VERSION, QUANTISATION_VERSION, ARRAY_VERSION = 0, 1, 2, 0

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from loglin.arrays import Bools, Ints
 from loglin.kernels.probing import KeyIndex, gram_keys
 from loglin.lm.ngram.tables import NOT_A_CONTEXT, Grams, Tables, flag_scores
+from loglin.runtime.arrays import Bools, Ints
 
 PART_ROWS = 1 << 18
 

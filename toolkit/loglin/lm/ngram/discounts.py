@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 FALLBACK = np.array([0, 0.5, 1, 1.5], np.float32)
 MANY = 5

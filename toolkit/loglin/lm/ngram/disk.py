@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from loglin.files import COMPRESSED_SUFFIXES, is_stream
+from loglin.io.files import COMPRESSED_SUFFIXES, is_stream
 from loglin.lm.corpus import ID_BYTES
 from loglin.lm.ngram.probing import tables_bytes
-from loglin.memory import require_disk
+from loglin.runtime.memory import require_disk
 
 REMEDY = "; --temp-dir chooses another place"
 ARPA_NUMBER_BYTES = 10

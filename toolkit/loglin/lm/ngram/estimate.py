@@ -13,8 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats, Ints, Longs
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.kernels.kneser_ney import count_grams, interpolate, log10
 from loglin.kernels.ngram_rows import gather, join_backoffs, shared_words, sort_rows, windows
 from loglin.lm.ngram.discounts import FALLBACK, MANY, count_counts, estimate_discounts
@@ -23,8 +22,9 @@ from loglin.lm.ngram.shards import plan_shards
 from loglin.lm.ngram.tables import NOT_A_CONTEXT, Grams, Tables, flag_scores
 from loglin.lm.scratch import Shelves
 from loglin.lm.vocabulary import BEGIN_WORD, KENLM_UNKNOWNS, USUAL_UNKNOWNS, Vocabulary
-from loglin.parallel import ordered_map
-from loglin.progress import progress
+from loglin.runtime.arrays import Bools, Floats, Ints, Longs
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -8,10 +8,10 @@ from typing import Any
 import kenlm
 
 from loglin.errors import InputError
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import encode
 from loglin.kernels.lm_states import KenlmStates
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
-from loglin.text import encode
 
 CPP_PLACE = re.compile(r"^.* threw \w+( because `.*?')?\.", re.DOTALL)
 

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints
-from loglin.extras import extra
-from loglin.files import PathLike
+from loglin.io.files import PathLike
 from loglin.lm.ngram.binary import Binary, is_binary
 from loglin.lm.ngram.probing import write_probing
 from loglin.lm.ngram.probing_queries import ProbingQueries
@@ -22,6 +20,8 @@ from loglin.lm.vocabulary import (
     USUAL_UNKNOWNS,
     choose_unknown,
 )
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.extras import extra
 
 if TYPE_CHECKING:
     from loglin.kernels.lm_states import KenlmStates

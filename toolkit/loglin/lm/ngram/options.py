@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
-from loglin.files import PathLike, is_stream
+from loglin.io.files import PathLike, is_stream
 from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.ngram.tables import MAX_ORDER
-from loglin.memory import check_temp_dir, memory_budget, memory_limit, memory_option
-from loglin.options import Options, option, threads_option
+from loglin.runtime.memory import check_temp_dir, memory_budget, memory_limit, memory_option
+from loglin.runtime.options import Options, option, threads_option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,15 +12,15 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Ints
-from loglin.files import PathLike
+from loglin.io.files import PathLike
+from loglin.io.text import encode
 from loglin.kernels.ngram_rows import sort_rows
 from loglin.kernels.probing import gram_keys, insert, make_slots, word_keys
 from loglin.lm.ngram.tables import Grams, Tables
 from loglin.lm.scratch import Shelves
-from loglin.parallel import ordered_map
-from loglin.progress import progress
-from loglin.text import encode
+from loglin.runtime.arrays import Ints
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
 
 MAGIC = b"mmap lm http://kheafield.com/code format version 5\n"
 # The magic; values that show the byte order; then order, multiplier, kind, whether words follow, version.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from loglin.io.text import encode
 from loglin.kernels.probing_query import ProbingStates, ProbingTables
 from loglin.lm.protocol import END
-from loglin.text import encode
 
 
 class ProbingQueries:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loglin.arrays import Ints, Longs
 from loglin.errors import LoglinError
 from loglin.lm.corpus import WORD_BYTES
+from loglin.runtime.arrays import Ints, Longs
 
 MEGABYTE = 1 << 20
 BASE_BYTES = 64 * MEGABYTE  # the interpreter, NumPy and blocks of text

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglin.arrays import Bools, Floats, Ints
+from loglin.runtime.arrays import Bools, Floats, Ints
 
 MAX_ORDER = 6  # KenLM's, unless it was compiled with another
 NOT_A_CONTEXT = np.float32(-0.0)

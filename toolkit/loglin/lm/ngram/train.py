@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, atomic_path
+from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, atomic_path
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import Corpus, foreseen_tokens

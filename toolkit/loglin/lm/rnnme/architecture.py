@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats
 from loglin.errors import LoglinError
-from loglin.memory import require_memory
+from loglin.runtime.arrays import Floats
+from loglin.runtime.memory import require_memory
 
 Arrays = dict[str, NDArray[Any]]
 

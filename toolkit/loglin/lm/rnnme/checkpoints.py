@@ -9,9 +9,9 @@ import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from loglin import store
-from loglin.checkpoint import Identity, checked_header, checkpoint_directory, is_same_run
-from loglin.files import atomic_path
+from loglin.io import store
+from loglin.io.checkpoint import Identity, checked_header, checkpoint_directory, is_same_run
+from loglin.io.files import atomic_path
 from loglin.lm.rnnme.architecture import Arrays
 from loglin.lm.rnnme.model import KIND, VERSION, Rnnme
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints, Longs
 from loglin.kernels.simd import clustering
 from loglin.lm.rnnme.architecture import padded
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 PASSES = 12
 SETTLED = 0.01  # the share of words that may still move when clustering stops

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from loglin.arrays import Floats
 from loglin.errors import LoglinError
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.rnnme.architecture import writable_copy
 from loglin.lm.rnnme.design import Rates
 from loglin.lm.rnnme.initial import initial_statistics
 from loglin.lm.rnnme.model import Rnnme
-from loglin.memory import require_memory
+from loglin.runtime.arrays import Floats
+from loglin.runtime.memory import require_memory
 
 RATES = Rates(dense=1e-4, rows=0.15, table=0.05, decay=0)
 STEPS = 64

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from loglin.arrays import Ints, Longs
 from loglin.lm.corpus import Corpus
 from loglin.lm.vocabulary import BOUNDARY
+from loglin.runtime.arrays import Ints, Longs
 
 BLOCKS = 1 << 14  # about how many a text is shuffled in
 SMALLEST_BLOCK, LARGEST_BLOCK = 32, 2048

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Ints, Longs
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme import classes
@@ -15,6 +14,7 @@ from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import ModelOptions
 from loglin.lm.vocabulary import Vocabulary
+from loglin.runtime.arrays import Ints, Longs
 
 CLUSTERING_TOKENS = 16_000_000  # float32 counts this far exactly
 MOST_CONTEXT_BITS = 1 << 30

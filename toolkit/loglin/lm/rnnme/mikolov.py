@@ -8,16 +8,16 @@ from itertools import islice
 
 import numpy as np
 
-from loglin.arrays import Floats, Ints, Longs
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, atomic_file, open_binary
+from loglin.io.files import PathLike, atomic_file, open_binary
+from loglin.io.text import clean_blocks, decode, encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.rnnme.architecture import Architecture, Arrays
 from loglin.lm.rnnme.classes import frequency_starts
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, spelled_unknown
-from loglin.text import clean_blocks, decode, encode
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 log = logging.getLogger(__name__)
 

@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from loglin import store
-from loglin.arrays import Floats, Ints
 from loglin.errors import LoglinError
-from loglin.files import PathLike
+from loglin.io import store
+from loglin.io.files import PathLike
+from loglin.io.text import decode, encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.protocol import END, LanguageModel, checked
 from loglin.lm.rnnme.architecture import Architecture, Arrays
 from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary, choose_unknown
-from loglin.text import decode, encode
+from loglin.runtime.arrays import Floats, Ints
 
 log = logging.getLogger(__name__)
 

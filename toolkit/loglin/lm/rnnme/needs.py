@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from loglin.checkpoint import held_bytes
+from loglin.io.checkpoint import held_bytes
 from loglin.lm.corpus import ID_BYTES, WORD_BYTES
 from loglin.lm.rnnme.architecture import Architecture
-from loglin.memory import require_disk, require_memory
-from loglin.ranks import Ranks
+from loglin.runtime.memory import require_disk, require_memory
+from loglin.runtime.ranks import Ranks
 
 COPIES_ON_DISK = 4  # the best model, that at the round's start, one from within it, and one being written
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from loglin.checkpoint import checkpoint_option
+from loglin.io.checkpoint import checkpoint_option
 from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.rnnme.architecture import CELLS, MAX_ORDER
-from loglin.options import Options, option, seed_option, threads_option
+from loglin.runtime.options import Options, option, seed_option, threads_option
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Floats, Longs
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.rnnme.architecture import Arrays, aligned_array
-from loglin.parallel import run_workers
-from loglin.ranks import Ranks
+from loglin.runtime.arrays import Floats, Longs
+from loglin.runtime.parallel import run_workers
+from loglin.runtime.ranks import Ranks
 
 EXCHANGE_BLOCKS = 1 << 14  # that each thread prepares for one sum
 
@@ -31,7 +31,7 @@ class Replicas:
 
     def copy_first(self) -> None:
         for array in (*self._weights.values(), *self._statistics.values()):
-            self._ranks.copy_first(array)
+            self._ranks.broadcast_array(array)
         for name, array in self._weights.items():
             self._agreed[name][:] = array
             self._touched[name][:] = 0

@@ -8,13 +8,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.arrays import Longs
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.rnnme.architecture import Arrays
 from loglin.lm.rnnme.design import Plan, Rates
 from loglin.lm.rnnme.feed import Feed
 from loglin.lm.rnnme.model import Rnnme
-from loglin.parallel import run_workers
+from loglin.runtime.arrays import Longs
+from loglin.runtime.parallel import run_workers
 
 Pace = Callable[[float], tuple[Rates, int]]  # from a batch's tokens to its rates and its number
 

@@ -9,9 +9,8 @@ from itertools import islice
 
 import numpy as np
 
-from loglin.arrays import Longs
-from loglin.checkpoint import Schedule
 from loglin.errors import LoglinError
+from loglin.io.checkpoint import CheckpointTimer
 from loglin.lm.corpus import Corpus
 from loglin.lm.rnnme.architecture import Architecture
 from loglin.lm.rnnme.checkpoints import Checkpoints, Position
@@ -23,8 +22,9 @@ from loglin.lm.rnnme.needs import Room, thread_bytes
 from loglin.lm.rnnme.options import TrainingOptions
 from loglin.lm.rnnme.replicas import Replicas
 from loglin.lm.rnnme.team import Pace, Team
-from loglin.parallel import ordered_map
-from loglin.progress import Progress, progress
+from loglin.runtime.arrays import Longs
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import Progress, progress
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Trainer:
             Replicas(model.weights, self.statistics, ranks, self.threads) if ranks.size > 1 else None
         )
         self.team = self._new_team()
-        self.schedule = Schedule(options.checkpoint_minutes)
+        self.schedule = CheckpointTimer(options.checkpoint_minutes)
         self.merging_seconds = 0.0  # in this round, waiting for other ranks included
 
     def _new_team(self) -> Team:
@@ -112,7 +112,7 @@ class Trainer:
 
     def _begin(self) -> None:
         if self.replicas:
-            self.replicas.copy_first()
+            self.replicas.broadcast_array()
         loss = self._validate()
         self.position = Position(math.ceil(self.plan.epochs * self.parts), loss, loss)
         if self.task.fine_tuning:
@@ -133,7 +133,7 @@ class Trainer:
         assert position
         self.position = position
         if self.replicas:
-            self.replicas.copy_first()
+            self.replicas.broadcast_array()
 
     def _run_round(self) -> None:
         position, began, sent = self.position, time.perf_counter(), self.ranks.sent

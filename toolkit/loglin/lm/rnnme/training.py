@@ -7,9 +7,11 @@ from pathlib import Path
 
 from isal.isal_zlib import crc32
 
-from loglin.checkpoint import checkpoint_directory, claimed, identity
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, is_stream
+from loglin.io.checkpoint import checkpoint_directory, claimed, identity
+from loglin.io.files import PathLike, is_stream
+from loglin.io.store import checksum
+from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import Corpus, foreseen_tokens
@@ -23,9 +25,7 @@ from loglin.lm.rnnme.needs import Room
 from loglin.lm.rnnme.options import FREE_ON_RESUMING, ModelOptions, TrainingOptions
 from loglin.lm.rnnme.trainer import Task, Trainer
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, WordList, as_word_list
-from loglin.ranks import together
-from loglin.store import checksum
-from loglin.text import encode
+from loglin.runtime.ranks import mpi_ranks
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def train(
         raise LoglinError("--initial fixes the vocabulary and the sizes, so no option may set them")
     word_list = as_word_list(word_list)
     inputs = _Inputs(texts, in_domain, valid, word_list, unknown, initial, model_options, options)
-    with together() as ranks, ExitStack() as stack:
+    with mpi_ranks() as ranks, ExitStack() as stack:
         room, checkpoints = Room(ranks, checkpoint_directory(output)), None
         if ranks.first:
             others = [*([initial] if initial else []), *(word_list.files if word_list else [])]

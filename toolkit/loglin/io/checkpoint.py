@@ -9,10 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from loglin import store
 from loglin.errors import InputError
-from loglin.locks import locked
-from loglin.options import Options, flag, option
+from loglin.io import store
+from loglin.io.locks import locked
+from loglin.runtime.options import Options, flag, option, parameter
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,8 @@ def differences(earlier: Identity, present: Identity) -> list[str]:
         return "not given" if run["options"].get(name) is None else run["options"][name]
 
     options = [
-        f"{name} was {value(earlier, name)} and is {value(present, name)}" for name in changed("options")
+        f"{parameter(name)} was {value(earlier, name)} and is {value(present, name)}"
+        for name in changed("options")
     ]
     return options + [f"{name} has changed" for name in changed("data")]
 
@@ -71,7 +72,7 @@ def is_same_run(directory: Path, earlier: Identity, present: Identity, restart_i
     """Whether to resume. What another run has learned is given up only if the user says so."""
     changes = "; ".join(differences(earlier, present))
     if changes and not restart_if_changed:
-        remedy = "Repeat that run's command to resume it, or add --restart-if-changed to discard it"
+        remedy = "Repeat that run to resume it, or give `restart_if_changed=True` to discard it"
         raise InputError(directory, f"holds an unfinished run that differs: {changes}. {remedy}")
     if changes:
         log.warning("%s is from another run (%s), so this one starts afresh", directory, changes)
@@ -96,11 +97,11 @@ def held_bytes(directory: Path) -> int:
 
 
 def checkpoint_option() -> Any:
-    """A field of an Options class, for `Schedule` to take."""
+    """A field of an Options class, for `CheckpointTimer` to take."""
     return option(3.0, "Minutes between checkpoints; more if writing them is slow.", minimum=0, maximum=1e6)
 
 
-class Schedule:
+class CheckpointTimer:
     """Says when a checkpoint is due. Ranks have clocks of their own, so they follow one rank's answer."""
 
     def __init__(self, minutes: float) -> None:

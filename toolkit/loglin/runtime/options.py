@@ -1,11 +1,15 @@
 """Options as frozen dataclasses: a default, its help and its limits stand once, for command and library."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 from loglin.errors import LoglinError
-from loglin.parallel import available_threads
+from loglin.runtime.parallel import available_threads
+
+QUOTES = "'\""
+_PARAMETER = re.compile(r"`([a-z][a-z0-9_]*)(?:=([^`]+))?`")
 
 
 def option(
@@ -42,6 +46,23 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def parameter(name: str) -> str:
+    """A flag as the library's messages name it: `lattice_beam` for --lattice-beam."""
+    return f"`{name[2:].replace('-', '_')}`" if name.startswith("--") else name
+
+
+def with_flags(message: str) -> str:
+    """A message of the library for the command line: `beam=3` is --beam 3, and `mbr=False` is --no-mbr."""
+
+    def as_flag(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if value == "False":
+            return flag(f"no_{name}")
+        return flag(name) if value in (None, "True") else f"{flag(name)} {value.strip(QUOTES)}"
+
+    return _PARAMETER.sub(as_flag, message)
+
+
 def _broken_limit(value: Any, limits: Any) -> str | None:
     # Each test is negated so that NaN fails it.
     if (choices := limits.get("choices")) is not None and value not in choices:
@@ -64,4 +85,4 @@ class Options:
             value = getattr(self, member.name)
             for item in value if isinstance(value, tuple) else [value]:
                 if item is not None and (limit := _broken_limit(item, member.metadata)):
-                    raise LoglinError(f"{flag(member.name)} must be {limit}, not {item}")
+                    raise LoglinError(f"`{member.name}` must be {limit}, not {item}")

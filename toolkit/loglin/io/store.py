@@ -17,7 +17,7 @@ from isal.isal_zlib import crc32
 from numpy.typing import DTypeLike, NDArray
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, atomic_path, read_failure
+from loglin.io.files import PathLike, atomic_path, read_failure
 
 MAGIC = b"\x89loglin\n"
 PREFIX = struct.Struct("<8sII")
@@ -143,7 +143,7 @@ def opened(path: PathLike, kind: str, version: int) -> Iterator[Stored]:
         yield load(path, kind, version)
 
 
-def fitting(
+def checked_array(
     arrays: Mapping[str, NDArray[Any]], name: str, dtype: DTypeLike, *shape: int | None
 ) -> NDArray[Any]:
     """That array, which must be finite and of this type and shape. None stands for any length but 0."""

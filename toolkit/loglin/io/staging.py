@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.locks import locked
+from loglin.io.locks import locked
 
 UNFINISHED = ".unfinished"  # stands in a directory while its files are exchanged
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 from xopen import xopen
 
-from loglin import staging
 from loglin.errors import InputError
+from loglin.io import staging
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -72,21 +72,9 @@ def _descriptor(path: PathLike) -> int | None:
     return int(match[1]) if match else _STANDARD_OUTPUTS.get(os.fspath(path))
 
 
-def nearest_existing(path: PathLike) -> Path:
-    """The path or, if it is yet to be made, the closest of its parents that is there."""
-    return next(place for place in (Path(path), *Path(path).absolute().parents) if place.exists())
-
-
 def is_stream(path: PathLike) -> bool:
     """Whether an output is `-`, an open descriptor, a pipe or a device, which a rename must not replace."""
     return _descriptor(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
-
-
-def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
-    if os.path.isfile(output) and any(
-        os.path.isfile(path) and os.path.samefile(path, output) for path in inputs
-    ):
-        raise InputError(output, "is an input too, which the output would replace")
 
 
 def refuse_file(directory: PathLike) -> None:

@@ -19,13 +19,13 @@ from vector cimport (
 
 import numpy as np
 
-include "rnnme/rows.pxi"
-include "rnnme/products.pxi"
-include "rnnme/packing.pxi"
-include "rnnme/features.pxi"
-include "rnnme/network.pxi"
-include "rnnme/scorer.pxi"
-include "rnnme/updates.pxi"
-include "rnnme/output_learner.pxi"
-include "rnnme/learner.pxi"
-include "rnnme/merging.pxi"
+include "rows.pxi"
+include "products.pxi"
+include "packing.pxi"
+include "features.pxi"
+include "network.pxi"
+include "scorer.pxi"
+include "updates.pxi"
+include "output_learner.pxi"
+include "learner.pxi"
+include "merging.pxi"

@@ -1,6 +1,6 @@
 """The processes of an MPI run. This is the one module that knows MPI, and it loads it only under a launcher.
 
-    with together() as ranks:
+    with mpi_ranks() as ranks:
         ranks.sum(gradient)
 
 Every rank must make the same calls in the same order, from the thread that entered the block.
@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loglin.errors import LoglinError, one_line
-from loglin.extras import extra
-from loglin.parallel import allowed_cores
+from loglin.runtime.extras import extra
+from loglin.runtime.parallel import allowed_cores
 
 Value = TypeVar("Value")
 
@@ -32,7 +32,7 @@ OPTING_OUT = "LOGLIN_MPI=0 runs each task by itself"
 PIECE = 1 << 24  # elements in one message: MPI's counts are 32-bit, and it makes a copy of what it sums
 SMALL_BYTES = 1 << 16
 SPIN_SECONDS = 0.0002
-LONGEST_NAP = 0.01
+LONGEST_SLEEP = 0.01
 
 
 class RankError(LoglinError):
@@ -40,7 +40,7 @@ class RankError(LoglinError):
 
 
 class Ranks:
-    """A process by itself. Under a launcher, `together` gives the same interface over MPI."""
+    """A process by itself. Under a launcher, `mpi_ranks` gives the same interface over MPI."""
 
     rank, size = 0, 1
     on_host = 1  # ranks that share this one's memory, itself included
@@ -68,7 +68,7 @@ class Ranks:
     def union(self, bits: NDArray[np.uint8]) -> None:
         """Replaces a contiguous array by its bitwise OR over the ranks."""
 
-    def copy_first(self, array: NDArray[Any]) -> None:
+    def broadcast_array(self, array: NDArray[Any]) -> None:
         """Overwrites a contiguous array with the first rank's."""
 
     def concatenate(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -79,9 +79,9 @@ class Ranks:
         """The small Python value of each rank, on all of them."""
         return [value]
 
-    def deliver(self, parcels: list[Value]) -> list[Value]:
+    def all_to_all(self, values: list[Value]) -> list[Value]:
         """Takes a Python value for each rank, and returns the one that each rank had for this."""
-        return parcels
+        return values
 
     def broadcast(self, value: Value) -> Value:
         """The first rank's Python value."""
@@ -92,7 +92,7 @@ ALONE = Ranks()
 
 
 class _World(Ranks):
-    """Each exchange begins with a roll call, which a rank that has failed answers with its message."""
+    """Before each collective call the ranks exchange their status, so that a failure reaches them all."""
 
     def __init__(self, launched: int) -> None:
         try:
@@ -117,14 +117,14 @@ class _World(Ranks):
     def threads(self, wanted: int) -> int:
         return min(wanted, self._cores)
 
-    def roll_call(self, purpose: str, failure: str | None = None) -> str | None:
+    def exchange_status(self, purpose: str, failure: str | None = None) -> str | None:
         """The failure of the lowest rank that has one."""
         self.exchanging = True
         tag = zlib.crc32(purpose.encode())
         lowest = np.array([self.size if failure is None else self.rank, tag, -tag])
         _await(self._all.Iallreduce(self._mpi.IN_PLACE, lowest, self._mpi.MIN))
-        if (culprit := int(lowest[0])) < self.size:
-            failure = f"rank {culprit}: {self._all.bcast(failure, culprit)}"
+        if (failed := int(lowest[0])) < self.size:
+            failure = f"rank {failed}: {self._all.bcast(failure, failed)}"
         elif lowest[1] != -lowest[2]:
             failure = "the ranks are out of step; all must run one version, on the same data and options"
         self.exchanging = False
@@ -132,7 +132,7 @@ class _World(Ranks):
 
     @contextmanager
     def _exchange(self, purpose: str) -> Iterator[None]:
-        if failure := self.roll_call(purpose):
+        if failure := self.exchange_status(purpose):
             raise RankError(failure)
         self.exchanging = True
         yield
@@ -164,7 +164,7 @@ class _World(Ranks):
     def union(self, bits: NDArray[np.uint8]) -> None:
         self._in_place("union", bits, partial(self._all.Allreduce, self._mpi.IN_PLACE, op=self._mpi.BOR))
 
-    def copy_first(self, array: NDArray[Any]) -> None:
+    def broadcast_array(self, array: NDArray[Any]) -> None:
         self._in_place("copy", array, lambda piece: self._all.Bcast(piece.view(np.uint8)))
 
     def concatenate(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -180,9 +180,9 @@ class _World(Ranks):
         with self._exchange("gather"):
             return self._all.allgather(value)
 
-    def deliver(self, parcels: list[Value]) -> list[Value]:
-        with self._exchange("deliver"):
-            return self._all.alltoall(parcels)
+    def all_to_all(self, values: list[Value]) -> list[Value]:
+        with self._exchange("all to all"):
+            return self._all.alltoall(values)
 
     def broadcast(self, value: Value) -> Value:
         with self._exchange("broadcast"):
@@ -194,7 +194,7 @@ def _await(request: Any) -> None:
     began = time.perf_counter()
     while not request.Test():
         if (waited := time.perf_counter() - began) > SPIN_SECONDS:
-            time.sleep(min(waited / 20, LONGEST_NAP))
+            time.sleep(min(waited / 20, LONGEST_SLEEP))
 
 
 _entered: _World | None = None
@@ -207,7 +207,7 @@ def launched() -> int:
 
 
 @contextmanager
-def together(command: bool = False) -> Iterator[Ranks]:
+def mpi_ranks(command: bool = False) -> Iterator[Ranks]:
     """The ranks, for a block that all of them enter and leave together. Blocks may be nested.
 
     Only the first rank logs. An error in one rank is raised in the others as a RankError, at their next
@@ -244,7 +244,7 @@ def _tell_the_others(world: _World, error: BaseException) -> None:
     try:
         # A signal cannot wait for the next exchange, and one that broke off leaves the ranks out of step.
         if isinstance(error, Exception) and not world.exchanging:
-            world.roll_call("fail", one_line(error))
+            world.exchange_status("fail", one_line(error))
             return
     except BaseException as interruption:
         error = interruption

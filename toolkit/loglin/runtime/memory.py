@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from loglin.errors import InputError, LoglinError
-from loglin.files import PathLike, nearest_existing
-from loglin.options import option
+from loglin.runtime.options import option
 
 UNITS = {"M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -48,7 +47,7 @@ def memory_budget(size: str | None) -> int:
         return memory_limit() // 2
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([MGT])B?", size.upper())
     if not match:
-        raise LoglinError(f"--memory must be a size such as 500M or 4G, not {size}")
+        raise LoglinError(f"`memory` must be a size such as 500M or 4G, not {size}")
     return int(float(match[1]) * UNITS[match[2]])
 
 
@@ -59,24 +58,29 @@ def size_text(size: float, rounding: Callable[[float], int] = round) -> str:
 
 
 def require_memory(needed: int, what: str, remedy: str = "", budget: int | None = None) -> None:
-    """`remedy` ends the message, as in "; lower --table". `budget` is from `memory_budget`."""
+    """`remedy` ends the message, as in "; lower `table`". `budget` is from `memory_budget`."""
     present = memory_limit() if budget is None else min(budget, memory_limit())
     if needed > present:
         sizes = f"{size_text(needed, math.ceil)} of memory, and this process may use {size_text(present)}"
         raise LoglinError(f"{what} needs {sizes}{remedy}")
 
 
-def check_temp_dir(directory: PathLike | None) -> None:
+def check_temp_dir(directory: str | os.PathLike[str] | None) -> None:
     if directory and not os.path.isdir(directory):
-        raise LoglinError(f"--temp-dir {directory} is not a directory")
+        raise LoglinError(f"`temp_dir` {directory} is not a directory")
 
 
-def free_disk(directory: PathLike) -> int:
+def nearest_existing(path: str | os.PathLike[str]) -> Path:
+    """The path or, if it is yet to be made, the closest of its parents that is there."""
+    return next(place for place in (Path(path), *Path(path).absolute().parents) if place.exists())
+
+
+def free_disk(directory: str | os.PathLike[str]) -> int:
     """In bytes. The directory need not exist yet."""
     return shutil.disk_usage(nearest_existing(Path(directory).resolve())).free
 
 
-def require_disk(directory: PathLike, needed: int, what: str, remedy: str = "") -> None:
+def require_disk(directory: str | os.PathLike[str], needed: int, what: str, remedy: str = "") -> None:
     if needed > (free := free_disk(directory)):
         cause = (
             f"{what} needs {size_text(needed, math.ceil)} of disk, and {size_text(free)} is free here{remedy}"

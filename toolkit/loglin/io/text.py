@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from loglin.errors import InputError
-from loglin.files import PathLike, open_binary
+from loglin.io.files import PathLike, open_binary
 
 WHITESPACE = " \t\n\r\f\v"
 BLOCK_BYTES = 1 << 20
