@@ -23,15 +23,15 @@ from benchmarks.harness import LOGLIN, Timing, cells, found, heading, need, run
 from benchmarks.parts import in_libri, parser_of_parts
 from benchmarks.projection import Job, duration, print_projection
 from loglin.kernels.simd import rnnme as kernel
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import TextCorpus
 from loglin.lm.rnnme import Rnnme
-from loglin.lm.rnnme.design import Plan
-from loglin.lm.rnnme.feed import PIECE_TOKENS, Feed, pieces, tokens_in
+from loglin.lm.rnnme.defaults import Hyperparameters
 from loglin.lm.rnnme.initial import initial_statistics, new_model
+from loglin.lm.rnnme.loop import rounds_per_epoch, tokens_between_merges
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.rnnme.replicas import Replicas
-from loglin.lm.rnnme.team import Team
-from loglin.lm.rnnme.trainer import rounds_in_an_epoch, tokens_between_merges
+from loglin.lm.rnnme.training_text import CHUNK_TOKENS, TrainingText, chunks, tokens_in
+from loglin.lm.rnnme.workers import Workers
 from loglin.runtime.ranks import Ranks
 
 Result = TypeVar("Result")
@@ -57,7 +57,7 @@ def write_text(every: int) -> None:
 def write_paper_text(every: int) -> None:
     """libri has 96,000 distinct words. The peers cannot drop the rarest by themselves."""
     write_text(every)
-    with Corpus(["text"]) as corpus:
+    with TextCorpus(["text"]) as corpus:
         Path("kept").write_text("\n".join(corpus.vocabulary.by_frequency().words[1 : WORDS - 1]))
     rule = 'NR == FNR {kept[$1]; next} {for (i = 1; i <= NF; i++) if (!($i in kept)) $i = "<unk>"; print}'
     run(f"awk '{rule}' kept text > mapped && mv mapped text && head -20 text > few")
@@ -74,7 +74,7 @@ def train(arguments: str, launcher: str = "") -> tuple[Timing, dict]:
 
 
 def text(shrink: int) -> None:
-    """A small network, so that the cost of feeding it shows. Both runs give features to the same contexts."""
+    """A small network, so that the cost of texting it shows. Both runs give features to the same contexts."""
     write_text(shrink)
     options = (
         f"--valid lm/dev.txt --vocab lm/vocab.txt --hidden 64 --table {120 / shrink} --streams 48 --epochs 1"
@@ -178,25 +178,36 @@ def clocked(
 def projection(shrink: int) -> None:
     """The paper's model. A tiny network on the same table quickly shows what more text touches."""
     write_paper_text(shrink)
-    corpus, reading = clocked(lambda: Corpus(["text"]))
+    corpus, reading = clocked(lambda: TextCorpus(["text"]))
     options = ModelOptions("sigmoid", HIDDEN, classes=CLASSES, table=1000 / shrink)
-    model, feed, counter = new_model([corpus], options, 0, lambda _: None), Feed([corpus]), Counting()
+    model, text, counter = new_model([corpus], options, 0, lambda _: None), TrainingText([corpus]), Counting()
     _, saving = clocked(lambda: model.save("model"), time.perf_counter)
     statistics = initial_statistics(model, trained=False)
     replicas = Replicas(model.weights, statistics, counter, 1)
-    replicas.broadcast_array()
-    plan = Plan.choose(TrainingOptions(epochs=PAPER_EPOCHS), HIDDEN, PAPER_TOKENS, False)
-    waiting, marks = deque(pieces(feed.epoch(0, 0), 1, PIECE_TOKENS // shrink)), replicas.touched_in_table
+    replicas.synchronise()
+    settings = Hyperparameters.choose(TrainingOptions(epochs=PAPER_EPOCHS), HIDDEN, PAPER_TOKENS, False)
+    waiting, marks = deque(chunks(text.epoch(0, 0), 1, CHUNK_TOKENS // shrink)), replicas.touched_in_table
 
-    def learn(team: Team, count: int) -> int:
+    def learn(workers: Workers, count: int) -> int:
         taken = [waiting.popleft() for _ in range(count)]
-        team.learn(deque(taken), lambda _: (plan.peak.scaled(0.01), 1))
+        workers.learn(deque(taken), lambda _: (settings.peak.scaled(0.01), 1))
         return sum(map(tokens_in, taken))
 
-    team = Team(model, statistics, feed, plan, 1, 0, marks)
-    learn(team, 1)
+    def one_worker(model: Rnnme, statistics: dict) -> Workers:
+        usual = TrainingOptions()
+        arguments = settings.streams, usual.bptt, settings.dropout, usual.feature_dropout, marks
+        return Workers(
+            [kernel.Learner(model.network, statistics, *arguments)],
+            text.read,
+            settings.streams,
+            usual.bptt,
+            0,
+        )
+
+    workers = one_worker(model, statistics)
+    learn(workers, 1)
     replicas.merge()
-    tokens, compute = clocked(lambda: learn(team, 1))
+    tokens, compute = clocked(lambda: learn(workers, 1))
     own, sent = marks.copy(), counter.sent
     _, merging = clocked(replicas.merge)
     rest = counter.sent - sent - 4 * (kernel.BLOCK + 1) * np.count_nonzero(own)  # what is not the table's
@@ -204,10 +215,10 @@ def projection(shrink: int) -> None:
     sizes = replace(model.architecture, hidden=1)
     shared = {name: model.arrays[name] for name in ("table", "counts", "class_start", "contexts")}
     tiny = Rnnme(sizes, sizes.zeros(lazy=True) | shared, model.spellings)
-    team = Team(tiny, initial_statistics(tiny, False), feed, plan, 1, 0, marks)
+    workers = one_worker(tiny, initial_statistics(tiny, False))
     marks[:], learned, touched = own, [tokens], [np.count_nonzero(own)]
     for count in np.diff(MEASURED_RANKS):
-        learned.append(learned[-1] + learn(team, count))
+        learned.append(learned[-1] + learn(workers, count))
         touched.append(np.count_nonzero(marks))
     marks[:] = 1
     _, merging_all = clocked(replicas.merge)
@@ -233,7 +244,7 @@ def projection(shrink: int) -> None:
         cells(f"merged after {count:,} tokens on all ranks", f"{payload(count) / 1e6:,.0f} MB")
 
     def job(name: str, between: Callable[[int], float]) -> Job:
-        total, rounds = PAPER_EPOCHS * PAPER_TOKENS, rounds_in_an_epoch(PAPER_TOKENS, model.architecture)
+        total, rounds = PAPER_EPOCHS * PAPER_TOKENS, rounds_per_epoch(PAPER_TOKENS, model.architecture)
         return Job(
             name,
             parallel=total * compute / tokens,
@@ -245,7 +256,7 @@ def projection(shrink: int) -> None:
             ),
         )
 
-    batch = plan.streams * plan.options.bptt
+    batch = settings.streams * settings.options.bptt
     usual = job("the paper's RNNME", lambda n: tokens_between_merges(PAPER_TOKENS, n, batch))
     print_projection([usual, job(f"`--sync-words {RARE_MERGES}`", lambda n: RARE_MERGES)])
 

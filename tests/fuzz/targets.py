@@ -42,7 +42,7 @@ from loglin.lattice.rescore import RescoreOptions, Rescorer
 from loglin.lattice.slf import read_slf, to_slf
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import TextCorpus
 from loglin.lm.load import load_model
 from loglin.lm.rnnme.mikolov import read_rnnlm
 from loglin.lm.vocabulary import read_word_list
@@ -166,7 +166,7 @@ def read_sound(path):
 
 
 def read_text(path):
-    with Corpus([path]) as corpus:
+    with TextCorpus([path]) as corpus:
         return corpus.read()
 
 

@@ -221,7 +221,7 @@ def test_a_long_lattice_holds_few_states_of_a_network(monkeypatch, memory, lengt
     lattice, whole, bounded = slots(length, 3), HashedModel(memory=memory), HashedModel(memory=memory)
     expected = rescorer(None, whole, merge_order=2).rescore(lattice)
     monkeypatch.setattr("loglin.lattice.expansion.CACHED_ARCS", 50)
-    monkeypatch.setattr("loglin.lm.forgetful.REPLAYED_WORDS", 30 if memory else 200)
+    monkeypatch.setattr("loglin.lm.bounded_scorer.REPLAYED_WORDS", 30 if memory else 200)
     found = rescorer(None, bounded, merge_order=2).rescore(lattice)
     assert encode_lattice(found, False) == encode_lattice(expected, False)
     assert bounded.most_states < min(whole.most_states * 0.7, 200)

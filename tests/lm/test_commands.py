@@ -5,6 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from loglin.errors import LoglinError
+from loglin.lm.evaluate import load_mixture, perplexity
 from loglin.lm.load import load_model
 from loglin.lm.sample import SampleOptions, sample
 from tests.lm.helpers import format_arpa, random_text, trained, write_text
@@ -123,3 +125,18 @@ def test_a_seed_and_a_prefix(lm, loglin):
     )
     assert first == again != other
     assert [line.split()[:2] for line in first.splitlines()] == [["w3", "x"]] * 10
+
+
+def test_calls_take_paths_as_the_commands_do(lm, loglin, tmp_path):
+    trained(other := tmp_path / "other.bin", random_text(1), order=2)
+    text = write_text(tmp_path / "text", random_text(2))
+    shown = json.loads(loglin("lm", "perplexity", text, "--lm", lm, "--lm", other, "--tune", text, "--json"))
+    mixture = load_mixture([lm, other], tune=text)
+    assert (list(mixture.weights), perplexity(mixture, text).perplexity) == (
+        shown["weights"],
+        shown["perplexity"],
+    )
+    assert perplexity(lm, text) == perplexity(load_model(lm), text) == perplexity(load_mixture(lm), text)
+    assert repr(mixture) == f"Mixture(NgramModel({str(lm)!r}), NgramModel({str(other)!r}))"
+    with pytest.raises(LoglinError, match="give `weights` or `tune`"):
+        load_mixture([lm, other], [0.5, 0.5], tune=text)

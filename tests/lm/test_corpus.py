@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loglin.errors import InputError
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import TextCorpus
 from loglin.lm.vocabulary import Vocabulary, read_word_list
 
 
@@ -16,7 +16,7 @@ def spelled(corpus):
 
 def corpus_of(directory, data, *arguments):
     (directory / "text").write_bytes(data)
-    return Corpus([directory / "text"], *arguments)
+    return TextCorpus([directory / "text"], *arguments)
 
 
 @pytest.mark.parametrize(

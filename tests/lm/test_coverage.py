@@ -10,9 +10,9 @@ import pytest
 from loglin.errors import InputError
 from loglin.lm import evaluate
 from loglin.lm.coverage import require_coverage
-from loglin.lm.keys import sentence_blocks
 from loglin.lm.load import load_model
 from loglin.lm.ngram.train import train_ngram
+from loglin.lm.utterance_ids import sentence_blocks
 from loglin.lm.vocabulary import read_word_list
 from tests.lm.helpers import parse_arpa
 

@@ -110,7 +110,7 @@ def test_a_full_disk_is_named_and_costs_nothing(job):
 
 
 def test_too_little_disk_is_refused_before_the_text_is_read(job, loglin, monkeypatch):
-    monkeypatch.setattr(corpus, "QUICKLY_READ", 0)
+    monkeypatch.setattr(corpus, "SMALL_TEXT_BYTES", 0)
     monkeypatch.setattr(corpus, "sentence_blocks", None)
     monkeypatch.setattr(memory, "free_disk", lambda _: 4000)
     assert "of disk" in loglin(*job.words, fails=True)

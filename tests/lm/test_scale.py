@@ -10,11 +10,12 @@ from loglin.kernels.probing import insert, make_slots
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm import corpus, select
 from loglin.lm.ngram.bigram import BigramCounts
-from loglin.lm.ngram.estimate import Estimator
+from loglin.lm.ngram.counting import NgramCounts
+from loglin.lm.ngram.estimate import KneserNey
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.rnnme import initial
 from loglin.lm.rnnme.architecture import Architecture
-from loglin.lm.rnnme.design import Rates
+from loglin.lm.rnnme.defaults import LearningRates
 from loglin.lm.rnnme.options import ModelOptions
 from loglin.lm.vocabulary import Vocabulary
 from tests.lm.helpers import kneser_ney, random_text, write_text
@@ -43,7 +44,7 @@ def test_an_rnnme_learns_and_scores_in_the_slots_that_the_hash_names(tmp_path):
     }
     touched = np.zeros(-(-arrays["table"].size // kernel.BLOCK), np.uint8)
     tokens = np.array([WORDS - 1, 63, WORDS - 2, 62, 0], np.int32)  # pairs that are equal modulo 2^21
-    kernel.Learner(network, statistics, 1, 8, 0, 0, touched).learn(tokens, 0, Rates(0, 0, 1, 0), 1, 0)
+    kernel.Learner(network, statistics, 1, 8, 0, 0, touched).learn(tokens, 0, LearningRates(0, 0, 1, 0), 1, 0)
     scores = np.empty(len(tokens), np.float32)
     kernel.Scorer(kernel.ScoringWeights(network)).score_text(tokens, scores)
 
@@ -82,13 +83,14 @@ def test_an_ngram_keeps_apart_words_that_are_equal_modulo_two_to_the_21():
     lines = [[2 + word // 2 + word % 2 * 2**21 for word in line] for line in lines]
     ids = np.array([word for line in lines for word in (*line, 0)], np.int32)
     vocabulary = Vocabulary(words, counts=np.bincount(ids, minlength=WORDS))
-    estimator = Estimator([ids], vocabulary, NgramOptions(order=3, threads=1, memory="2G"))
-    tables, found = estimator.tables(), {}
+    counts = NgramCounts([ids], vocabulary, NgramOptions(order=3, threads=1, memory="2G"))
+    model = KneserNey(counts)
+    tables, found = model.estimate(), {}
     for part in tables.parts[2]:
         grams = part()
         names = (tuple(tables.words[word] for word in row[::-1]) for row in grams.words.tolist())
         found |= zip(names, (-np.abs(grams.scores)).tolist(), strict=True)
-    discounts = [discount[1:].tolist() for discount in estimator.discounts]
+    discounts = [discount[1:].tolist() for discount in model.discounts]
     expected = kneser_ney([map(str, line) for line in lines], 3, discounts, [0, 0, 0], WORDS)
     assert found == pytest.approx(
         {gram: score for gram, score in expected.items() if len(gram) == 3}, abs=1e-5
@@ -117,28 +119,28 @@ def test_selection_in_little_memory_takes_more_passes_to_the_same_result(tmp_pat
 
     whole = run("1G")
     assert ranges == {None}
-    with pytest.raises(LoglinError, match=r"needs --memory (\d+M)") as refusal:
+    with pytest.raises(LoglinError, match=r"needs `memory` (\d+M)") as refusal:
         run("70M")
     assert run(str(refusal.value).split()[4]) == whole
     assert len(ranges) > 5
 
 
-def test_the_size_of_a_text_is_foreseen_from_its_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(corpus, "QUICKLY_READ", 0)
+def test_the_size_of_a_text_is_estimated_from_its_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "SMALL_TEXT_BYTES", 0)
     monkeypatch.setattr(corpus, "SAMPLE_BYTES", 1 << 18)
     words = np.random.default_rng(0).integers(ord("a"), ord("z"), (200_000, 5), np.uint8)
     words[:, -1] = ord(" ")
     (tmp_path / "text").write_bytes(words.data)
     (tmp_path / "text.gz").write_bytes(gzip.compress(words.data, 1))
-    assert corpus.foreseen_tokens([tmp_path / "text", "-"]) == pytest.approx(
-        corpus.CAUTION * 200_000, rel=0.01
+    assert corpus.estimate_tokens([tmp_path / "text", "-"]) == pytest.approx(
+        corpus.SAFETY_FACTOR * 200_000, rel=0.01
     )
-    assert 50_000 < corpus.foreseen_tokens([tmp_path / "text.gz"]) < 200_000
+    assert 50_000 < corpus.estimate_tokens([tmp_path / "text.gz"]) < 200_000
 
 
 def test_contexts_are_counted_alike_in_several_passes(tmp_path, monkeypatch):
     def frequent():
-        with corpus.Corpus([write_text(tmp_path / "text", random_text(0))]) as text:
+        with corpus.TextCorpus([write_text(tmp_path / "text", random_text(0))]) as text:
             options = ModelOptions(hidden=1, table=1e-4, class_method="frequency")
             return initial.new_model([text], options, 0, lambda _: None).arrays["contexts"]
 

@@ -9,7 +9,7 @@ import pytest
 from loglin.errors import LoglinError
 from loglin.lm.evaluate import perplexity
 from loglin.lm.load import load_model
-from loglin.lm.ngram import probing, shards, train
+from loglin.lm.ngram import probing, resources, train
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.train import train_ngram
 from tests.lm.helpers import kneser_ney, parse_arpa, random_text, total_probability, trained, write_text
@@ -17,7 +17,7 @@ from tests.lm.helpers import kneser_ney, parse_arpa, random_text, total_probabil
 
 @pytest.fixture
 def many_shards(monkeypatch):
-    monkeypatch.setattr(shards, "CACHED_ROWS", 200)
+    monkeypatch.setattr(resources, "CACHED_ROWS", 200)
     monkeypatch.setattr(train, "BLOCK_TOKENS", 97)
     monkeypatch.setattr(probing, "PART_BITS", 3)
 
@@ -145,7 +145,7 @@ def test_the_command_reads_several_texts_and_standard_input(tmp_path, loglin):
     "options", [{"prune": (2, 1)}, {"order": 1, "prune": (0, 0)}, {"memory": "lots"}, {"order": 7}]
 )
 def test_refuses_bad_options(options):
-    with pytest.raises(LoglinError, match=f"--{list(options)[-1]}"):
+    with pytest.raises(LoglinError, match=f"`{list(options)[-1]}`"):
         NgramOptions(**options)
 
 

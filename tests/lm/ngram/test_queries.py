@@ -8,8 +8,8 @@ import pytest
 from loglin.errors import InputError
 from loglin.lm.load import load_model
 from loglin.lm.ngram.binary import Binary
-from loglin.lm.ngram.model import _through_kenlm
 from loglin.lm.ngram.probing import HEADER, table_size
+from loglin.lm.ngram.queries import KenlmQueries
 from loglin.lm.protocol import number_words, score_by_steps
 from tests.lm.helpers import random_text, trained
 
@@ -19,7 +19,7 @@ def assert_scores_as_kenlm(path, monkeypatch, prefix="w"):
     assert Binary(path, path).tables
     ours = load_model(path)
     with monkeypatch.context() as patch:
-        patch.setattr("loglin.lm.ngram.model.ProbingQueries", lambda _: _through_kenlm(path))
+        patch.setattr("loglin.lm.ngram.model.ProbingQueries", lambda _: KenlmQueries(path))
         theirs = load_model(path)
     sentences = [*random_text(0, prefix=prefix)[:40], *random_text(1, 40, 70, prefix), []]
     words, tokens = number_words(sentences)

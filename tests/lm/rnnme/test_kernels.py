@@ -5,11 +5,11 @@ import pytest
 
 from loglin import kernels
 from loglin.lm.rnnme.architecture import writable_copy
-from loglin.lm.rnnme.design import Rates
+from loglin.lm.rnnme.defaults import LearningRates
 from loglin.lm.rnnme.initial import initial_statistics
 from tests.lm.rnnme.reference import KINDS, log_probabilities, random_model, random_text
 
-STILL = Rates(0, 0, 0, 0)
+STILL = LearningRates(0, 0, 0, 0)
 STEP = 2e-4
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from loglin.errors import LoglinError
-from loglin.lm.corpus import Corpus
-from loglin.lm.rnnme import Rnnme, trainer, training
-from loglin.lm.rnnme.feed import Feed
+from loglin.lm.corpus import TextCorpus
+from loglin.lm.rnnme import Rnnme, loop, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
+from loglin.lm.rnnme.training_text import TrainingText
 
 WITH_MEMORY = (6 * 5**3) ** (1 / 7)  # the perplexity of the source of `texts`
 WITHOUT_MEMORY = (6 * 6 * 5**3) ** (1 / 7)
@@ -53,17 +53,17 @@ def test_each_model_learns_what_it_can_see(flags, possible, texts, loglin, tmp_p
 def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "loglin")
     train(texts, tmp_path / "whole")
-    learn_round = trainer.Trainer._learn_round
+    learn_round = loop.TrainingLoop._learn_round
 
     def interrupted(self):
         result = learn_round(self)
-        if self.position.rounds == 3:
+        if self.state.rounds == 3:
             raise KeyboardInterrupt
         return result
 
     for name, seed in (("resumed", 0), ("restarted", 5)):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(trainer.Trainer, "_learn_round", interrupted)
+            patch.setattr(loop.TrainingLoop, "_learn_round", interrupted)
             train(texts, tmp_path / name, seed=seed)
         assert not (tmp_path / name).exists()
         kept = {path: path.read_bytes() for path in (tmp_path / f"{name}.training").iterdir()}
@@ -78,7 +78,7 @@ def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, capl
 
 
 def test_a_second_run_on_one_output_is_refused(texts, tmp_path, monkeypatch):
-    learn_round = trainer.Trainer._learn_round
+    learn_round = loop.TrainingLoop._learn_round
 
     def with_a_rival(self):
         monkeypatch.undo()
@@ -87,7 +87,7 @@ def test_a_second_run_on_one_output_is_refused(texts, tmp_path, monkeypatch):
                 train(texts, tmp_path / "model")
         return learn_round(self)
 
-    monkeypatch.setattr(trainer.Trainer, "_learn_round", with_a_rival)
+    monkeypatch.setattr(loop.TrainingLoop, "_learn_round", with_a_rival)
     train(texts, tmp_path / "model", epochs=1)
     assert list(tmp_path.iterdir()) == [tmp_path / "model"]
 
@@ -105,7 +105,7 @@ def test_divergence_is_rolled_back(texts, tmp_path, caplog):
 
 
 def test_hopeless_rates_are_an_error(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "MOST_ROLLBACKS", 1)
+    monkeypatch.setattr(loop, "MOST_ROLLBACKS", 1)
     with pytest.raises(LoglinError, match="diverged 2 times"):
         train(texts, tmp_path / "model", rate=1000, table_rate=1000)
     assert not list(tmp_path.iterdir())
@@ -122,7 +122,7 @@ def test_training_stops_early_and_keeps_the_best(texts, tmp_path, caplog):
 
 
 def test_epochs_may_be_a_fraction_and_are_validated_in_parts(texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "ROUND_TOKENS", 4000)
+    monkeypatch.setattr(loop, "ROUND_TOKENS", 4000)
     model = train(texts, tmp_path / "model", epochs=1.5)
     assert model.notes["tokens_learned"] == pytest.approx(1.5 * 10_500, rel=0.01)
 
@@ -158,9 +158,9 @@ def test_one_long_line_is_divided_like_any_text(tmp_path):
     (tmp_path / "valid").write_text("a b c")
     model = train(tmp_path, tmp_path / "model", SMALL, "text", epochs=0.2)
     assert model.notes["tokens_learned"] == pytest.approx(18_000, rel=0.15)
-    with Corpus([tmp_path / "text"]) as corpus:
-        feed = Feed([corpus], shuffle=False)
-        np.testing.assert_array_equal(feed.read(feed.epoch(0, 0)), corpus.read())
+    with TextCorpus([tmp_path / "text"]) as corpus:
+        text = TrainingText([corpus], shuffle=False)
+        np.testing.assert_array_equal(text.read(text.epoch(0, 0)), corpus.read())
 
 
 def test_fine_tuning_that_gains_nothing_is_pointed_out(texts, tmp_path, caplog):
@@ -171,9 +171,11 @@ def test_fine_tuning_that_gains_nothing_is_pointed_out(texts, tmp_path, caplog):
     assert "gained nothing" in caplog.text
 
 
-def test_one_name_is_not_taken_for_a_list_of_texts(texts, tmp_path):
-    with pytest.raises(TypeError, match="a list of files"):
-        training.train(str(texts / "train"), texts / "valid", tmp_path / "model")
+def test_a_text_and_a_word_list_may_each_be_one_name(texts, tmp_path):
+    (tmp_path / "vocab").write_text("sees\na1\n")
+    names = str(texts / "train"), texts / "valid", tmp_path / "model"
+    model = training.train(*names, SMALL, TrainingOptions(epochs=0.1), word_list=str(tmp_path / "vocab"))
+    assert sorted(model.words) == ["a1", "sees"]
 
 
 def test_vocabulary_options(texts, loglin, tmp_path):
@@ -207,14 +209,14 @@ def test_errors_come_at_the_start(text, flags, message, loglin, tmp_path):
 
 
 def test_an_epoch_has_all_in_domain_text_and_a_fresh_share_of_the_rest(texts):
-    with Corpus([texts / "train"]) as general, Corpus([texts / "other train"]) as in_domain:
-        feed = Feed([general, in_domain], subsample=0.25, shuffle=False)
-        epochs = [feed.read(feed.epoch(0, number)) for number in (0, 1)]
+    with TextCorpus([texts / "train"]) as general, TextCorpus([texts / "other train"]) as in_domain:
+        text = TrainingText([general, in_domain], subsample=0.25, shuffle=False)
+        epochs = [text.read(text.epoch(0, number)) for number in (0, 1)]
         for ids in epochs:
             np.testing.assert_array_equal(ids[-len(in_domain) :], in_domain.read())
             assert len(ids) - len(in_domain) == pytest.approx(len(general) / 4, rel=0.05)
         assert not np.array_equal(*epochs)
-        whole = Feed([general])
+        whole = TrainingText([general])
         shuffled = whole.read(whole.epoch(0, 0)).reshape(-1, 7).tolist()
         assert shuffled != (sentences := general.read().reshape(-1, 7).tolist())
         assert sorted(shuffled) == sorted(sentences)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from loglin import kernels
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import TextCorpus
 from loglin.lm.rnnme import dynamic, training
 from loglin.lm.rnnme.architecture import writable_copy
-from loglin.lm.rnnme.design import Rates
+from loglin.lm.rnnme.defaults import LearningRates
 from loglin.lm.rnnme.initial import initial_statistics, new_model
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from tests.lm.rnnme.reference import WORDS, log_probabilities, random_model, random_text
@@ -64,7 +64,7 @@ def test_dropped_features_count_for_nothing():
 
 def test_a_context_has_features_from_min_count_on(tmp_path):
     (tmp_path / "text").write_text("twice x\n" * 2 + "thrice x\n" * 3)
-    with Corpus([tmp_path / "text"]) as corpus:
+    with TextCorpus([tmp_path / "text"]) as corpus:
         model = new_model([corpus], ModelOptions(hidden=0, order=2, min_count=3), 0, lambda sizes: None)
     before = model.word_scores(["twice x", "thrice x"])
     model.arrays["table"][:] = np.random.default_rng(0).normal(size=model.arrays["table"].shape)
@@ -73,9 +73,9 @@ def test_a_context_has_features_from_min_count_on(tmp_path):
 
 
 def test_rates_warm_up_and_then_fall_evenly_to_zero(texts, tmp_path, monkeypatch):
-    factors, scaled = [], Rates.scaled
+    factors, scaled = [], LearningRates.scaled
     monkeypatch.setattr(
-        Rates, "scaled", lambda rates, factor: factors.append(factor) or scaled(rates, factor)
+        LearningRates, "scaled", lambda rates, factor: factors.append(factor) or scaled(rates, factor)
     )
     options = TrainingOptions(epochs=2, streams=5, bptt=21, threads=1)  # 100 equal batches an epoch
     training.train([texts / "train"], texts / "valid", tmp_path / "model", ModelOptions(hidden=0), options)

@@ -30,15 +30,15 @@ NGRAM: Table = {
     "compile": ("ngram:compile_arpa", "Turn an ARPA file into a KenLM binary."),
 }
 LM: Table = {
-    "train": ("rnnme:train", "Train an RNNME."),
+    "train": ("lm_train:train", "Train an RNNME."),
     "perplexity": ("lm:perplexity", "Perplexity of a model or a mixture."),
     "score": ("lm:score", "Score sentences and words."),
     "nbest": ("lm:nbest", "Rescore n-best lists."),
     "sample": ("lm:sample", "Draw sentences from a model."),
     "select": ("lm:select", "Choose and order training text for a domain."),
-    "import": ("rnnme:import_", "Read a model of Mikolov's rnnlm."),
-    "export": ("rnnme:export", "Write a model for rnnlm and Kaldi."),
-    "info": ("rnnme:info", "Describe a stored model."),
+    "import": ("lm:import_", "Read a model of Mikolov's rnnlm."),
+    "export": ("lm:export", "Write a model for rnnlm and Kaldi."),
+    "info": ("lm:info", "Describe a stored model."),
 }
 LATTICE: Table = {
     "rescore": ("rescore:rescore", "Replace the language model's costs."),

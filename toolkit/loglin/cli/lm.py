@@ -1,4 +1,4 @@
-"""`loglin lm`: using any language model or mixture, and selecting text."""
+"""`loglin lm`: every command but `train`."""
 
 import functools
 import json
@@ -24,20 +24,17 @@ from loglin.cli.common import (
     unknown_option,
     writes,
 )
-from loglin.errors import LoglinError
 from loglin.io.files import atomic_text, is_stream
 from loglin.kaldi.formats import Format
 from loglin.lm import evaluate
 from loglin.lm.coverage import check_vocabulary_option
-from loglin.lm.load import load_model
-from loglin.lm.mixture import Mixture, checked_weights
-from loglin.lm.nbest import NbestOptions, hypothesis_costs, read_hypotheses, read_unknown_shares
-from loglin.lm.protocol import LN_10, LanguageModel, sentence_starts
+from loglin.lm.mixture import Mixture
+from loglin.lm.nbest import NbestOptions, hypothesis_costs
+from loglin.lm.protocol import LN_10, sentence_starts
 from loglin.lm.sample import SampleOptions
 from loglin.lm.sample import sample as draw_sentences
 from loglin.lm.select import SelectOptions, select_text
-from loglin.lm.shortlist import with_backoff
-from loglin.lm.vocabulary import END_WORD, read_word_list
+from loglin.lm.vocabulary import END_WORD
 from loglin.runtime.options import Options, option, threads_option
 
 MODEL_OPTIONS = [
@@ -68,43 +65,21 @@ def with_model(command: Command) -> Command:
     """Gives a command the options that name models, and passes it their mixture as `model`."""
 
     @functools.wraps(command)
-    def load(
-        paths: tuple[Path, ...],
-        weights: tuple[float, ...] | None,
-        tune: Path | None,
-        backoff: str | None,
-        unknown: str,
-        **others: Any,
-    ) -> None:
-        if weights and tune:
-            raise click.UsageError("give --weights or --tune, not both")
-        weights, options = checked_weights(weights, len(paths)), others["options"]
-        opened = functools.cache(lambda path: load_model(path, unknown))
-        models = [opened(path) for path in paths]
-        if isinstance(options, ScoreOptions) and options.dynamic:
-            models = _adapting(models, options.dynamic_rate)
-        if backoff:
-            models = with_backoff(models, opened(Path(backoff)))
-        threads = getattr(options, "threads", 1)
-        if tune:
-            weights = evaluate.tune_mixture(
-                models, tune, threads, check_vocabulary=options.check_vocabulary
-            ).weights
-        command(model=Mixture(models, weights), **others)
+    def load(paths: tuple[Path, ...], weights: tuple[float, ...] | None, options: Any, **others: Any) -> None:
+        model = evaluate.load_mixture(
+            paths,
+            weights,
+            **{name: others.pop(name) for name in ("tune", "backoff", "unknown")},
+            dynamic_rate=options.dynamic_rate if getattr(options, "dynamic", False) else None,
+            threads=getattr(options, "threads", 1),
+            check_vocabulary=options.check_vocabulary,
+        )
+        command(model=model, options=options, **others)
 
     decorated: Command = load
     for decorate in reversed(MODEL_OPTIONS):
         decorated = decorate(decorated)
     return decorated
-
-
-def _adapting(models: list[LanguageModel], rate: float) -> list[LanguageModel]:
-    from loglin.lm.adapting import Adapting
-    from loglin.lm.rnnme import Rnnme
-
-    if not any(isinstance(model, Rnnme) for model in models):
-        raise LoglinError("--dynamic needs a network among the --lm; n-grams do not learn")
-    return [Adapting(model, rate) if isinstance(model, Rnnme) else model for model in models]
 
 
 @click.command()
@@ -123,10 +98,8 @@ def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) 
       loglin lm perplexity lm/dev.txt --lm 4gram.bin
       loglin lm perplexity lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
-    result = asdict(
-        evaluate.perplexity(model, text, options.threads, check_vocabulary=options.check_vocabulary)
-    )
-    report({**result, "unknown_token": model.unknown, "weights": list(model.weights)}, as_json)
+    result = evaluate.perplexity(model, text, options.threads, check_vocabulary=options.check_vocabulary)
+    report({**asdict(result), "unknown_token": model.unknown, "weights": list(model.weights)}, as_json)
 
 
 @click.command()
@@ -149,21 +122,17 @@ def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_j
         sys.stdout.write("".join(lines))
 
 
-def _totals(block: evaluate.ScoredText) -> list[float]:
-    totals = np.add.reduceat(block.scores, sentence_starts(block.tokens), dtype=np.float64) / LN_10
-    return list(map(float, totals.round(6)))
-
-
 def _sentence_lines(block: evaluate.ScoredText) -> Iterator[str]:
     text = " ".join(np.array([*block.words, "\n"], object)[block.tokens].tolist())
-    return map("{:.6f}\t{}\n".format, _totals(block), text[:-2].split(" \n "))
+    return map("{:.6f}\t{}\n".format, block.sentence_scores().round(6).tolist(), text[:-2].split(" \n "))
 
 
 def _word_lines(block: evaluate.ScoredText, as_json: bool) -> Iterator[str]:
     words = np.array([*block.words, END_WORD], object)[block.tokens].tolist()
     scores, unknown = (block.scores.astype(np.float64) / LN_10).round(6).tolist(), block.is_unknown.tolist()
     bounds = [*sentence_starts(block.tokens).tolist(), len(words)]
-    for total, start, stop in zip(_totals(block), bounds, bounds[1:], strict=False):
+    totals = block.sentence_scores().round(6).tolist()
+    for total, start, stop in zip(totals, bounds, bounds[1:], strict=False):
         span = slice(start, stop)
         if as_json:
             parts = {"words": words[span], "scores": scores[span], "unknown": unknown[span]}
@@ -193,9 +162,8 @@ def nbest(
       loglin lattice nbest ark:exp/tri2b/decode_dev/lat.1.gz ark,t:nbest.txt --words data/lang/words.txt
       loglin lm nbest nbest.txt --lm rnnme.lm --output costs.txt
     """
-    shares = read_unknown_shares(unknown_probs) if unknown_probs else None
     with atomic_text(output) if output else nullcontext(sys.stdout) as file:
-        for key, cost in hypothesis_costs(model, read_hypotheses(hypotheses), options, shares, hypotheses):
+        for key, cost in hypothesis_costs(model, hypotheses, options, unknown_probs):
             file.write(f"{key} {cost:.5f}\n")
 
 
@@ -215,37 +183,24 @@ def sample(model: Mixture, options: SampleOptions) -> None:
 
 @click.command()
 @click.argument("texts", type=NAME, metavar="TEXT...", nargs=-1, required=True)
-@click.option("--valid", type=PATH, required=True, help="In-domain text, by which chunks are judged.")
+@click.option(
+    "--valid", "in_domain", type=PATH, required=True, help="In-domain text, on which chunks are scored."
+)
 @click.option("--output", type=PATH, required=True, help="The chosen text, the best last.")
 @click.option("--plot", type=PATH, help="Draw the chunks' perplexities into this .png, .svg or .pdf.")
-@click.option("--vocab", type=PATH, help="The words to judge by; by default all.")
+@click.option("--vocab", "word_list", type=PATH, help="The vocabulary of the bigrams; by default all words.")
 @unknown_option
 @options_from(SelectOptions)
 @json_option
 @writes(output=Format.SENTENCES, plot=Format.DRAWING)
-def select(
-    texts: tuple[str, ...],
-    valid: Path,
-    output: Path,
-    plot: Path | None,
-    vocab: Path | None,
-    unknown: str,
-    options: SelectOptions,
-    as_json: bool,
-) -> None:
+def select(output: Path, as_json: bool, **arguments: Any) -> None:
     """Cut text into chunks, drop those that predict in-domain text worst, and put the best last.
 
     \b
     Example:
       loglin lm select lm/train.txt.gz --valid lm/dev.txt --output chosen.txt.gz --plot chunks.png
     """
-    if plot:
-        from loglin.lm.select_plot import check_plot_name, plot_selection
-
-        check_plot_name(plot)
-    selection = select_text(texts, valid, output, options, read_word_list(vocab) if vocab else None, unknown)
-    if plot:
-        plot_selection(selection, plot)
+    selection = select_text(output=output, **arguments)
     result: dict[str, object] = {
         "chunks": len(selection.sizes),
         "chunks_kept": len(selection.order),
@@ -257,3 +212,54 @@ def select(
         result |= {"perplexities": selection.perplexities.tolist(), "order": selection.order.tolist()}
     if not is_stream(output):  # the text itself may be on standard output
         report(result, as_json)
+
+
+@click.command()
+@click.argument("rnnlm_file", type=PATH)
+@click.option("--output", type=PATH, required=True, help="The file to write.")
+@unknown_option
+@writes(output=Format.RNNME)
+def import_(rnnlm_file: Path, output: Path, unknown: str) -> None:
+    """Read a model of Mikolov's rnnlm, in its text or binary form.
+
+    \b
+    Example:
+      loglin lm import rnnlm.bin --output imported.lm
+    """
+    from loglin.lm.rnnme.mikolov import read_rnnlm
+
+    read_rnnlm(rnnlm_file, unknown).save(output)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("--output", type=PATH, required=True, help="The file to write.")
+@writes(output=Format.RNNLM)
+def export(model: Path, output: Path) -> None:
+    """Write a model for rnnlm and Kaldi's lattice-lmrescore-rnnlm.
+
+    Their format holds imported models, and those trained with `--cell sigmoid`.
+
+    \b
+    Example:
+      loglin lm train lm/train.txt.gz --valid lm/dev.txt --cell sigmoid --epochs 1 --output sigmoid.lm
+      loglin lm export sigmoid.lm --output rnnlm.bin
+    """
+    from loglin.lm.rnnme.mikolov import write_rnnlm
+
+    write_rnnlm(model, output)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@json_option
+def info(model: Path, as_json: bool) -> None:
+    """Describe a model of `lm train` or `lm import`.
+
+    \b
+    Example:
+      loglin lm info rnnme.lm
+    """
+    from loglin.lm.rnnme import Rnnme
+
+    report(Rnnme.load(model).describe(), as_json)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,29 +11,22 @@ from loglin.io.files import is_stream
 from loglin.kaldi.formats import Format
 from loglin.lm.ngram import train as ngram
 from loglin.lm.ngram.options import NgramOptions
-from loglin.lm.vocabulary import read_word_list
 
 
 @click.command()
 @click.argument("texts", metavar="TEXT...", type=NAME, nargs=-1, required=True)
+@click.option("--output", type=PATH, required=True, help="The model: .arpa[.gz], or .bin for KenLM's binary.")
 @click.option(
-    "--output", type=PATH, required=True, help="The model: .arpa, .arpa.gz, or .bin for KenLM's binary."
-)
-@click.option(
-    "--vocab", type=PATH, help="The words to model, one a line or as a words.txt. Others become --unknown."
+    "--vocab",
+    "word_list",
+    type=PATH,
+    help="The words to model, one a line or as a words.txt. Others become --unknown.",
 )
 @unknown_option
 @options_from(NgramOptions)
 @json_option
 @writes(output=[Format.ARPA, Format.KENLM])
-def train(
-    texts: tuple[str, ...],
-    output: Path,
-    vocab: Path | None,
-    unknown: str,
-    options: NgramOptions,
-    as_json: bool,
-) -> None:
+def train(output: Path, as_json: bool, **arguments: Any) -> None:
     """Estimate an interpolated modified Kneser-Ney model, the same as lmplz's, from a sentence a line.
 
     \b
@@ -40,12 +34,10 @@ def train(
       loglin ngram train lm/train.txt.gz --vocab lm/vocab.txt --output kn4.bin
       loglin ngram train lm/train.txt.gz --order 3 --prune 0,10,18 --output small.arpa.gz
     """
-    word_list = read_word_list(vocab) if vocab else None
-    summary = asdict(ngram.train_ngram(texts, output, options, word_list, unknown))
+    summary = asdict(ngram.train_ngram(output=output, **arguments))
+    shown = summary if as_json else ("tokens", "unknown", "ngrams")
     if not is_stream(output):  # the model itself may be on standard output
-        report(
-            summary if as_json else {name: summary[name] for name in ("tokens", "unknown", "ngrams")}, as_json
-        )
+        report({name: summary[name] for name in shown}, as_json)
 
 
 @click.command()

@@ -11,7 +11,7 @@ import numpy as np
 from loglin.kernels import lattice_expand, lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError, trim_and_sort
 from loglin.lattice.replacement import Replacement
-from loglin.lm.forgetful import ForgetfulScorer
+from loglin.lm.bounded_scorer import BoundedScorer
 from loglin.lm.protocol import END, Scorer
 from loglin.runtime.arrays import Doubles, Floats, Ints
 
@@ -125,7 +125,7 @@ def expand(lattices: Sequence[Lattice], replacement: Replacement, limits: Limits
     scorers = replacement.scorers()
     if limits.beam is not None and len(lattices) == 1:
         scorers = [
-            scorer if model.order else ForgetfulScorer(scorer, CACHED_ARCS)
+            scorer if model.order else BoundedScorer(scorer, CACHED_ARCS)
             for model, scorer in zip(replacement.models, scorers, strict=True)
         ]
     guesses = costs if limits.beam is None else _guess_costs(lattices, costs, replacement, scorers)

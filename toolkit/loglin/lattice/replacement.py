@@ -47,7 +47,7 @@ class Replacement:
         self.models = self.new if old is None else (*self.new, old)
         self.weights = checked_weights(weights, len(new))
         self.log_linear, self.lm_scale = log_linear, lm_scale
-        self._fixed_share = None if unknown_share is None else UnknownShare.fixed(unknown_share)
+        self._fixed_share = unknown_share
         self._local = threading.local()
 
         self.is_word = np.array([False, *(not NOT_A_WORD.fullmatch(word) for word in words[1:])])
@@ -76,7 +76,7 @@ class Replacement:
         """What a model is put in with, in lattices over these words."""
         if not self.is_open[index]:
             return UnknownShare()
-        return self._fixed_share or UnknownShare.equal(int((self.is_lacked[index] & vocabulary).sum()))
+        return UnknownShare.among(int((self.is_lacked[index] & vocabulary).sum()), self._fixed_share)
 
     def _set_shares(self, old_share: UnknownShare) -> None:
         self.shares = [
@@ -118,7 +118,7 @@ class Replacement:
             if len(words := words[self.absent_in_new[words]]):
                 raise LatticeError(
                     f"every path has a word, such as {self.words[words[0]]!r}, that the new language model "
-                    "lacks, and the model has no unknown word; mix in a second --lm that has one"
+                    "lacks, and the model has no unknown word; mix in a second model that has one"
                 )
 
     def share_unknown_mass(self, scores: Floats, words: Ints) -> None:

@@ -11,17 +11,18 @@ from xopen import xopen
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike, read_failure
+from loglin.io.scratch import ScratchArray
 from loglin.io.text import decode, split
 from loglin.kernels.tokenizer import Tokenizer, count_lines
 from loglin.lm.coverage import require_coverage
-from loglin.lm.keys import sentence_blocks
-from loglin.lm.scratch import ScratchFile
+from loglin.lm.utterance_ids import sentence_blocks
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
     BOUNDARY,
     DEFAULT_UNKNOWN,
     END_WORD,
     Vocabulary,
+    WordSource,
     as_word_list,
     spelled_unknown,
 )
@@ -31,11 +32,11 @@ BLOCK_TOKENS = 1 << 18
 ID_BYTES = 4
 WORD_BYTES = 400  # a word's strings, dictionary entries and counts
 SAMPLE_BYTES = 1 << 23
-QUICKLY_READ = 1 << 25  # bytes of files whose size need not be foreseen
-CAUTION = 0.8  # the start of a text may be unlike the rest
+SMALL_TEXT_BYTES = 1 << 25  # below this, the tokens need not be estimated
+SAFETY_FACTOR = 0.8  # the start of a text may be unlike the rest
 
 
-class Corpus:
+class TextCorpus:
     """Texts that are read once and kept as ids in a temporary file, so that any size fits.
 
     `vocabulary` has the words in the order of their first appearance, with their counts. Given a
@@ -47,18 +48,16 @@ class Corpus:
     def __init__(
         self,
         paths: Sequence[PathLike],
-        word_list: Iterable[str] | None = None,
+        word_list: WordSource | None = None,
         unknown: str = DEFAULT_UNKNOWN,
         directory: PathLike | None = None,
         shared: bool = False,
         check: bool = True,
     ) -> None:
-        if isinstance(paths, str | os.PathLike):  # a string would be read letter by letter
-            raise TypeError(f"texts are given as a list of files, such as [{str(paths)!r}]")
         if split(unknown) != [unknown] or unknown in (BEGIN_WORD, END_WORD):
             raise LoglinError(f"{unknown!r} cannot stand for unknown words")
-        self._file = ScratchFile(directory, shared)
-        self._size = self.digest = 0
+        self._ids = ScratchArray(directory, (0,), np.int32, shared)
+        self.digest = 0
         self._spans: list[tuple[str, int, int]] = []  # each file's tokens
         word_list = as_word_list(word_list)
         self._read(paths, check)
@@ -79,15 +78,14 @@ class Corpus:
         tokenizer = Tokenizer()
         counts = np.zeros(0, np.int64)
         for path in paths:
-            start = self._size
+            start = len(self)
             for ids in _encode_file(path, tokenizer, check):
-                self._file.append(ids)
-                self._size += len(ids)
+                self._ids.append(ids)
                 self.digest = crc32(ids.data, self.digest)
                 earlier, counts = counts, np.bincount(ids, minlength=len(tokenizer))
                 counts[: len(earlier)] += earlier
-            self._spans.append((str(path), start, self._size))
-        if not self._size:
+            self._spans.append((str(path), start, len(self)))
+        if not len(self):
             raise InputError(", ".join(map(str, paths)), "the text has no words")
         spellings = b"\n".join(tokenizer.words())
         self._seen, self.digest = decode(spellings).split("\n"), crc32(spellings, self.digest)
@@ -103,13 +101,13 @@ class Corpus:
         return dict(zip(map(self._seen.__getitem__, present.tolist()), counts[present].tolist(), strict=True))
 
     def require_coverage(self, vocabulary: Collection[str], name: object, unknown: str) -> None:
-        """Each file is judged alone, since a large one would hide the fault of another."""
+        """Each file is checked alone, since a large one would hide the fault of another."""
         for path, start, stop in self._spans:
             counts = self._seen_counts
             if len(self._spans) > 1:
                 counts, step = np.zeros_like(counts), max(BLOCK_TOKENS, len(counts))
                 for at in range(start, stop, step):
-                    ids = self._file.read([(ID_BYTES * at, ID_BYTES * min(at + step, stop))])
+                    ids = self._ids.read((at, min(at + step, stop)))
                     counts += np.bincount(ids, minlength=len(counts))
             require_coverage(path, self._spelled(counts), vocabulary, name, unknown)
 
@@ -122,19 +120,19 @@ class Corpus:
 
     def __len__(self) -> int:
         """The number of tokens, sentence ends included."""
-        return self._size
+        return len(self._ids)
 
     def read(self, start: int = 0, stop: int | None = None) -> Ints:
         """Return a range of tokens. Threads may call this at once."""
-        start, stop, _ = slice(start, stop).indices(self._size)
-        return self._renumber.take(self._file.read([(4 * start, 4 * max(start, stop))]))
+        start, stop, _ = slice(start, stop).indices(len(self))
+        return self._renumber.take(self._ids.read((start, max(start, stop))))
 
     def blocks(self, size: int = BLOCK_TOKENS, start: int = 0, stop: int | None = None) -> Iterator[Ints]:
         """Yield the text in whole sentences: at most `size` tokens, or more for a longer sentence.
 
         `start` and `stop` must lie between sentences.
         """
-        stop, length = self._size if stop is None else stop, size
+        stop, length = len(self) if stop is None else stop, size
         while start < stop:
             ids = self.read(start, min(start + length, stop))
             ends = np.flatnonzero(ids == BOUNDARY)
@@ -144,27 +142,29 @@ class Corpus:
             else:
                 length *= 2
 
-    def close(self) -> None:
-        self._file.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.close()
+        self._ids.close()
 
 
-def foreseen_tokens(paths: Iterable[PathLike]) -> int:
+def as_paths(texts: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    """One file or several."""
+    return [texts] if isinstance(texts, str | os.PathLike) else list(texts)
+
+
+def estimate_tokens(paths: Iterable[PathLike]) -> int:
     """A cautious estimate from the start of the largest file of each kind. Pipes and small texts give 0."""
     sizes = {Path(path): os.path.getsize(path) for path in paths if os.path.isfile(path)}
-    if sum(sizes.values()) < QUICKLY_READ:
+    if sum(sizes.values()) < SMALL_TEXT_BYTES:
         return 0
     largest = {path.suffix: path for path in sorted(sizes, key=sizes.__getitem__)}
-    density = {suffix: _tokens_a_byte(path) for suffix, path in largest.items()}
-    return int(CAUTION * sum(size * density[path.suffix] for path, size in sizes.items()))
+    density = {suffix: _tokens_per_byte(path) for suffix, path in largest.items()}
+    return int(SAFETY_FACTOR * sum(size * density[path.suffix] for path, size in sizes.items()))
 
 
-def _tokens_a_byte(path: Path) -> float:
+def _tokens_per_byte(path: Path) -> float:
     try:
         with open(path, "rb") as stored, xopen(stored, "rb", threads=0) as file:
             in_word = np.frombuffer(file.read(SAMPLE_BYTES), np.uint8) > ord(" ")

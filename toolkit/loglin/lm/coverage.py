@@ -3,8 +3,7 @@
 import heapq
 import math
 import string
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from loglin.errors import InputError
@@ -12,7 +11,7 @@ from loglin.lm.protocol import LanguageModel
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, USUAL_UNKNOWNS
 from loglin.runtime.options import option
 
-SWITCH = "--no-check-vocabulary"
+SWITCH = "`check_vocabulary=False`"
 MOST_MISCASED = 0.05  # of the tokens; sentence case makes about twice as many
 MOST_INTEGERS = 0.8
 FEWEST_INTEGERS = 3
@@ -20,6 +19,8 @@ FEWEST_MISCASED = 20  # tokens, where the vocabulary has both cases
 ONE_CASE = 0.98  # of a vocabulary's words
 DISCOUNT = 0.75  # a word that occurs once is little evidence: any vocabulary lacks rare words
 _NOT_WORDS = frozenset((BEGIN_WORD, END_WORD, *USUAL_UNKNOWNS))
+
+Words = Collection[str] | LanguageModel
 
 
 def check_vocabulary_option() -> Any:
@@ -30,7 +31,7 @@ def check_vocabulary_option() -> Any:
 def require_coverage(
     source: object,
     counts: Mapping[str, int],
-    vocabulary: Collection[str],
+    vocabulary: Words,
     name: object = "the vocabulary",
     unknown: str | None = None,
     *,
@@ -66,33 +67,19 @@ def require_model_coverage(
     if len(model.parts) != 1:
         name = "the vocabulary of one of the models" if partial else "the model's vocabulary"
         name = f"the vocabulary of {model.path}" if model.path else name
-        require_coverage(source, counts, _WordsOf(model), name, model.unknown, partial=partial)
+        require_coverage(source, counts, model, name, model.unknown, partial=partial)
     for part in model.parts:
         require_model_coverage(source, counts, part, partial or len(model.parts) > 1)
 
 
-class _WordsOf(Collection[str]):
-    def __init__(self, model: LanguageModel) -> None:
-        self._model = model
-
-    def __contains__(self, word: object) -> bool:
-        return str(word) in self._model
-
-    @cached_property
-    def _listed(self) -> Sequence[str]:
-        try:
-            return self._model.words
-        except InputError:  # build_binary -v leaves the list out
-            return []
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._listed)
-
-    def __len__(self) -> int:
-        return len(self._listed)
+def _listed(vocabulary: Words) -> list[str]:
+    try:
+        return list(vocabulary)
+    except InputError:  # build_binary -v leaves the list out
+        return []
 
 
-def _likely_cause(lacking: Mapping[str, int], tokens: int, vocabulary: Collection[str]) -> str | None:
+def _likely_cause(lacking: Mapping[str, int], tokens: int, vocabulary: Words) -> str | None:
     """A cause that shows even in one sentence."""
     integers = sum(count for word, count in lacking.items() if word.isdigit())
     if integers >= max(FEWEST_INTEGERS, MOST_INTEGERS * tokens):
@@ -106,15 +93,13 @@ def _likely_cause(lacking: Mapping[str, int], tokens: int, vocabulary: Collectio
         )
         if miscased > MOST_MISCASED * tokens:
             # Where both cases are words, `Baker` is not a slip for `baker`.
-            spelled = [convert(word) == word for word in vocabulary if word[:1].isalpha()]
+            spelled = [convert(word) == word for word in _listed(vocabulary) if word[:1].isalpha()]
             if sum(spelled) >= ONE_CASE * len(spelled) or miscased > max(tokens / 2, FEWEST_MISCASED):
                 return f"they are there in {case} case, so convert the text"
     return None
 
 
-def _lacks_frequent_words(
-    known: Mapping[str, int], lacking: Mapping[str, int], vocabulary: Collection[str]
-) -> bool:
+def _lacks_frequent_words(known: Mapping[str, int], lacking: Mapping[str, int], vocabulary: Words) -> bool:
     """Whether it lacks most of the words for which it has room, by more than chance explains.
 
     A shortlist lacks most tokens too, but has the text's most frequent words. Words come in bursts, so
@@ -122,7 +107,8 @@ def _lacks_frequent_words(
     """
     if sum(lacking.values()) <= sum(known.values()):
         return False
-    frequent = heapq.nlargest(len(vocabulary), [*known.items(), *lacking.items()], key=lambda item: item[1])
-    missed = sum(math.sqrt(count) - DISCOUNT for word, count in frequent if word in lacking)
+    counts = {**known, **lacking}
+    frequent = heapq.nlargest(len(_listed(vocabulary)), counts, key=counts.__getitem__)
+    missed = sum(math.sqrt(lacking[word]) - DISCOUNT for word in frequent if word in lacking)
     found = sum(math.sqrt(count) - DISCOUNT for count in known.values())
     return missed - 2 * found > 4 * math.sqrt(missed + found)

@@ -15,7 +15,7 @@ from loglin.kaldi.fst import read_fst
 from loglin.kaldi.source import BINARY_MARKER, Source
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import const_arpa, grammar
-from loglin.lm.protocol import END, LanguageModel, Scorer, checked
+from loglin.lm.protocol import END, LanguageModel, Scorer, checked_pairs
 from loglin.lm.unknown import ABSENT_COST
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, choose_unknown
 from loglin.runtime.arrays import Bools, Floats, Ints, Longs
@@ -71,7 +71,10 @@ class _WalkerScorer:
         self.clear()
 
     def clear(self) -> None:
-        self._walker, self._start = self._model.walk()
+        try:
+            self._walker, self._start = self._model.walk()
+        except ValueError as error:
+            raise InputError(self._model.path, str(error)) from error
         self._last: tuple[Ints, Ints, tuple[Floats, Ints]] | None = None
 
     def start(self) -> int:
@@ -85,19 +88,17 @@ class _WalkerScorer:
 
     def _step(self, states: Ints, words: Ints) -> tuple[Floats, Ints]:
         """One lookup gives both answers, and callers ask for one and then the other."""
-        if not (
-            self._last and np.array_equal(states, self._last[0]) and np.array_equal(words, self._last[1])
-        ):
-            if len(states) != len(words):
-                raise ValueError("expected one state for each word")
-            labels = self._labels[checked(words, len(self._labels) - 1, END)]
+        last = self._last
+        if not (last and np.array_equal(states, last[0]) and np.array_equal(words, last[1])):
+            states, words = checked_pairs(states, words, len(self._walker), len(self._labels) - 1)
+            labels = self._labels[words]
             try:
-                result = self._walker.step(checked(states, len(self._walker)), labels)
+                result = self._walker.step(states, labels)
             except ValueError as error:
                 raise InputError(self._model.path, str(error)) from error
             result[0][np.isinf(result[0]) & (labels == NO_LABEL)] = self._model.absent_cost
-            self._last = np.array(states), np.array(words), result
-        return self._last[2]
+            last = self._last = np.array(states), np.array(words), result
+        return last[2]
 
 
 class Grammar(_LabelledModel):
@@ -134,10 +135,7 @@ class Grammar(_LabelledModel):
 
     def walk(self) -> tuple[_Walker, int]:
         walker = grammar.ExactBackoff(self._arcs) if self._exact_backoff else grammar.CheapestPath(self._arcs)
-        try:
-            return walker, walker.start()
-        except ValueError as error:
-            raise InputError(self.path, str(error)) from error
+        return walker, walker.start()
 
 
 class ConstArpa(_LabelledModel):
@@ -177,19 +175,9 @@ class ConstArpa(_LabelledModel):
         return self._ids.get(word, self._unknown_label)
 
     def walk(self) -> tuple[_Walker, int]:
-        walker = const_arpa.Walker(
-            self._trie,
-            self._unigrams,
-            self._overflow,
-            self.order,
-            self._end,
-            self._unknown_label,
-            ABSENT_COST,
-        )
-        try:
-            return walker, walker.start(self._begin)
-        except ValueError as error:
-            raise InputError(self.path, str(error)) from error
+        trie = self._trie, self._unigrams, self._overflow
+        walker = const_arpa.Walker(*trie, self.order, self._end, self._unknown_label, ABSENT_COST)
+        return walker, walker.start(self._begin)
 
 
 def _read_nodes(source: Source, section: str) -> Longs:

@@ -17,6 +17,8 @@ from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 KALDI_RNNLM_FILES = ("word_embedding.final.mat", "feat_embedding.final.mat", "special_symbol_opts.txt")
 NNET3_MAGICS = (b"\0B<Nnet3>", b"<Nnet3>")
 
+ModelSource = LanguageModel | PathLike
+
 
 def load_model(
     path: PathLike,
@@ -24,11 +26,31 @@ def load_model(
     symbols: SymbolTable | None = None,
     exact_backoff: bool = False,
 ) -> LanguageModel:
-    """Opens an RNNME, a KenLM binary, ARPA, G.carpa or G.fst, told apart by content, from a file or a pipe.
+    """Open an RNNME, a KenLM binary, an ARPA file, a G.carpa or a G.fst, told apart by content.
 
-    G.carpa and G.fst hold ids. `symbols` spells them where the model is for lattices, and G.fst then costs
-    what it does in a decoding graph, unless `exact_backoff`. Without `symbols` the words.txt beside the file
-    spells them, and G.fst scores text as the ARPA model that it was made of.
+    Parameters
+    ----------
+    path : path
+        A file or a pipe.
+    unknown : str, default "<unk>"
+        The token for words outside the vocabulary, if the model was trained on it; otherwise its own is used.
+    symbols : SymbolTable, optional
+        Spells the ids of a G.carpa or a G.fst that is for lattices. G.fst then costs what it does in a
+        decoding graph. By default the words.txt beside the file spells them, and G.fst scores text as the
+        ARPA model that it was made of.
+    exact_backoff : bool, default False
+        With `symbols`, let G.fst back off only where it lacks the n-gram.
+
+    Returns
+    -------
+    LanguageModel
+        It has the calls of `kenlm.Model`.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.load_model("4gram.bin")
+    NgramModel('4gram.bin')
     """
     if os.path.isdir(path):
         is_rnnlm = any(Path(path, name).exists() for name in KALDI_RNNLM_FILES)
@@ -56,6 +78,10 @@ def load_model(
             model = NgramModel(file, unknown)
     model.path = path  # Later errors name the pipe, not its copy.
     return model
+
+
+def as_model(model: ModelSource) -> LanguageModel:
+    return load_model(model) if isinstance(model, str | os.PathLike) else model
 
 
 def _symbols_beside(path: PathLike) -> SymbolTable:

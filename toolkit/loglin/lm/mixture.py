@@ -8,7 +8,7 @@ import numpy as np
 
 from loglin.errors import LoglinError
 from loglin.kernels.lm_states import StatePairs
-from loglin.lm.protocol import LanguageModel, Scorer, checked
+from loglin.lm.protocol import LanguageModel, Sampler, Scorer, checked
 from loglin.lm.unknown import UnknownShare
 from loglin.runtime.arrays import Doubles, Floats, Ints
 
@@ -17,10 +17,23 @@ MAX_TUNING_STEPS = 1000
 
 
 class Mixture(LanguageModel):
-    """P(w | h) = sum of weight * P_model(w | h). The weights are equal unless given.
+    """Linear interpolation: P(w | h) is the sum over the models of weight * P_model(w | h).
 
     Its vocabulary is the union of the models'. A model divides its unknown word's probability equally
     between that word and the others that it lacks, so the mixture still sums to one.
+
+    Parameters
+    ----------
+    models : list of LanguageModel
+        The models. `load_mixture` takes their files, and can tune the weights.
+    weights : list of float, optional
+        They sum to 1, and are equal by default.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.Mixture([loglin.load_model("rnnme.lm"), loglin.load_model("4gram.bin")], [0.6, 0.4])
+    Mixture(Rnnme('rnnme.lm'), NgramModel('4gram.bin'))
     """
 
     def __init__(self, models: Sequence[LanguageModel], weights: Sequence[float] | None = None) -> None:
@@ -57,11 +70,8 @@ class Mixture(LanguageModel):
 
     def log_shares(self, words: Sequence[str]) -> Floats:
         """What to add to each model's score of each word, and of END in the last column."""
-        shares = np.zeros((len(self.models), len(words) + 1), np.float32)
-        for model, lacking, row in zip(self.models, self._lacking, shares, strict=True):
-            if lacking:
-                row[:] = UnknownShare.equal(lacking).of(model, words)
-        return shares
+        shares = map(UnknownShare.among, self._lacking)
+        return np.stack([share.of(model, words) for share, model in zip(shares, self.models, strict=True)])
 
     def score_parts(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
         """Like `score_text`, with a row for each model, before weighting."""
@@ -77,9 +87,12 @@ class Mixture(LanguageModel):
 
     def scorer(self, words: Sequence[str]) -> Scorer:
         scorers = [model.scorer(words) for model in self.models]
-        return (
-            scorers[0] if len(scorers) == 1 else _MixtureScorer(scorers, self.weights, self.log_shares(words))
-        )
+        if len(scorers) == 1:
+            return scorers[0]
+        return _MixtureScorer(scorers, self.weights, self.log_shares(words))
+
+    def sampler(self, words: Sequence[str]) -> Sampler | None:
+        return self.models[0].sampler(words) if len(self.models) == 1 else None
 
 
 class JointStates:

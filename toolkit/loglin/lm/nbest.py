@@ -1,6 +1,7 @@
 """Costs of hypotheses, in the files of Kaldi's n-best rescoring scripts."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
 from loglin.io.text import read_keyed, read_lines, split
 from loglin.lm.coverage import SWITCH, check_vocabulary_option, require_model_coverage
+from loglin.lm.load import ModelSource, as_model
 from loglin.lm.protocol import LanguageModel, number_words, score_by_steps, sentence_starts, words_of
+from loglin.lm.unknown import UnknownShare
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.runtime.options import Options, option, threads_option
 from loglin.runtime.parallel import ordered_map
@@ -56,15 +59,48 @@ def read_unknown_shares(path: PathLike) -> dict[str, float]:
 
 
 def hypothesis_costs(
-    model: LanguageModel,
-    hypotheses: Iterable[Hypothesis],
+    model: ModelSource,
+    hypotheses: PathLike | Iterable[Hypothesis],
     options: NbestOptions | None = None,
-    unknown_shares: Mapping[str, float] | None = None,
-    source: object = "the hypotheses",
+    unknown_shares: PathLike | Mapping[str, float] | None = None,
 ) -> Iterator[tuple[str, float]]:
-    """Yields each key with the negated natural log probability of its words and </s>, in order."""
-    settings, shares = options or NbestOptions(), dict.fromkeys((model.unknown, *USUAL_UNKNOWNS), 1.0)
-    shares |= unknown_shares or {}
+    """Score n-best lists, as Kaldi's `rnnlm_compute_scores.sh` does.
+
+    Parameters
+    ----------
+    model : LanguageModel or path
+        Any model or mixture.
+    hypotheses : path or iterable of (str, list of str)
+        Keys with their words, or a file with lines of `key word word ...`.
+    options : NbestOptions, optional
+        The share of the unknown token for a word that the model lacks, and threads.
+    unknown_shares : path or dict, optional
+        Other shares for some such words, or a file of them like `unk.probs`.
+
+    Returns
+    -------
+    iterator of (str, float)
+        Each key, in order, with the negated natural log probability of its words and </s>.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> costs = dict(loglin.hypothesis_costs("rnnme.lm", [("u-1", ["AT", "NOON"]), ("u-2", ["NOON", "AT"])]))
+    >>> sorted(costs)
+    ['u-1', 'u-2']
+    """
+    source: object = "the hypotheses"
+    if isinstance(hypotheses, str | os.PathLike):
+        source, hypotheses = hypotheses, read_hypotheses(hypotheses)
+    if isinstance(unknown_shares, str | os.PathLike):
+        unknown_shares = read_unknown_shares(unknown_shares)
+    model, options = as_model(model), options or NbestOptions()
+    listed = {**dict.fromkeys((model.unknown, *USUAL_UNKNOWNS), 1.0), **(unknown_shares or {})}
+
+    def log_share(word: str) -> float:
+        return (
+            0 if model.knows(word) else UnknownShare.among(0, listed.get(word, options.unknown_share)).lacked
+        )
 
     def costs(batch: list[Hypothesis]) -> list[tuple[str, float]]:
         words, tokens = number_words(words for _, words in batch)
@@ -72,16 +108,17 @@ def hypothesis_costs(
         scores = (
             model.score_text(words, tokens) if model.order else score_by_steps(model.scorer(words), tokens)
         )
-        kept = [1.0 if model.knows(word) else shares.get(word, settings.unknown_share) for word in words]
-        totals = np.add.reduceat(scores + np.log([*kept, 1.0])[tokens], sentence_starts(tokens))
+        totals = np.add.reduceat(
+            scores + np.array([*map(log_share, words), 0.0])[tokens], sentence_starts(tokens)
+        )
         return [(key, -total) for (key, _), total in zip(batch, totals.tolist(), strict=True)]
 
     remaining = iter(hypotheses)
     batches = iter(lambda: list(islice(remaining, HYPOTHESES_AT_ONCE)), [])
     if first := next(batches, None):
-        if settings.check_vocabulary:
+        if options.check_vocabulary:
             _require_fit(source, first, model)
-        for results in ordered_map(costs, chain([first], batches), 1 if model.order else settings.threads):
+        for results in ordered_map(costs, chain([first], batches), 1 if model.order else options.threads):
             yield from results
 
 

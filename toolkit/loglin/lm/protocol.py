@@ -36,8 +36,28 @@ class Scorer(Protocol):
         """Frees all states, whose handles are then invalid."""
 
 
+class Sampler(Scorer, Protocol):
+    """A scorer that can also draw words."""
+
+    def draw(self, states: Ints, random: "np.random.Generator") -> Ints:
+        """A word after each state, or END, with the model's probabilities."""
+
+
 class LanguageModel(ABC):
-    """Immutable, and shared by threads. A subclass gives its words and a scorer; the rest follows."""
+    """What every language model offers: the calls of `kenlm.Model`, in log10, and batches.
+
+    A model is immutable, and shared by threads. A subclass gives `unknown`, `words`, `__contains__` and
+    `scorer`; the rest follows, and it may override `score_text` and `sampler` with faster ways.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> model = loglin.load_model("4gram.bin")
+    >>> model.score("IT WAS A DARK NIGHT") < 0
+    True
+    >>> [len(scores) for scores in model.word_scores(["IT WAS", "A DARK NIGHT"])]
+    [3, 4]
+    """
 
     order: int | None = None  # the n of an n-gram; None where the history is unbounded
     merge_order = 8  # a search loses little by merging histories as an n-gram of this order does
@@ -57,6 +77,20 @@ class LanguageModel(ABC):
     @abstractmethod
     def scorer(self, words: Sequence[str]) -> Scorer:
         """A scorer for these words. Those that the model lacks stand for its unknown word."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.parts)) or repr(str(self.path))})"
+
+    def sampler(self, words: Sequence[str]) -> Sampler | None:
+        """For words that include all of its own, if it can draw one faster than by scoring them."""
+        return None
+
+    def adapting(self, rate: float) -> "LanguageModel":
+        """The model under dynamic evaluation, or itself if it cannot learn."""
+        return self
 
     def knows(self, word: str) -> bool:
         """Whether the word has a probability of its own, which the unknown token has not."""
@@ -112,15 +146,14 @@ def score_by_steps(scorer: Scorer, tokens: Ints) -> Floats:
         places = starts[first : first + SENTENCES_AT_ONCE]
         states = np.full(len(places), scorer.start(), np.int32)
         while len(places):
-            pairs, pair_of = np.unique(
-                states.astype(np.int64) << 32 | tokens[places] - END, return_inverse=True
-            )
+            keys = states.astype(np.int64) << 32 | tokens[places] - END
+            pairs, pair_of = np.unique(keys, return_inverse=True)
             states, words = (pairs >> 32).astype(np.int32), pairs.astype(np.int32) + END
             scores[places] = scorer.score(states, words)[pair_of]
-            going = words != END
-            if going.any():
-                states[going] = scorer.advance(states[going], words[going])
-            places, states = places[going[pair_of]] + 1, states[pair_of[going[pair_of]]]
+            goes_on = words != END
+            if goes_on.any():
+                states[goes_on] = scorer.advance(states[goes_on], words[goes_on])
+            places, states = places[goes_on[pair_of]] + 1, states[pair_of[goes_on[pair_of]]]
         scorer.clear()
     return scores
 
@@ -160,3 +193,10 @@ def checked(indices: Ints, size: int, lowest: int = 0) -> Ints:
     if len(indices) and not (indices.min() >= lowest and indices.max() < size):
         raise IndexError(f"a state or a word is not in the range from {lowest} to {size - 1}")
     return indices
+
+
+def checked_pairs(states: Ints, words: Ints, state_count: int, word_count: int) -> tuple[Ints, Ints]:
+    """The arguments of `Scorer.score` and `Scorer.advance`, likewise."""
+    if len(states) != len(words):
+        raise ValueError(f"{len(states)} states for {len(words)} words")
+    return checked(states, state_count), checked(words, word_count, END)

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from functools import partial
 
 import numpy as np
 
 from loglin.errors import LoglinError
 from loglin.lm.coverage import check_vocabulary_option, require_model_coverage
-from loglin.lm.protocol import END, LanguageModel, Scorer, words_of
+from loglin.lm.load import ModelSource, as_model
+from loglin.lm.protocol import END, Scorer, words_of
 from loglin.runtime.arrays import Doubles, Ints, Longs
 from loglin.runtime.options import Options, option, seed_option
 
@@ -19,6 +20,15 @@ FIRST_WORDS, MOST_WORDS = 32, 2048  # scored at a time
 
 @dataclass(frozen=True)
 class SampleOptions(Options):
+    """The options of `sample`.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.SampleOptions(count=5, prefix="AT NOON").count
+    5
+    """
+
     count: int = option(10, "How many sentences to draw.", minimum=1)
     prefix: str = option("", "Words that every sentence starts with.")
     max_words: int = option(200, "A sentence is cut after drawing this many words.", minimum=1)
@@ -26,40 +36,62 @@ class SampleOptions(Options):
     seed: int = seed_option()
 
 
-def sample(model: LanguageModel, options: SampleOptions | None = None) -> Iterator[list[str]]:
-    """Yields sentences with the probabilities that the model gives them."""
-    options = options or SampleOptions()
+def sample(model: ModelSource, options: SampleOptions | None = None) -> Iterator[list[str]]:
+    """Draw sentences with the probabilities that a language model gives them.
+
+    Parameters
+    ----------
+    model : LanguageModel or path
+        Any model or mixture.
+    options : SampleOptions, optional
+        How many sentences, their prefix, and the seed.
+
+    Returns
+    -------
+    iterator of list of str
+        The words of each sentence.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> [words[:2] for words in loglin.sample("rnnme.lm", loglin.SampleOptions(count=2, prefix="AT NOON"))]
+    [['AT', 'NOON'], ['AT', 'NOON']]
+    """
+    model, options = as_model(model), options or SampleOptions()
     random = np.random.default_rng(options.seed)
     prefix, words = words_of(options.prefix), [*model.words, model.unknown]
     if options.check_vocabulary:
-        require_model_coverage("--prefix", Counter(prefix), model)
-    scorer = model.scorer([*words, *prefix])
-    candidates = np.arange(END, len(words), dtype=np.int32)
-    at_start = scorer.score(np.full(len(candidates), scorer.start(), np.int32), candidates)
-    at_start[0] = 0  # </s> is rare at the start, but common elsewhere
-    candidates = candidates[np.argsort(-at_start, kind="stable")]
+        require_model_coverage("`prefix`", Counter(prefix), model)
+    sampler = model.sampler([*words, *prefix])
+    scorer = sampler or model.scorer([*words, *prefix])
+    draw = sampler.draw if sampler else partial(_draw, scorer, _likeliest_first(scorer, len(words)))
     for done in range(0, options.count, SENTENCES_AT_ONCE):
         sentences = [prefix.copy() for _ in range(min(SENTENCES_AT_ONCE, options.count - done))]
         state = np.array([scorer.start()], np.int32)
         for word in range(len(words), len(words) + len(prefix)):
             state = scorer.advance(state, np.array([word], np.int32))
-        going, states = np.arange(len(sentences)), state.repeat(len(sentences))
+        unfinished, states = np.arange(len(sentences)), state.repeat(len(sentences))
         for _ in range(options.max_words):
-            drawn = _draw(scorer, states, candidates, random)
-            going, states, drawn = (array[drawn != END] for array in (going, states, drawn))
-            if not len(going):
+            drawn = draw(states, random)
+            unfinished, states, drawn = (array[drawn != END] for array in (unfinished, states, drawn))
+            if not len(unfinished):
                 break
-            for sentence, word in zip(going.tolist(), drawn.tolist(), strict=True):
+            for sentence, word in zip(unfinished.tolist(), drawn.tolist(), strict=True):
                 sentences[sentence].append(words[word])
             states = scorer.advance(states, drawn)
         scorer.clear()
         yield from sentences
 
 
-def _draw(scorer: Scorer, states: Ints, candidates: Ints, random: "np.random.Generator") -> Ints:
+def _likeliest_first(scorer: Scorer, words: int) -> Ints:
+    candidates = np.arange(END, words, dtype=np.int32)
+    at_start = scorer.score(np.full(len(candidates), scorer.start(), np.int32), candidates)
+    at_start[0] = 0  # </s> is rare at the start, but common elsewhere
+    return candidates[np.argsort(-at_start, kind="stable")]
+
+
+def _draw(scorer: Scorer, candidates: Ints, states: Ints, random: "np.random.Generator") -> Ints:
     """A word for each state. A model that sums to less than one is drawn from again, within its sum."""
-    if hasattr(scorer, "draw"):  # an RNNME need score only one class's words
-        return cast(Ints, scorer.draw(states, random))
     drawn = np.empty(len(states), np.int32)
     waiting, totals = np.arange(len(states)), np.ones(len(states))
     while len(waiting):

@@ -45,7 +45,7 @@ class Shortlist(LanguageModel):
 def with_backoff(models: Sequence[LanguageModel], ngram: LanguageModel) -> list[LanguageModel]:
     """The models, with each network as a shortlist."""
     if all(model.order for model in models) or not ngram.order:
-        raise LoglinError("--backoff names an n-gram, for a network among the --lm")
+        raise LoglinError("`backoff` names an n-gram, for a network among the models")
     return [model if model.order else Shortlist(model, ngram) for model in models]
 
 
@@ -79,9 +79,8 @@ class _Shares:
     def score(self, states: Ints, words: Ints) -> Floats:
         shares, is_other = np.zeros(len(words), np.float32), self._is_other[words]
         states, words = states[is_other], np.asarray(words)[is_other]
-        shares[is_other] = self._ngram.score(states, words) - [
-            self._log_mass(state) for state in states.tolist()
-        ]
+        log_masses = list(map(self._log_mass, states.tolist()))
+        shares[is_other] = self._ngram.score(states, words) - log_masses
         return shares
 
     def _log_mass(self, state: int) -> float:

@@ -1,4 +1,9 @@
-"""The one rule for dividing a model's unknown-word probability among the words that it stands for."""
+"""The one rule for dividing a model's unknown-word probability among the words that it stands for.
+
+The token and the words that the model lacks, of those that can occur, get equal shares, so that the
+probabilities still sum to one. Those words are a mixture's own, or the first pass's in rescoring. Where
+they cannot be listed, as in n-best lists, or where the user says so, each gets a fixed share instead.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +24,9 @@ class UnknownShare(NamedTuple):
     token: float = 0.0
 
     @classmethod
-    def equal(cls, lacking: int) -> Self:
-        """The probabilities still sum to one."""
-        return cls(-math.log1p(lacking), -math.log1p(lacking))
-
-    @classmethod
-    def fixed(cls, share: float) -> Self:
-        return cls(math.log(share), 0.0)
+    def among(cls, lacking: int, fixed: float | None = None) -> Self:
+        """For a model that lacks this many words. A `fixed` share leaves the token whole, as Kaldi does."""
+        return cls(math.log(fixed)) if fixed else cls(-math.log1p(lacking), -math.log1p(lacking))
 
     def of(self, model: LanguageModel, words: Sequence[str]) -> Floats:
         """What to add to the model's score of each word, and last to that of END."""

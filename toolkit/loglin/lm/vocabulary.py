@@ -22,6 +22,8 @@ DEFAULT_UNKNOWN = "<unk>"
 KENLM_UNKNOWNS = ("<unk>", "<UNK>")  # one word to KenLM
 USUAL_UNKNOWNS = (*KENLM_UNKNOWNS, "<OOV>", "<oov>", "[UNK]", "[unk]", "<RNN_UNK>")
 
+WordSource = PathLike | Iterable[str]  # a file of words, or the words
+
 
 class Vocabulary:
     """Words by id, with their counts in some text.
@@ -90,9 +92,9 @@ def read_word_list(path: PathLike) -> WordList:
     return listed
 
 
-def as_word_list(words: Iterable[str] | None) -> WordList | None:
-    if isinstance(words, str | os.PathLike):  # a string would be read letter by letter
-        raise TypeError(f"a word list is given as its words, such as read_word_list({str(words)!r})")
+def as_word_list(words: WordSource | None) -> WordList | None:
+    if isinstance(words, str | os.PathLike):
+        return read_word_list(words)
     return words if words is None or isinstance(words, WordList) else WordList(words)
 
 

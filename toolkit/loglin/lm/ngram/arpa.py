@@ -25,10 +25,10 @@ ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model w
 LINES_AT_ONCE = 1 << 13
 COUNT_LINE = re.compile(r"ngram\s+(\d{1,3})\s*=\s*(\d{1,19})", re.ASCII)
 OTHER_FORMATS = {
-    b"mmap lm ": "is a KenLM binary already, not an ARPA file; --lm takes it as it is, but only uncompressed",
+    b"mmap lm ": "is a KenLM binary already, not an ARPA file; use it as it is, but only uncompressed",
     b"version: ": "is a model of Mikolov's rnnlm; convert it with `loglin lm import`",
-    FST_MAGIC: "is an FST, which only lattice rescoring can use; give the ARPA file that it was made from",
-    b"\0B<ConstArpaLm>": "is a G.carpa, which only lattice rescoring can use; give its ARPA file",
+    FST_MAGIC: "is an FST; give the ARPA file that it was made from",
+    b"\0B<ConstArpaLm>": "is a G.carpa; give its ARPA file",
     b"blmt": "is an IRSTLM binary; convert it with compile-lm --text=yes",
 }
 FAULTS = {
@@ -52,8 +52,8 @@ def write_arpa(tables: Tables, file: BinaryIO, threads: int = 1) -> None:
                 yield words[span], scores[span], backoffs[span] if order < len(tables.counts) else None
             bar.update(len(words))
 
-    bar: Progress[None] = progress(total=sum(tables.counts), desc="writing", unit="n-grams")
-    with bar:
+    bar: Progress[None]
+    with progress(total=sum(tables.counts), desc="writing", unit="n-grams") as bar:
         for order in range(1, len(tables.counts) + 1):
             file.write(b"\n\\%d-grams:\n" % order)
             for text in ordered_map(lambda piece: printer.lines(*piece), pieces(order), threads):
@@ -146,9 +146,8 @@ class _Reader:
             stop = Stop.END_OF_BLOCK
             while stop == Stop.END_OF_BLOCK:
                 self._refill(f"ends among the {order}-grams, so it is cut short")
-                more_grams, more_values, self._offset, stop = self.parser.parse(
-                    self._block, self._offset, order
-                )
+                parsed = self.parser.parse(self._block, self._offset, order)
+                more_grams, more_values, self._offset, stop = parsed
                 grams.append(more_grams)
                 values.append(more_values)
             self._next_line()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglin.lm.ngram.discounts import FALLBACK, count_counts, estimate_discounts
-from loglin.runtime.arrays import Doubles, Ints, Longs
+from loglin.lm.ngram.discounts import count_counts, estimate_discounts
+from loglin.runtime.arrays import Ints, Longs
 
 
 class BigramCounts(NamedTuple):
@@ -39,23 +39,23 @@ class BigramCounts(NamedTuple):
 
 
 @dataclass
-class BigramEvidence:
+class BigramStatistics:
     """All that a bigram's perplexity on a test text depends on. It adds up over ranges of first words."""
 
     predecessors: Longs  # how many distinct words come before each word
-    having: Longs  # how many bigrams have each count
+    counts_of_counts: Longs  # how many bigrams have each count
     counts: Longs  # of each test bigram
     totals: Longs  # the count of each test bigram's first word
     followers: Longs  # [test bigram, k]: the words that follow its first word 0, 1, 2, and 3 or more times
 
     @staticmethod
-    def of(train: BigramCounts, test: BigramCounts, vocabulary_size: int) -> "BigramEvidence":
+    def of(train: BigramCounts, test: BigramCounts, vocabulary_size: int) -> "BigramStatistics":
         first, second = train.words()
         contexts, _ = test.words()
         places = np.searchsorted(train.keys, test.keys)
         found = np.append(train.keys, -1)[places] == test.keys
         kinds = 4 * first.astype(np.int64) + np.minimum(train.counts, 3)
-        return BigramEvidence(
+        return BigramStatistics(
             np.bincount(second, minlength=vocabulary_size),
             count_counts(train.counts),
             np.append(train.counts, 0)[places] * found,
@@ -63,19 +63,17 @@ class BigramEvidence:
             np.bincount(kinds, minlength=4 * vocabulary_size).reshape(-1, 4)[contexts],
         )
 
-    def __add__(self, other: "BigramEvidence") -> "BigramEvidence":
-        return BigramEvidence(*map(np.add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: "BigramStatistics") -> "BigramStatistics":
+        return BigramStatistics(*map(np.add, vars(self).values(), vars(other).values()))
 
     def perplexity(self, test: BigramCounts) -> float:
         adjusted = np.minimum(self.predecessors, 3)
-        taken = _discounts(count_counts(self.predecessors))[adjusted]
+        taken = estimate_discounts(count_counts(self.predecessors)).astype(np.float64)[adjusted]
         unigrams = (self.predecessors - taken + taken.mean()) / self.predecessors.sum()
-        lower, discounts = unigrams[test.words()[1]], _discounts(self.having)
+        lower, discounts = (
+            unigrams[test.words()[1]],
+            estimate_discounts(self.counts_of_counts).astype(np.float64),
+        )
         shares = self.counts - discounts[np.minimum(self.counts, 3)] + self.followers @ discounts * lower
         probabilities = np.divide(shares, self.totals, out=lower, where=self.totals > 0)
         return float(np.exp(-np.average(np.log(probabilities), weights=test.counts)))
-
-
-def _discounts(having: Longs) -> Doubles:
-    discounts = estimate_discounts(having)
-    return (FALLBACK if discounts is None else discounts).astype(np.float64)

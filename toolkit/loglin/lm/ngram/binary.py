@@ -47,9 +47,8 @@ class Binary:
         if self._data[: len(MAGIC)] != MAGIC:
             raise self._error("is cut short, or not of version 5; build it again from its ARPA file")
         magic, *sanity, order, multiplier, kind, self._has_words, version = self._unpack(HEADER.format)
-        self._require(
-            (magic.rstrip(b"\0"), *sanity) == SANITY and order >= 2 and kind <= QUANTISED_ARRAY_TRIE
-        )
+        self._require((magic.rstrip(b"\0"), *sanity) == SANITY)
+        self._require(order >= 2 and kind <= QUANTISED_ARRAY_TRIE)
         self._require(version == (PROBING_VERSION if kind < TRIE else TRIE_VERSION))
         if order > MAX_ORDER:
             raise self._error(f"has order {order}, and at most {MAX_ORDER} can be read")

@@ -57,9 +57,8 @@ def _add_halves(shorter: Grams, longer: Ints) -> tuple[Grams, Bools]:
         zeros = np.zeros(len(keys), np.float32)
         words = np.concatenate([shorter.words, added[first]])
         shorter = Grams(words, np.append(shorter.scores, zeros), np.append(shorter.backoffs, zeros))
-    return shorter, np.hstack(
-        [flags[:, :-1], [np.isin(keys, gram_keys(half)) for half in (prefixes, suffixes)]]
-    )
+    added_flags = [np.isin(keys, gram_keys(half)) for half in (prefixes, suffixes)]
+    return shorter, np.hstack([flags[:, :-1], added_flags])
 
 
 def _flagged(grams: Grams, flags: Bools, span: slice) -> Grams:

@@ -13,11 +13,12 @@ def count_counts(counts: Ints | Longs) -> Longs:
     return np.bincount(np.minimum(counts, MANY), minlength=MANY + 1)
 
 
-def estimate_discounts(having: Longs) -> Floats | None:
-    """What to take from a count of 0, 1, 2, and 3 or more; None where the formula gives nothing usable."""
-    if not having[1:4].all():
-        return None
-    ratio = np.float32(having[1]) / np.float32(having[1] + 2 * having[2])
-    count, seen = np.arange(1, 4, dtype=np.float32), having.astype(np.float32)
+def estimate_discounts(counts_of_counts: Longs) -> Floats:
+    """What to take from a count of 0, 1, 2, and 3 or more; FALLBACK where the formula fails."""
+    if not counts_of_counts[1:4].all():
+        return FALLBACK
+    ones, twos = counts_of_counts[1:3]
+    ratio = np.float32(ones) / np.float32(ones + 2 * twos)
+    count, seen = np.arange(1, 4, dtype=np.float32), counts_of_counts.astype(np.float32)
     discounts = count - (count + 1) * ratio * seen[2:5] / seen[1:4]
-    return np.append(np.float32(0), discounts) if (discounts > 0).all() else None
+    return np.append(np.float32(0), discounts) if (discounts > 0).all() else FALLBACK

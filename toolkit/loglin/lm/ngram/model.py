@@ -3,15 +3,16 @@
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from loglin.io.files import PathLike
+from loglin.kernels.lm_states import KenlmStates
+from loglin.kernels.probing_query import ProbingStates
 from loglin.lm.ngram.binary import Binary, is_binary
 from loglin.lm.ngram.probing import write_probing
-from loglin.lm.ngram.probing_queries import ProbingQueries
-from loglin.lm.protocol import END, LN_10, LanguageModel, Scorer, Sentence, checked
+from loglin.lm.ngram.queries import KenlmQueries, ProbingQueries
+from loglin.lm.protocol import END, LN_10, LanguageModel, Scorer, Sentence, checked, checked_pairs
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
     DEFAULT_UNKNOWN,
@@ -21,12 +22,6 @@ from loglin.lm.vocabulary import (
     choose_unknown,
 )
 from loglin.runtime.arrays import Floats, Ints
-from loglin.runtime.extras import extra
-
-if TYPE_CHECKING:
-    from loglin.kernels.lm_states import KenlmStates
-    from loglin.kernels.probing_query import ProbingStates
-    from loglin.lm.ngram.kenlm_queries import KenlmQueries
 
 
 class NgramModel(LanguageModel):
@@ -50,7 +45,7 @@ class NgramModel(LanguageModel):
     def _open(self, binary: PathLike, source: PathLike) -> None:
         self._binary = Binary(binary, source)
         tables = self._binary.tables
-        self._queries = ProbingQueries(tables) if tables else _through_kenlm(binary)
+        self._queries = ProbingQueries(tables) if tables else KenlmQueries(binary)
 
     def _was_trained(self, token: str) -> bool:
         """KenLM always has <unk>. If another spelling is more probable, that one was in the text."""
@@ -75,39 +70,26 @@ class NgramModel(LanguageModel):
         return self._queries.states(words, self.unknown).score_text(checked(tokens, len(words), END), bos)
 
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
-        has_no_marker = isinstance(sentence, str) and "s>" not in sentence
-        if has_no_marker and isinstance(self._queries, ProbingQueries):
-            return self._queries.score_line(str(sentence), self.unknown, bos, eos) / LN_10
+        if isinstance(sentence, str) and "s>" not in sentence:  # with no marker, it need not be split here
+            return self._queries.score_line(sentence, self.unknown, bos, eos) / LN_10
         return super().score(sentence, bos, eos)
 
     def ngram_lengths(self, words: Sequence[str], bos: bool) -> list[int]:
         return self._queries.ngram_lengths(words, self.unknown, bos)
 
 
-def _through_kenlm(path: PathLike) -> "KenlmQueries":
-    with extra("kenlm"):
-        from loglin.lm.ngram.kenlm_queries import KenlmQueries
-
-    return KenlmQueries(path)
-
-
 class _CheckedScorer:
-    def __init__(self, states: "ProbingStates | KenlmStates", words: int) -> None:
+    def __init__(self, states: ProbingStates | KenlmStates, words: int) -> None:
         self._states, self._words = states, words
 
     def start(self) -> int:
         return self._states.start()
 
     def score(self, states: Ints, words: Ints) -> Floats:
-        return self._states.score(*self._checked(states, words))
+        return self._states.score(*checked_pairs(states, words, len(self._states), self._words))
 
     def advance(self, states: Ints, words: Ints) -> Ints:
-        return self._states.advance(*self._checked(states, words))
+        return self._states.advance(*checked_pairs(states, words, len(self._states), self._words))
 
     def clear(self) -> None:
         self._states.clear()
-
-    def _checked(self, states: Ints, words: Ints) -> tuple[Ints, Ints]:
-        if len(states) != len(words):
-            raise ValueError(f"{len(states)} states for {len(words)} words")
-        return checked(states, len(self._states)), checked(words, self._words, END)

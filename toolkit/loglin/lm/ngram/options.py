@@ -30,13 +30,22 @@ class CountingOptions(Options):
         return min(memory_budget(self.memory), memory_limit())
 
     def temporary_directory(self, output: PathLike) -> Path:
-        return self.temp_dir or (
-            Path(tempfile.gettempdir()) if is_stream(output) else Path(output).resolve().parent
+        return Path(
+            self.temp_dir or (tempfile.gettempdir() if is_stream(output) else Path(output).resolve().parent)
         )
 
 
 @dataclass(frozen=True)
 class NgramOptions(CountingOptions):
+    """The options of `train_ngram`.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.NgramOptions(order=3, prune=(0, 1)).thresholds()
+    [0, 1, 1]
+    """
+
     order: int = option(4, "The length of the longest n-grams.", minimum=1, maximum=MAX_ORDER)
     prune: tuple[int, ...] | None = option(
         None,
@@ -48,7 +57,7 @@ class NgramOptions(CountingOptions):
         super().__post_init__()
         prune = list(self.prune or ())
         if len(prune) > self.order or prune != sorted(prune):
-            raise LoglinError(f"--prune takes at most {self.order} counts, none lower than the one before")
+            raise LoglinError(f"`prune` takes at most {self.order} counts, none lower than the one before")
 
     def thresholds(self) -> list[int]:
         given = self.prune or (0,)

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loglin.io.files import PathLike
+from loglin.io.scratch import ShardedArray
 from loglin.io.text import encode
 from loglin.kernels.ngram_rows import sort_rows
 from loglin.kernels.probing import gram_keys, insert, make_slots, word_keys
 from loglin.lm.ngram.tables import Grams, Tables
-from loglin.lm.scratch import Shelves
 from loglin.runtime.arrays import Ints
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import progress
@@ -48,21 +48,8 @@ def table_shapes(
 ) -> list[tuple[int, int]]:
     """The rows and int32 columns of the vocabulary, the unigrams, and each higher order. A key takes two."""
     sizes = [table_size(count, multiplier) for count in counts]
-    return [
-        (sizes[0], 3),
-        (counts[0] + 1, weights),
-        *((size, 2 + weights) for size in sizes[1:-1]),
-        (sizes[-1], 3),
-    ]
-
-
-def tables_bytes(counts: Sequence[int]) -> int:
-    return sum(4 * rows * columns for rows, columns in table_shapes(counts))
-
-
-def counts_format(order: int) -> str:
-    """What follows HEADER: each order's count, then the vocabulary's version and size."""
-    return f"={order}Q 4x II"
+    middle = [(size, 2 + weights) for size in sizes[1:-1]]
+    return [(sizes[0], 3), (counts[0] + 1, weights), *middle, (sizes[-1], 3)]
 
 
 def write_probing(
@@ -76,7 +63,8 @@ def write_probing(
     unigrams = parts[0][0]()
     with open(path, "w+b") as file:
         file.write(HEADER.pack(*SANITY, len(counts), MULTIPLIER, PROBING, True, 0))
-        file.write(struct.pack(counts_format(len(counts)), *counts, 0, counts[0]))
+        # Each order's count, then the vocabulary's version and size.
+        file.write(struct.pack(f"={len(counts)}Q 4x II", *counts, 0, counts[0]))
         ids = np.arange(1, counts[0], dtype=np.int32)
         _write_table(file, counts[0], 3, [lambda: (word_keys(words), [ids])], 1, directory)
         scores = unigrams.scores + np.float32(0)  # as in KenLM, a zero here has no sign
@@ -92,9 +80,8 @@ def write_probing(
 
 def _entries(part: Callable[[], Grams], values: int) -> Entries:
     grams = part()
-    return gram_keys(grams.words), [
-        column.view(np.int32) for column in (grams.scores, grams.backoffs)[:values]
-    ]
+    columns = (grams.scores, grams.backoffs)[:values]
+    return gram_keys(grams.words), [column.view(np.int32) for column in columns]
 
 
 def _write_table(
@@ -105,22 +92,21 @@ def _write_table(
     threads: int,
     directory: PathLike | None,
 ) -> None:
-    """Shelves the entries by the part of the table where they belong, then fills one part at a time."""
+    """Sorts the entries into a shard for each part of the table, then fills one part at a time."""
     size = table_size(count)
     bits = max(PART_BITS, (size // MAX_PARTS).bit_length())
     starts = range(0, size, 1 << bits)
-    shelves = Shelves(width, directory)
+    shards = ShardedArray(directory, width)
 
-    def shelve(number: int) -> None:
+    def distribute(number: int) -> None:
         slots, homes = make_slots(*sources[number](), size, bits)
-        shelves.put(number, *sort_rows(slots, homes, len(starts)))
+        shards.scatter(number, *sort_rows(slots, homes, len(starts)))
 
     def fill(start: int) -> tuple[Ints, Ints]:
         part = np.zeros((min(1 << bits, size - start), width), np.int32)
-        return part, insert(part, start, size, shelves.take(start >> bits), False)
+        return part, insert(part, start, size, shards.read(start >> bits), False)
 
-    for _ in ordered_map(shelve, range(len(sources)), threads):
-        pass
+    list(ordered_map(distribute, range(len(sources)), threads))
     origin = file.tell()
     carried = np.empty((0, width), np.int32)
     for part, overflow in ordered_map(fill, starts, threads):
@@ -131,9 +117,8 @@ def _write_table(
     for start in starts:
         if not len(carried):
             break
-        part = np.empty((min(1 << bits, size - start), width), np.int32)
         file.seek(origin + start * width * 4)
-        part.ravel()[:] = np.frombuffer(file.read(part.nbytes), np.int32)
+        part = np.fromfile(file, np.int32, min(1 << bits, size - start) * width).reshape(-1, width)
         carried = insert(part, 0, size, carried, True)
         file.seek(origin + start * width * 4)
         file.write(part.data)

@@ -20,7 +20,7 @@ PARTIAL = "rnnme within a round", 1
 
 
 @dataclass
-class Position:
+class TrainingState:
     """How far a run has come."""
 
     rounds_left: int
@@ -39,7 +39,7 @@ class Position:
     stride: float = 0.0  # the progress that a token makes
 
 
-class Checkpoints:
+class RoundCheckpoints:
     """Of several ranks, only the first has these."""
 
     def __init__(self, output: Path, identity: Identity) -> None:
@@ -55,8 +55,10 @@ class Checkpoints:
         if self._optimiser.exists():
             header = checked_header(self._optimiser, *OPTIMISER)
             rounds, best_round = header["position"]["rounds"], header["position"]["best_round"]
-            may_go = restart_if_changed or not (rounds or self._partial.exists())  # it has learned nothing
-            if is_same_run(self.directory, header["identity"], self._identity, may_go):
+            may_discard = restart_if_changed or not (
+                rounds or self._partial.exists()
+            )  # it has learned nothing
+            if is_same_run(self.directory, header["identity"], self._identity, may_discard):
                 for number in {rounds, best_round}:  # the best may not be needed until the very end
                     checked_header(self.model_path(number), KIND, VERSION)
                 if self._partial.exists():
@@ -65,41 +67,41 @@ class Checkpoints:
         self.remove()
         return None
 
-    def save(self, model: Rnnme, statistics: Arrays, position: Position) -> None:
+    def save(self, model: Rnnme, statistics: Arrays, state: TrainingState) -> None:
         """The optimiser's file names the models, so it is written after the new one and before the old go."""
-        if position.blocks_done:
-            store.save(self._partial, *PARTIAL, asdict(position), model.weights | _prefixed(statistics))
+        if state.blocks_done:
+            store.save(self._partial, *PARTIAL, asdict(state), model.weights | _prefixed(statistics))
             return
-        model.save(self.model_path(position.rounds))
-        header = {"identity": self._identity, "position": asdict(position)}
+        model.save(self.model_path(state.rounds))
+        header = {"identity": self._identity, "position": asdict(state)}
         store.save(self._optimiser, *OPTIMISER, header, _prefixed(statistics))
-        self.forget_partial()
-        for path in self._models() - {self.model_path(position.rounds), self.model_path(position.best_round)}:
+        self.remove_partial()
+        for path in self._models() - {self.model_path(state.rounds), self.model_path(state.best_round)}:
             path.unlink()
 
-    def forget_partial(self) -> None:
+    def remove_partial(self) -> None:
         self._partial.unlink(missing_ok=True)
 
-    def restore(self, model: Rnnme, statistics: Arrays) -> Position:
+    def restore(self, model: Rnnme, statistics: Arrays) -> TrainingState:
         optimiser = store.load(self._optimiser, *OPTIMISER)
-        position = Position(**optimiser.header["position"])
-        latest = store.load(self.model_path(position.rounds), KIND, VERSION)
+        state = TrainingState(**optimiser.header["position"])
+        latest = store.load(self.model_path(state.rounds), KIND, VERSION)
         model.notes, stored = latest.header["notes"], latest.arrays | optimiser.arrays
         if self._partial.exists():
             partial = store.load(self._partial, *PARTIAL)
-            if partial.header["rounds"] == position.rounds:  # or else a kill kept it from being removed
-                position, stored = Position(**partial.header), partial.arrays
+            if partial.header["rounds"] == state.rounds:  # or else a kill kept it from being removed
+                state, stored = TrainingState(**partial.header), partial.arrays
         for name, array in (model.weights | _prefixed(statistics)).items():
             array[...] = stored[name]
-        return position
+        return state
 
-    def finish(self, model: Rnnme, position: Position) -> None:
+    def finish(self, model: Rnnme, state: TrainingState) -> None:
         """The checkpoint stays whole until the output is."""
-        if position.best_round == position.rounds:
+        if state.best_round == state.rounds:
             model.save(self._output)
         else:
             with atomic_path(self._output) as scratch:
-                shutil.copyfile(self.model_path(position.best_round), scratch)
+                shutil.copyfile(self.model_path(state.best_round), scratch)
         self.remove()
 
     def remove(self) -> None:

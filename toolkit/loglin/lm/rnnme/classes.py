@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from loglin.kernels.simd import clustering
+from loglin.lm.ngram.bigram import BigramCounts
 from loglin.lm.rnnme.architecture import padded
 from loglin.runtime.arrays import Floats, Ints, Longs
 
 PASSES = 12
-SETTLED = 0.01  # the share of words that may still move when clustering stops
+CONVERGED = 0.01  # the share of words that may still move when clustering stops
 LARGEST_CLASS = 3  # times the mean size: a word costs as much as its class is large
 
 
@@ -36,7 +37,10 @@ def by_clustering(text: Iterable[Ints], words: int, classes: int) -> Ints:
     if classes < 3:
         return np.minimum(np.arange(words, dtype=np.int32), classes - 1)
     word_class = np.append(0, 1 + np.arange(words - 1) % (classes - 1)).astype(np.int32)
-    first, second, counts = _bigrams(text)
+    bigrams = BigramCounts.merge([BigramCounts.of(ids) for ids in text])
+    first, second = bigrams.words()
+    differ = first != second  # a word's repeats of itself say nothing of where it belongs
+    first, second, counts = first[differ], second[differ], bigrams.counts[differ].astype(np.float32)
     pairs = np.zeros((classes, padded(classes)), np.float32)
     np.add.at(pairs, (word_class[first], word_class[second]), counts)
     reverse = np.zeros_like(pairs)
@@ -45,22 +49,12 @@ def by_clustering(text: Iterable[Ints], words: int, classes: int) -> Ints:
     preceding = _side(second, first, counts, words, pairs)
     totals = pairs.sum(axis=0) + reverse.sum(axis=0)
     sizes = np.bincount(word_class).astype(np.int32)
+    largest = LARGEST_CLASS * words // classes
     for _ in range(PASSES):
-        moved = clustering.exchange(
-            following, preceding, totals, word_class, sizes, LARGEST_CLASS * words // classes
-        )
-        if moved <= SETTLED * words:
+        moved = clustering.exchange(following, preceding, totals, word_class, sizes, largest)
+        if moved <= CONVERGED * words:
             break
     return word_class
-
-
-def _bigrams(text: Iterable[Ints]) -> tuple[Ints, Ints, Floats]:
-    """Without a word's repeats of itself, which say nothing of where it belongs."""
-    keys = np.concatenate([np.roll(ids, 1).astype(np.int64) << 32 | ids for ids in text])
-    keys, counts = np.unique(keys, return_counts=True)
-    first, second = (keys >> 32).astype(np.int32), keys.astype(np.int32)
-    differ = first != second
-    return first[differ], second[differ], counts[differ].astype(np.float32)
 
 
 def _side(own: Ints, neighbours: Ints, counts: Floats, words: int, pairs: Floats) -> clustering.Side:

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from loglin.errors import LoglinError
 from loglin.kernels.simd import rnnme as kernel
-from loglin.lm.rnnme.architecture import writable_copy
-from loglin.lm.rnnme.design import Rates
+from loglin.lm.rnnme.defaults import LearningRates
 from loglin.lm.rnnme.initial import initial_statistics
 from loglin.lm.rnnme.model import Rnnme
 from loglin.runtime.arrays import Floats
 from loglin.runtime.memory import require_memory
 
-RATES = Rates(dense=1e-4, rows=0.15, table=0.05, decay=0)
+RATES = LearningRates(dense=1e-4, rows=0.15, table=0.05, decay=0)
 STEPS = 64
 
 
@@ -23,7 +22,7 @@ def adapting_scores(model: Rnnme, sentences: Iterable[Sequence[str]], rate: floa
     if not 0 <= rate <= 10:
         raise LoglinError(f"the rate of dynamic evaluation must be from 0 to 10, not {rate}")
     require_memory(model.architecture.bytes, "a copy of the model")
-    model = Rnnme(model.architecture, writable_copy(model.arrays), model.spellings, model.unknown)
+    model = model.writable_copy()
     learner = kernel.Learner(model.network, initial_statistics(model, trained=True), 1, STEPS, 0, 0)
     rates, updates = RATES.scaled(rate), 0
     for sentence in sentences:

@@ -1,18 +1,19 @@
 """The model and the optimiser's statistics that training starts from."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loglin.kernels.simd import rnnme as kernel
-from loglin.lm.corpus import Corpus
+from loglin.lm.corpus import TextCorpus
 from loglin.lm.rnnme import classes
 from loglin.lm.rnnme.architecture import Architecture, Arrays, aligned_array, padded
-from loglin.lm.rnnme.design import Design
-from loglin.lm.rnnme.feed import Feed
+from loglin.lm.rnnme.defaults import choose_architecture, choose_min_count
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import ModelOptions
+from loglin.lm.rnnme.training_text import TrainingText
 from loglin.lm.vocabulary import Vocabulary
 from loglin.runtime.arrays import Ints, Longs
 
@@ -20,64 +21,66 @@ CLUSTERING_TOKENS = 16_000_000  # float32 counts this far exactly
 MOST_CONTEXT_BITS = 1 << 30
 FEWEST_COUNTERS = 1 << 27  # in a pass
 UNSEEN_COUNT = 0.3
-FIRST_SUMS = {"word_inputs": 0.01, "output": 0.3, "output_bias": 0.3}  # of AdaGrad
+INITIAL_ACCUMULATORS = {"word_inputs": 0.01, "output": 0.3, "output_bias": 0.3}  # of AdaGrad
 
 
 def new_model(
-    corpora: Sequence[Corpus], options: ModelOptions, seed: int, check: Callable[[Architecture], None]
+    corpora: Sequence[TextCorpus], options: ModelOptions, seed: int, check: Callable[[Architecture], None]
 ) -> Rnnme:
     """Chooses the vocabulary, the classes and the sizes, which `check` may refuse, and draws the weights."""
     vocabulary = _joint_vocabulary(corpora, options.vocab_size)
-    design = Design.choose(options, sum(map(len, corpora)), len(vocabulary))
-    check(design.architecture(len(vocabulary), design.classes))
-    if design.clustered:
-        word_class = classes.by_clustering(
-            Feed(corpora).sample(CLUSTERING_TOKENS), len(vocabulary), design.classes
-        )
+    sizes = choose_architecture(options, sum(map(len, corpora)), len(vocabulary))
+    check(sizes)
+    if (options.class_method or ("frequency" if sizes.cell == "sigmoid" else "clustering")) == "clustering":
+        text = TrainingText(corpora).sample(CLUSTERING_TOKENS)
+        word_class = classes.by_clustering(text, sizes.words, sizes.classes)
     else:
-        word_class = classes.by_frequency(vocabulary.counts, design.classes)
+        word_class = classes.by_frequency(vocabulary.counts, sizes.classes)
     order = np.argsort(word_class, kind="stable")
-    vocabulary = _use(corpora, [vocabulary.words[i] for i in order.tolist()], vocabulary.unknown)
+    vocabulary = _renumber(corpora, [vocabulary.words[i] for i in order.tolist()], vocabulary.unknown)
     class_start = np.append(0, np.cumsum(np.bincount(word_class))).astype(np.int32)
 
-    architecture = design.architecture(len(vocabulary), len(class_start) - 1)
-    contexts = _frequent_contexts(corpora, design)
-    arrays = initial_weights(architecture, vocabulary.counts, class_start, seed) | {"contexts": contexts}
-    return Rnnme(architecture, arrays, vocabulary.words, vocabulary.unknown)
+    sizes = replace(sizes, classes=len(class_start) - 1)
+    contexts = _frequent_contexts(corpora, sizes, choose_min_count(options))
+    arrays = initial_weights(sizes, vocabulary.counts, class_start, seed) | {"contexts": contexts}
+    return Rnnme(sizes, arrays, vocabulary.words, vocabulary.unknown)
 
 
-def _use(corpora: Sequence[Corpus], words: list[str], unknown: str) -> Vocabulary:
+def _renumber(corpora: Sequence[TextCorpus], words: list[str], unknown: str) -> Vocabulary:
+    """Numbers the corpora by these words, and returns them with their counts in all."""
     vocabulary = Vocabulary(words, unknown)
     for corpus in corpora:
         corpus.use(vocabulary)
     return vocabulary.with_counts(np.sum([corpus.vocabulary.counts for corpus in corpora], axis=0))
 
 
-def _joint_vocabulary(corpora: Sequence[Corpus], size: int | None) -> Vocabulary:
+def _joint_vocabulary(corpora: Sequence[TextCorpus], size: int | None) -> Vocabulary:
     """By frequency. The corpora are left numbered by it."""
     unknown = corpora[0].vocabulary.unknown
     words = list(dict.fromkeys(word for corpus in corpora for word in corpus.vocabulary.words))
-    words = _use(corpora, words, unknown).by_frequency().words
+    words = _renumber(corpora, words, unknown).by_frequency().words
     if size is not None:
         words = [*[word for word in words if word != unknown][: size + 1], unknown]
-        words = _use(corpora, words, unknown).by_frequency().words
-    return _use(corpora, words, unknown)
+        words = _renumber(corpora, words, unknown).by_frequency().words
+    return _renumber(corpora, words, unknown)
 
 
-def _frequent_contexts(corpora: Sequence[Corpus], design: Design) -> NDArray[np.uint8]:
+def _frequent_contexts(
+    corpora: Sequence[TextCorpus], sizes: Architecture, min_count: int
+) -> NDArray[np.uint8]:
     """A bit for each hashed context. Counting takes several passes sooner than more memory than the table."""
-    if design.min_count == 1 or design.order < 2:
+    if min_count == 1 or sizes.order < 2:
         return np.zeros(0, np.uint8)
-    contexts = max(sum(map(len, corpora)) * (design.order - 1), 1 << 12)
+    contexts = max(sum(map(len, corpora)) * (sizes.order - 1), 1 << 12)
     places = min(1 << contexts.bit_length(), MOST_CONTEXT_BITS)
-    window = min(max(2 << design.slots.bit_length(), FEWEST_COUNTERS), places)
+    window = min(max(2 << sizes.slots.bit_length(), FEWEST_COUNTERS), places)
     bits, counts = np.empty((places // window, window // 8), np.uint8), np.empty(window, np.uint8)
     for part in range(len(bits)):
         counts[:] = 0
         for corpus in corpora:
             for ids in corpus.blocks():
-                kernel.count_contexts(ids, design.order, places, part * window, counts)
-        frequent = np.greater_equal(counts, design.min_count, out=counts.view(np.bool_))
+                kernel.count_contexts(ids, sizes.order, places, part * window, counts)
+        frequent = np.greater_equal(counts, min_count, out=counts.view(np.bool_))
         bits[part] = np.packbits(frequent, bitorder="little")
     return bits.ravel()
 
@@ -120,7 +123,7 @@ def initial_statistics(model: Rnnme, trained: bool) -> Arrays:
     counts = model.arrays["counts"]
     class_counts = np.diff(np.append(0, np.cumsum(counts))[model.arrays["class_start"]])
     seen = np.append(counts, class_counts) * trained
-    for name, first in FIRST_SUMS.items():
+    for name, first in INITIAL_ACCUMULATORS.items():
         sums = statistics[name] = aligned_array(shapes[name][:1], first)
         sums[: len(seen)] *= 1 + seen[: len(sums)]
     return statistics

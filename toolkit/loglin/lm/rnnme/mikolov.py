@@ -77,25 +77,11 @@ def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
         lines = (line.strip() for line in iter(lambda: file.readline(LONGEST_LINE), b"") if line.strip())
         try:
             header = _parse_header(list(islice(lines, len(HEADER) + 1)))
-            if header["hidden"] == 0:
-                raise LoglinError("it has no hidden units")
-            order, slots = (header["order"], header["slots"]) if header["slots"] else (0, 0)
-            sizes = Architecture(
-                "sigmoid",
-                header["words"],
-                header["classes"],
-                header["hidden"],
-                header["compression"],
-                1,
-                order,
-                slots,
-            )
+            sizes = _architecture(header)
             words, counts, class_start = _parse_vocabulary(lines, sizes)
             arrays = sizes.zeros(lazy=True)  # the header may promise more than the file holds
-            _fill(
-                _in_file_order(sizes, arrays),
-                _binary_numbers(file) if header["binary"] else _text_numbers(file, path),
-            )
+            numbers = _binary_numbers(file) if header["binary"] else _text_numbers(file, path)
+            _fill(_in_file_order(sizes, arrays), numbers)
             arrays |= {"counts": counts, "class_start": class_start, "contexts": np.zeros(0, np.uint8)}
             unknown = spelled_unknown(unknown, words)
             model = Rnnme(sizes, arrays, words, unknown, {"imported_from": "rnnlm"})
@@ -127,6 +113,14 @@ def _parse_header(lines: list[bytes]) -> dict[str, int]:
     return header
 
 
+def _architecture(header: dict[str, int]) -> Architecture:
+    if header["hidden"] == 0:
+        raise LoglinError("it has no hidden units")
+    sizes = {name: header[name] for name in ("words", "classes", "hidden", "slots")}
+    order = header["order"] if header["slots"] else 0
+    return Architecture("sigmoid", projection=header["compression"], window=1, order=order, **sizes)
+
+
 def _parse_vocabulary(lines: Iterator[bytes], sizes: Architecture) -> tuple[list[str], Longs, Ints]:
     words, counts, classes = [], [], []
     for index in range(sizes.words):
@@ -138,11 +132,8 @@ def _parse_vocabulary(lines: Iterator[bytes], sizes: Architecture) -> tuple[list
         classes.append(int(entry[4]))
     if classes != sorted(classes) or classes[-1] >= sizes.classes or sizes.classes > 100 * sizes.words:
         raise LoglinError("the vocabulary is not in the order of its classes, or their number is wrong")
-    return (
-        words,
-        np.array(counts, np.int64),
-        np.searchsorted(classes, np.arange(sizes.classes + 1)).astype(np.int32),
-    )
+    class_start = np.searchsorted(classes, np.arange(sizes.classes + 1)).astype(np.int32)
+    return words, np.array(counts, np.int64), class_start
 
 
 def _binary_numbers(file: io.BufferedReader) -> Iterator[Floats]:
@@ -176,25 +167,24 @@ def _fill(views: Iterator[Floats], numbers: Iterator[Floats]) -> None:
         raise LoglinError("has more weights than its header says")
 
 
-def write_rnnlm(model: Rnnme, path: PathLike) -> None:
+def write_rnnlm(model: Rnnme | PathLike, path: PathLike) -> None:
     """Writes the binary form, for a model that it can hold."""
     check_file(path, [Format.RNNLM])
+    model = model if isinstance(model, Rnnme) else Rnnme.load(model)
     sizes, arrays, counts = model.architecture, model.arrays, model.arrays["counts"]
     # rnnlm ignores the classes in a file and derives them from the counts, by one of two rules.
-    rules = [
-        np.array_equal(frequency_starts(counts, sizes.classes, root), arrays["class_start"])
-        for root in (True, False)
-    ]
+    derived = (frequency_starts(counts, sizes.classes, square_root) for square_root in (True, False))
+    rules = [np.array_equal(starts, arrays["class_start"]) for starts in derived]
+    longest = max(len(encode(word)) for word in model.spellings)
     obstacles = {
         f"its cell is {sizes.cell}": sizes.cell != "sigmoid",
         "its classes are not by frequency": not any(rules),
-        "its features have a --min-count": arrays["contexts"].size > 0,
-        f"a word has more than {LONGEST_WORD} bytes": max(len(encode(word)) for word in model.spellings)
-        > LONGEST_WORD,
+        "its features have a minimum count": arrays["contexts"].size > 0,
+        f"a word has more than {LONGEST_WORD} bytes": longest > LONGEST_WORD,
         "its text had more than 2^31 words": counts.sum() >= 2**31,
     }
     if found := [obstacle for obstacle, present in obstacles.items() if present]:
-        remedy = "`lm train --cell sigmoid` makes one that it can"
+        remedy = "It can hold one that is trained with the sigmoid cell's defaults"
         raise LoglinError(f"rnnlm's format cannot hold this model: {'; '.join(found)}. {remedy}")
     values = vars(sizes) | {
         "tokens": counts.sum(),

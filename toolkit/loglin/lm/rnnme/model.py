@@ -3,9 +3,9 @@
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from loglin.io.text import decode, encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.kernels.simd import rnnme as kernel
-from loglin.lm.protocol import END, LanguageModel, checked
-from loglin.lm.rnnme.architecture import Architecture, Arrays
+from loglin.lm.protocol import END, LanguageModel, checked, checked_pairs
+from loglin.lm.rnnme.architecture import Architecture, Arrays, writable_copy
 from loglin.lm.vocabulary import BOUNDARY, DEFAULT_UNKNOWN, END_WORD, Vocabulary, choose_unknown
 from loglin.runtime.arrays import Floats, Ints
 
@@ -28,7 +28,29 @@ NO_WORD = -1  # in place of the unknown token, in an imported model that has non
 
 
 class Rnnme(LanguageModel):
-    """Word ids follow the classes: class c has those from `class_start[c]` up to `class_start[c + 1]`."""
+    """A class-based neural language model with hashed n-gram features. `train_rnnme` makes one.
+
+    It is a `LanguageModel`, and is opened by `load_model` or `Rnnme.load`.
+
+    Parameters
+    ----------
+    architecture : Architecture
+        The cell and the sizes.
+    arrays : dict of arrays
+        The weights, and `class_start`: the first word id of each class, and then the number of words.
+    spellings : list of str
+        The words by id, with </s> first.
+    unknown : str, default "<unk>"
+        The token that stands for all other words.
+    notes : dict, optional
+        What `describe` adds to the sizes.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.Rnnme.load("rnnme.lm").describe()["cell"]
+    'lstm'
+    """
 
     def __init__(
         self,
@@ -74,9 +96,12 @@ class Rnnme(LanguageModel):
         """The arrays that learning changes."""
         return {name: self.arrays[name] for name in self.architecture.shapes}
 
-    def outline(self) -> "Outline":
+    def writable_copy(self) -> "Rnnme":
+        return Rnnme(self.architecture, writable_copy(self.arrays), self.spellings, self.unknown)
+
+    def without_weights(self) -> "Skeleton":
         fixed = {name: np.array(array) for name, array in self.arrays.items() if name not in self.weights}
-        return Outline(self.architecture, fixed, self.spellings, self.unknown)
+        return Skeleton(self.architecture, fixed, self.spellings, self.unknown)
 
     def describe(self) -> dict[str, Any]:
         sizes = asdict(self.architecture)
@@ -113,6 +138,13 @@ class Rnnme(LanguageModel):
     def scorer(self, words: Sequence[str]) -> "RnnmeScorer":
         return RnnmeScorer(kernel.Scorer(self.scoring_weights), self.numbering(words))
 
+    sampler = scorer  # it need score only the words of the class that it draws
+
+    def adapting(self, rate: float) -> LanguageModel:
+        from loglin.lm.adapting import Adapting
+
+        return Adapting(self, rate)
+
     def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
         return self.score_ids(self.numbering(words)[checked(tokens, len(words), END)])
 
@@ -125,8 +157,7 @@ class Rnnme(LanguageModel):
         return scores
 
 
-@dataclass(frozen=True)
-class Outline:
+class Skeleton(NamedTuple):
     """All of a model but its weights."""
 
     architecture: Architecture
@@ -134,7 +165,7 @@ class Outline:
     spellings: Sequence[str]
     unknown: str
 
-    def blank(self) -> Rnnme:
+    def with_zero_weights(self) -> Rnnme:
         arrays = self.architecture.zeros(lazy=True) | self.fixed
         return Rnnme(self.architecture, arrays, self.spellings, self.unknown)
 
@@ -149,11 +180,8 @@ class RnnmeScorer:
         return 0
 
     def _pairs(self, states: Ints, words: Ints) -> tuple[Ints, Ints]:
-        if len(states) != len(words):
-            raise ValueError("there must be a word for each state")
-        return checked(states, len(self._scorer)), self._numbering[
-            checked(words, len(self._numbering) - 1, END)
-        ]
+        states, words = checked_pairs(states, words, len(self._scorer), len(self._numbering) - 1)
+        return states, self._numbering[words]
 
     def score(self, states: Ints, words: Ints) -> Floats:
         scores = np.empty(len(states), np.float32)

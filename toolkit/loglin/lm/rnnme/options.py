@@ -10,14 +10,21 @@ from loglin.runtime.options import Options, option, seed_option, threads_option
 
 @dataclass(frozen=True)
 class ModelOptions(Options):
-    """None leaves a size to follow the amount of text."""
+    """The cell and the sizes of an RNNME. None leaves a size to follow the amount of text.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.RnnmeOptions(cell="sigmoid", hidden=100).hidden
+    100
+    """
 
     cell: str | None = option(
         None,
         "The network: lstm unless given; sigmoid is rnnlm's; none is maximum entropy alone.",
         choices=CELLS,
     )
-    hidden: int | None = option(None, "Hidden units; 0 is --cell none.", minimum=0, maximum=16384)
+    hidden: int | None = option(None, "Hidden units; 0 for no network.", minimum=0, maximum=16384)
     projection: int | None = option(
         None,
         "Width of the word vectors; for the sigmoid cell, rnnlm's compression layer.",
@@ -41,7 +48,14 @@ class ModelOptions(Options):
 
 @dataclass(frozen=True)
 class TrainingOptions(Options):
-    """None leaves a value to follow the amount of text."""
+    """How an RNNME is trained. None leaves a value to follow the amount of text.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.RnnmeTrainingOptions(epochs=4, threads=1).epochs
+    4
+    """
 
     epochs: float | None = option(
         None, "Passes over the text; the rates fall to 0 over them.", above=0, maximum=1e5
@@ -67,7 +81,7 @@ class TrainingOptions(Options):
         1.0, "Share of TEXT, drawn afresh, in an epoch. In-domain text is used whole.", above=0, maximum=1
     )
     patience: int | None = option(
-        None, "Validations without a gain before a last, quick fall of the rates.", minimum=1
+        None, "Validations without a gain before a last, steep fall of the rates.", minimum=1
     )
     sync_words: int | None = option(
         None,

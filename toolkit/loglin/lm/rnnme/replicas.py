@@ -1,5 +1,7 @@
 """Keeping the copies of a model equal across the ranks of an MPI run."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,9 +21,8 @@ class Replicas:
         self._ranks, self._statistics = ranks, statistics
         self._weights = {name: array.reshape(-1) for name, array in weights.items()}
         self._agreed = {name: aligned_array(array.shape, None) for name, array in self._weights.items()}
-        self._touched = {
-            name: np.zeros(-(-array.size // kernel.BLOCK), np.uint8) for name, array in weights.items()
-        }
+        blocks = {name: math.ceil(array.size / kernel.BLOCK) for name, array in weights.items()}
+        self._touched = {name: np.zeros(count, np.uint8) for name, count in blocks.items()}
         self._changes = np.empty((threads * EXCHANGE_BLOCKS, kernel.BLOCK + 1), np.float32)
 
     @property
@@ -29,7 +30,7 @@ class Replicas:
         """For learners to mark. In the other arrays, changes are found by comparing."""
         return self._touched["table"]
 
-    def copy_first(self) -> None:
+    def synchronise(self) -> None:
         for array in (*self._weights.values(), *self._statistics.values()):
             self._ranks.broadcast_array(array)
         for name, array in self._weights.items():
@@ -58,9 +59,8 @@ class Replicas:
         self, weights: Floats, agreed: Floats, touched: NDArray[np.uint8], blocks: Longs
     ) -> None:
         changes = self._changes[: len(blocks)]
-        parts = [
-            (blocks[at:][:EXCHANGE_BLOCKS], changes[at:]) for at in range(0, len(blocks), EXCHANGE_BLOCKS)
-        ]
+        starts = range(0, len(blocks), EXCHANGE_BLOCKS)
+        parts = [(blocks[start : start + EXCHANGE_BLOCKS], changes[start:]) for start in starts]
         run_workers(lambda part: kernel.collect_changes(weights, agreed, touched, *parts[part]), len(parts))
         self._ranks.sum(changes)
         run_workers(lambda part: kernel.apply_changes(weights, agreed, *parts[part]), len(parts))

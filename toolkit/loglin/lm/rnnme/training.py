@@ -1,9 +1,11 @@
 """From text to a trained model: reading the inputs, finding a checkpoint, and handing both to the ranks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from isal.isal_zlib import crc32
 
@@ -14,22 +16,20 @@ from loglin.io.store import checksum
 from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
-from loglin.lm.corpus import Corpus, foreseen_tokens
-from loglin.lm.rnnme.architecture import Architecture, writable_copy
-from loglin.lm.rnnme.checkpoints import Checkpoints
-from loglin.lm.rnnme.design import Design
-from loglin.lm.rnnme.feed import Feed
+from loglin.lm.corpus import TextCorpus, as_paths, estimate_tokens
+from loglin.lm.rnnme.checkpoints import RoundCheckpoints
+from loglin.lm.rnnme.defaults import choose_architecture
 from loglin.lm.rnnme.initial import new_model
+from loglin.lm.rnnme.loop import TrainingJob, TrainingLoop
 from loglin.lm.rnnme.model import Rnnme
-from loglin.lm.rnnme.needs import Room
 from loglin.lm.rnnme.options import FREE_ON_RESUMING, ModelOptions, TrainingOptions
-from loglin.lm.rnnme.trainer import Task, Trainer
-from loglin.lm.vocabulary import DEFAULT_UNKNOWN, WordList, as_word_list
-from loglin.runtime.ranks import mpi_ranks
+from loglin.lm.rnnme.resources import require_resources, require_training_memory
+from loglin.lm.rnnme.training_text import TrainingText
+from loglin.lm.vocabulary import DEFAULT_UNKNOWN, WordList, WordSource, as_word_list
+from loglin.runtime.ranks import Ranks, mpi_ranks
 
 
-@dataclass(frozen=True)
-class _Inputs:
+class _Inputs(NamedTuple):
     texts: Sequence[PathLike]
     in_domain: Sequence[PathLike]
     valid: PathLike
@@ -41,101 +41,136 @@ class _Inputs:
 
 
 def train(
-    texts: Sequence[PathLike],
+    texts: PathLike | Sequence[PathLike],
     valid: PathLike,
     output: PathLike,
     model_options: ModelOptions | None = None,
     options: TrainingOptions | None = None,
     *,
-    word_list: Iterable[str] | None = None,
+    word_list: WordSource | None = None,
     unknown: str = DEFAULT_UNKNOWN,
-    in_domain: Sequence[PathLike] = (),
+    in_domain: PathLike | Sequence[PathLike] = (),
     initial: PathLike | None = None,
     restart_if_changed: bool = False,
 ) -> Rnnme:
-    """Trains a new model, or fine-tunes the one at `initial`, and writes the best on `valid` to `output`.
+    """Train an RNNME, or fine-tune one, and write the model that is best on the validation text.
 
     A run that was interrupted goes on from its checkpoint, if the text and the options are the same.
-    If they are not, that is an error, unless `restart_if_changed` allows the checkpoint to be discarded.
     Under an MPI launcher all ranks call this, and they must share the directory of `output`.
+
+    Parameters
+    ----------
+    texts : path or list of paths
+        Text with a sentence a line, plain or compressed.
+    valid : path
+        Held-out text, which picks the best model.
+    output : path
+        The model's file. Checkpoints go in a directory beside it.
+    model_options : RnnmeOptions, optional
+        The cell and the sizes. By default they follow the amount of text.
+    options : RnnmeTrainingOptions, optional
+        Epochs, rates and threads.
+    word_list : path or list of str, optional
+        The words to keep, or a file of them such as words.txt. By default, all of the text's.
+    unknown : str, default "<unk>"
+        The token that stands for all other words.
+    in_domain : path or list of paths, optional
+        More text, which `options.subsample` leaves whole.
+    initial : path, optional
+        A model to fine-tune, keeping its words and sizes.
+    restart_if_changed : bool, default False
+        Discard an unfinished run that had other text or options, which is otherwise an error.
+
+    Returns
+    -------
+    Rnnme
+        The model that was written.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> sizes, options = loglin.RnnmeOptions(hidden=16), loglin.RnnmeTrainingOptions(epochs=1)
+    >>> model = loglin.train_rnnme("lm/train.txt.gz", "lm/dev.txt", "small.lm", sizes, options)
+    >>> model.architecture.hidden
+    16
     """
-    output = Path(output)
+    output, texts, in_domain = Path(output), as_paths(texts), as_paths(in_domain)
     model_options, options = model_options or ModelOptions(), options or TrainingOptions()
     if is_stream(output):
         raise InputError(output, "is not a regular file, so a model cannot be written there")
     if not texts:
         raise LoglinError("there is no text to train on")
     if initial is not None and (model_options != ModelOptions() or word_list is not None):
-        raise LoglinError("--initial fixes the vocabulary and the sizes, so no option may set them")
-    word_list = as_word_list(word_list)
-    inputs = _Inputs(texts, in_domain, valid, word_list, unknown, initial, model_options, options)
+        raise LoglinError("`initial` fixes the vocabulary and the sizes, so no option may set them")
     with mpi_ranks() as ranks, ExitStack() as stack:
-        room, checkpoints = Room(ranks, checkpoint_directory(output)), None
+        checkpoints = None
         if ranks.first:
-            others = [*([initial] if initial else []), *(word_list.files if word_list else [])]
+            words = as_word_list(word_list)
+            others = [*([initial] if initial else []), *(words.files if words else [])]
             check_file(output, [Format.RNNME], [*texts, *in_domain, valid, *others])
             stack.enter_context(claimed(output))
-            model, task, checkpoints = _prepare(inputs, output, room, restart_if_changed, stack)
+            inputs = _Inputs(texts, in_domain, valid, words, unknown, initial, model_options, options)
+            model, job, checkpoints = _prepare(inputs, output, ranks, restart_if_changed, stack)
         if ranks.size > 1:
-            shared = ranks.broadcast((model.outline(), task) if ranks.first else None)
+            shared = ranks.broadcast((model.without_weights(), job) if ranks.first else None)
             if shared and not ranks.first:
-                room.require_memory(shared[0].architecture)
-                model, task = shared[0].blank(), shared[1]
-        Trainer(model, task, options, room, checkpoints).run()
+                skeleton, job = shared
+                require_training_memory(skeleton.architecture, ranks)
+                model = skeleton.with_zero_weights()
+        TrainingLoop(model, job, options, ranks, checkpoints).run()
         unknown = model.unknown
         del model  # before its file is opened and checked
     return Rnnme.load(output, unknown)
 
 
 def _prepare(
-    inputs: _Inputs, output: Path, room: Room, restart_if_changed: bool, stack: ExitStack
-) -> tuple[Rnnme, Task, Checkpoints]:
-    base = None if inputs.initial is None else Rnnme.load(inputs.initial, inputs.unknown)
-    unknown = base.unknown if base else inputs.unknown
-    tokens = foreseen_tokens([*inputs.texts, *inputs.in_domain])
-    room.require(base.architecture if base else _least_sizes(inputs, tokens), tokens)
+    inputs: _Inputs, output: Path, ranks: Ranks, restart_if_changed: bool, stack: ExitStack
+) -> tuple[Rnnme, TrainingJob, RoundCheckpoints]:
+    """The first rank's work: reads the texts, and makes the model that training starts or goes on from."""
+    texts, in_domain, valid, word_list, unknown, initial, model_options, options = inputs
+    directory = checkpoint_directory(output)
+    require = partial(require_resources, ranks, directory)
+    tokens = estimate_tokens([*texts, *in_domain])
+    if base := None if initial is None else Rnnme.load(initial, unknown):
+        unknown, least_sizes = base.unknown, base.architecture
+    else:  # what is known before the text is read
+        words = len(word_list) if word_list and not model_options.vocab_size else 1
+        least_sizes = choose_architecture(replace(model_options, classes=1), max(tokens, 1), words)
+    require(least_sizes, tokens)
 
-    def read(paths: Sequence[PathLike], word_list: WordList | None) -> Corpus:
-        shared, check = room.ranks.size > 1, inputs.options.check_vocabulary
-        return stack.enter_context(Corpus(paths, word_list, unknown, room.directory, shared, check))
+    def read(paths: Sequence[PathLike], words: WordList | None) -> TextCorpus:
+        corpus = TextCorpus(paths, words, unknown, directory, ranks.size > 1, options.check_vocabulary)
+        return stack.enter_context(corpus)
 
-    validation = read([inputs.valid], None)
-    corpora = [read(paths, inputs.word_list) for paths in (inputs.texts, inputs.in_domain) if paths]
-    if inputs.options.check_vocabulary:
+    validation = read([valid], None)
+    corpora = [read(paths, word_list) for paths in (texts, in_domain) if paths]
+    if options.check_vocabulary:
         _require_coverage(inputs, corpora, validation, base)
-    data = {
+    data = {  # checkpoints store these names
         "the text": corpora[0].digest,
         "the text of --in-domain": [corpus.digest for corpus in corpora[1:]],
         "the text of --valid": validation.digest,
-        "the list of --vocab": inputs.word_list and crc32(encode("\n".join(inputs.word_list))),
+        "the list of --vocab": word_list and crc32(encode("\n".join(word_list))),
         "the token of --unknown": unknown,
         "the model of --initial": base and list(map(checksum, base.arrays.values())),
     }
-    checkpoints = Checkpoints(
-        output, identity([inputs.model_options, inputs.options], data, FREE_ON_RESUMING)
-    )
+    checkpoints = RoundCheckpoints(output, identity([model_options, options], data, FREE_ON_RESUMING))
     if resumed := checkpoints.resumable_model(restart_if_changed):
-        outline = Rnnme.load(resumed, unknown).outline()
-        room.require(outline.architecture)
-        model = outline.blank()
-    elif base:
-        model = Rnnme(base.architecture, writable_copy(base.arrays), base.spellings, unknown)
+        skeleton = Rnnme.load(resumed, unknown).without_weights()
+        require(skeleton.architecture)
+        model = skeleton.with_zero_weights()
     else:
-        model = new_model(corpora, inputs.model_options, inputs.options.seed, room.require)
+        model = base.writable_copy() if base else new_model(corpora, model_options, options.seed, require)
     for corpus in (*corpora, validation):
         corpus.use(model.vocabulary)
-    feed = Feed(corpora, inputs.options.subsample, inputs.options.shuffle)
-    return model, Task(feed, validation, base is not None, resumed is not None), checkpoints
+    text = TrainingText(corpora, options.subsample, options.shuffle)
+    return model, TrainingJob(text, validation, base is not None, resumed is not None), checkpoints
 
 
-def _least_sizes(inputs: _Inputs, tokens: int) -> Architecture:
-    """What is known before the text is read."""
-    words = 1 if inputs.model_options.vocab_size else max(len(inputs.word_list or ()), 1)
-    return Design.choose(inputs.model_options, max(tokens, 1), words).architecture(words, 1)
-
-
-def _require_coverage(inputs: _Inputs, corpora: list[Corpus], validation: Corpus, base: Rnnme | None) -> None:
-    """`Corpus` has already judged the training texts by a word list."""
+def _require_coverage(
+    inputs: _Inputs, corpora: list[TextCorpus], validation: TextCorpus, base: Rnnme | None
+) -> None:
+    """`TextCorpus` has already checked the training texts against a word list."""
     own = corpora[0].vocabulary
     if base:
         vocabulary, name, texts = base.vocabulary, str(inputs.initial), [*corpora, validation]

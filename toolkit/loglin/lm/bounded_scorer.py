@@ -10,7 +10,7 @@ ABSENT = -1
 _HISTORY = np.dtype([("parent", "i4"), ("word", "i4"), ("length", "i4"), ("handle", "i4")])
 
 
-class ForgetfulScorer:
+class BoundedScorer:
     """Frees a scorer's states after every `capacity` scores, and keeps only 16 bytes of each history.
 
     The histories that are still in use are then read again, from REPLAYED_WORDS words back.
@@ -22,14 +22,14 @@ class ForgetfulScorer:
 
     def clear(self) -> None:
         self._histories, self._size = np.zeros(1, _HISTORY), 1
-        self._forget(first_length=0)
+        self._evict(first_length=0)
 
     def start(self) -> int:
         return 0
 
     def score(self, states: Ints, words: Ints) -> Floats:
         if self._scored + len(words) > self._capacity:
-            self._forget(max(int(self._histories["length"][states].min()) - REPLAYED_WORDS, 0))
+            self._evict(max(int(self._histories["length"][states].min()) - REPLAYED_WORDS, 0))
         self._scored += len(words)
         return self._scorer.score(self._handles(states), words)
 
@@ -42,7 +42,7 @@ class ForgetfulScorer:
         new["handle"] = self._scorer.advance(self._handles(states), words)
         return np.arange(first, self._size, dtype=np.int32)
 
-    def _forget(self, first_length: int) -> None:
+    def _evict(self, first_length: int) -> None:
         """The histories of `first_length` words take the place of the sentence's start."""
         self._scorer.clear()
         self._scored = 0

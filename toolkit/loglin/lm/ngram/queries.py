@@ -1,24 +1,52 @@
-"""Queries of a trie through KenLM's binding, a word at a time."""
+"""Queries of a KenLM binary: the probing kind in batches, and a trie through KenLM's binding."""
 
 import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import kenlm
+import numpy as np
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike
-from loglin.io.text import encode
+from loglin.io.text import encode, split
 from loglin.kernels.lm_states import KenlmStates
+from loglin.kernels.probing_query import ProbingStates, ProbingTables
+from loglin.lm.protocol import END
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
+from loglin.runtime.extras import extra
 
 CPP_PLACE = re.compile(r"^.* threw \w+( because `.*?')?\.", re.DOTALL)
 
 
+class ProbingQueries:
+    def __init__(self, tables: ProbingTables) -> None:
+        self._tables = tables
+
+    def __contains__(self, word: str) -> bool:
+        return self._tables.index(encode(word)) != 0
+
+    def states(self, words: Sequence[str], unknown: str) -> ProbingStates:
+        ids = self._tables.indices(list(words))
+        ids[ids == 0] = self._tables.index(encode(unknown))
+        return ProbingStates(self._tables, ids)
+
+    def score_line(self, line: str, unknown: str, bos: bool, eos: bool) -> float:
+        return self._tables.score_line(encode(line), encode(unknown), bos, eos)
+
+    def ngram_lengths(self, words: Sequence[str], unknown: str, bos: bool) -> list[int]:
+        tokens = np.array([*range(len(words)), END], np.int32)
+        lengths = np.empty_like(tokens)
+        self.states(words, unknown).score_text(tokens, bos, lengths)
+        return list(map(int, lengths))
+
+
 class KenlmQueries:
     def __init__(self, path: PathLike) -> None:
-        config = kenlm.Config()
+        with extra("kenlm"):
+            import kenlm
+
+        config, self._new_state = kenlm.Config(), kenlm.State
         config.load_method, config.show_progress = kenlm.LoadMethod.LAZY, False
         try:
             self._model = kenlm.Model(os.fsencode(path), config)
@@ -35,7 +63,12 @@ class KenlmQueries:
             "".join(spelled).encode()
         except UnicodeEncodeError:
             return KenlmStates(_ByteQueries(self._model), _History, spelled)
-        return KenlmStates(self._model, kenlm.State, spelled)
+        return KenlmStates(self._model, self._new_state, spelled)
+
+    def score_line(self, line: str, unknown: str, bos: bool, eos: bool) -> float:
+        words = split(line)
+        tokens = np.array([*range(len(words)), *[END] * eos], np.int32)
+        return float(self.states(words, unknown).score_text(tokens, bos).sum(dtype=np.float64))
 
     def ngram_lengths(self, words: Sequence[str], unknown: str, bos: bool) -> list[int]:
         sentence = encode(" ".join(self._spell(words, unknown)))
