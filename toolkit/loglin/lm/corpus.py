@@ -26,7 +26,7 @@ from loglin.lm.vocabulary import (
     as_word_list,
     spelled_unknown,
 )
-from loglin.runtime.arrays import Ints, Longs
+from loglin.runtime.arrays import Ints
 
 BLOCK_TOKENS = 1 << 18
 ID_BYTES = 4
@@ -94,11 +94,7 @@ class TextCorpus:
 
     def word_counts(self) -> dict[str, int]:
         """How often each word was read, whatever the vocabulary."""
-        return self._spelled(self._seen_counts)
-
-    def _spelled(self, counts: Longs) -> dict[str, int]:
-        present = np.flatnonzero(counts)
-        return dict(zip(map(self._seen.__getitem__, present.tolist()), counts[present].tolist(), strict=True))
+        return dict(zip(self._seen, self._seen_counts.tolist(), strict=True))
 
     def require_coverage(self, vocabulary: Collection[str], name: object, unknown: str) -> None:
         """Each file is checked alone, since a large one would hide the fault of another."""
@@ -109,7 +105,8 @@ class TextCorpus:
                 for at in range(start, stop, step):
                     ids = self._ids.read((at, min(at + step, stop)))
                     counts += np.bincount(ids, minlength=len(counts))
-            require_coverage(path, self._spelled(counts), vocabulary, name, unknown)
+            present = {self._seen[word]: int(counts[word]) for word in np.flatnonzero(counts).tolist()}
+            require_coverage(path, present, vocabulary, name, unknown)
 
     def use(self, vocabulary: Vocabulary) -> None:
         """Give ids of this vocabulary from now on; `self.vocabulary` is a copy with this text's counts."""

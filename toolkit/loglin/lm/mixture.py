@@ -1,6 +1,6 @@
 """Linear interpolation of language models, word by word."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -89,54 +89,51 @@ class Mixture(LanguageModel):
         scorers = [model.scorer(words) for model in self.models]
         if len(scorers) == 1:
             return scorers[0]
-        return _MixtureScorer(scorers, self.weights, self.log_shares(words))
+        shares = self.log_shares(words)
+        return JointScorer(scorers, lambda scores, indices: mix(scores + shares[:, indices], self.weights))
 
     def sampler(self, words: Sequence[str]) -> Sampler | None:
         return self.models[0].sampler(words) if len(self.models) == 1 else None
 
 
-class JointStates:
-    """The states of several scorers that advance together. Equal tuples of states share a handle."""
+class JointScorer:
+    """Several scorers that advance together. Equal tuples of their states share a handle.
 
-    def __init__(self, scorers: Sequence[Scorer]) -> None:
-        self.scorers = scorers
+    `combine` takes their scores, a row for each, and the words.
+    """
+
+    def __init__(self, scorers: Sequence[Scorer], combine: Callable[[Floats, Ints], Floats]) -> None:
+        self._scorers, self._combine = scorers, combine
         self._pairs = [StatePairs() for _ in scorers[1:]]
 
     def start(self) -> int:
-        return int(self._join([np.array([scorer.start()], np.int32) for scorer in self.scorers])[0])
+        return int(self._join([np.array([scorer.start()], np.int32) for scorer in self._scorers])[0])
+
+    def score(self, states: Ints, words: Ints) -> Floats:
+        return self._combine(
+            np.stack([scorer.score(own, words) for scorer, own in self._split(states)]), words
+        )
 
     def advance(self, states: Ints, words: Ints) -> Ints:
-        parts = zip(self.scorers, self.split(states), strict=True)
-        return self._join([scorer.advance(own, words) for scorer, own in parts])
+        return self._join([scorer.advance(own, words) for scorer, own in self._split(states)])
 
     def clear(self) -> None:
         self._pairs = [StatePairs() for _ in self._pairs]
-        for scorer in self.scorers:
+        for scorer in self._scorers:
             scorer.clear()
 
-    def split(self, states: Ints) -> list[Ints]:
-        """Each scorer's own handles."""
+    def _split(self, states: Ints) -> Iterator[tuple[Scorer, Ints]]:
+        """Each scorer with its own handles."""
         parts = [checked(states, len(self._pairs[-1]))]
         for pairs in reversed(self._pairs):
             parts[:1] = pairs.split(parts[0])
-        return parts
+        return zip(self._scorers, parts, strict=True)
 
     def _join(self, parts: Sequence[Ints]) -> Ints:
         joined = parts[0]
         for pairs, part in zip(self._pairs, parts[1:], strict=True):
             joined = pairs.join(joined, part)
         return joined
-
-
-class _MixtureScorer(JointStates):
-    def __init__(self, scorers: Sequence[Scorer], weights: Sequence[float], log_shares: Floats) -> None:
-        super().__init__(scorers)
-        self._weights, self._log_shares = weights, log_shares
-
-    def score(self, states: Ints, words: Ints) -> Floats:
-        parts = zip(self.scorers, self.split(states), strict=True)
-        scores = np.stack([scorer.score(own, words) for scorer, own in parts])
-        return mix(scores + self._log_shares[:, words], self._weights)
 
 
 def checked_weights(weights: Sequence[float] | None, count: int) -> tuple[float, ...]:

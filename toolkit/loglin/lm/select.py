@@ -191,7 +191,7 @@ class _Chunks:
         with progress(total=len(ranges) * len(shares), desc="choosing", unit="shares") as bar:
             for first_words in ranges:
                 count = partial(self._count, first_words if len(ranges) > 1 else None)
-                total, taken = BigramCounts.merge([]), 0
+                total, taken = BigramCounts.of(np.empty(0, np.int32)), 0
                 for share in shares:
                     total = BigramCounts.merge([total, *ordered_map(count, share.tolist(), self._threads)])
                     taken += len(share)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from loglin.errors import LoglinError
-from loglin.lm.mixture import JointStates
+from loglin.lm.mixture import JointScorer
 from loglin.lm.protocol import END, LanguageModel, Scorer, score_by_steps
 from loglin.runtime.arrays import Floats, Ints
 
@@ -36,7 +36,9 @@ class Shortlist(LanguageModel):
         return self.network.knows(word) or word in self.ngram
 
     def scorer(self, words: Sequence[str]) -> Scorer:
-        return _ShortlistScorer([self.network.scorer(words), _Shares(self, words)])
+        return JointScorer(
+            [self.network.scorer(words), _Shares(self, words)], lambda scores, _: scores.sum(0)
+        )
 
     def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
         return self.network.score_text(words, tokens, bos) + score_by_steps(_Shares(self, words), tokens)
@@ -47,12 +49,6 @@ def with_backoff(models: Sequence[LanguageModel], ngram: LanguageModel) -> list[
     if all(model.order for model in models) or not ngram.order:
         raise LoglinError("`backoff` names an n-gram, for a network among the models")
     return [model if model.order else Shortlist(model, ngram) for model in models]
-
-
-class _ShortlistScorer(JointStates):
-    def score(self, states: Ints, words: Ints) -> Floats:
-        (network, shares), (network_states, ngram_states) = self.scorers, self.split(states)
-        return network.score(network_states, words) + shares.score(ngram_states, words)
 
 
 class _Shares:

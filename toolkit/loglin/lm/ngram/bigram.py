@@ -26,8 +26,6 @@ class BigramCounts(NamedTuple):
 
     @staticmethod
     def merge(parts: Sequence["BigramCounts"]) -> "BigramCounts":
-        if not parts:
-            return BigramCounts(np.empty(0, np.int64), np.empty(0, np.int32))
         keys, counts = (np.concatenate(column) for column in zip(*parts, strict=True))
         order = np.argsort(keys, kind="stable")  # which merges sorted runs
         keys = keys[order]
