@@ -11,12 +11,12 @@ from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import read_lattices, write_lattices
-from loglin.lattice.ctm import timed_words, word_times
+from loglin.lattice.ctm import timed_words
 from loglin.lattice.frame_shift import find_frame_shift
 from loglin.lattice.lattice import FINAL
 from loglin.lattice.origin import look_ahead
 from loglin.lattice.paths import state_times
-from loglin.lattice.reader import LatticeReader, nbest_lists
+from loglin.lattice.reader import LatticeReader
 from loglin.lattice.scale import find_scale
 from tests.lattice.helpers import lattice_of
 
@@ -90,7 +90,7 @@ def test_word_times_with_no_file_that_states_the_frame_rate(loglin, system, tmp_
     key, lattice = next(read_lattices(aligned))
     slf = loglin("lattice", "copy", aligned, "slf:-", *WORDS).split("\n\n")[0]
     assert f"t={0.03 * state_times(lattice)[-1]:.3f}" in slf
-    expected = dict(word_times("decode_raw", "graph/words.txt", "final.mdl"))[key]
+    expected = dict(LatticeReader("decode_raw", "graph/words.txt").word_times("final.mdl"))[key]
     assert timed_words(lattice, read_symbols("graph/words.txt").words)[-1].end == pytest.approx(
         expected[-1].end, abs=0.05
     )
@@ -112,7 +112,7 @@ def test_the_frame_shift_is_taken_from_the_best_evidence(system):
 
 
 def test_too_few_transition_ids_for_a_frame_shift_are_refused():
-    with pytest.raises(InputError, match="--frame-shift"):
+    with pytest.raises(InputError, match="`frame_shift`"):
         timed_words(lattice_of([(0, 1, 1, 0, 0, [2, 1, 4, 3, 6]), (1, FINAL, 0, 0, 0, ())]), "-a")
 
 
@@ -174,11 +174,16 @@ def test_a_word_list_that_is_off_by_one_is_refused(loglin, system, shifted, tmp_
 def test_a_word_list_with_further_words_at_its_end_or_of_another_graph_is_right(system, shifted):
     longer = system / "longer.txt"
     longer.write_text((system / "graph/words.txt").read_text() + "ADDED 9999\n")
-    expected = [best.words for _, [best] in nbest_lists("decode_raw", 1, "graph/words.txt")]
-    assert [best.words for _, [best] in nbest_lists("decode_raw", 1, longer)] == expected
+
+    def best_words(words):
+        lattices = LatticeReader("decode_raw", words)
+        return [path.spelled(lattices.words) for _, path in lattices.best_paths()]
+
+    expected = best_words("graph/words.txt")
+    assert best_words(longer) == expected
     (system / "graph_old").mkdir()
     shutil.copy("shifted.txt", "graph_old/words.txt")
-    assert [best.words for _, [best] in nbest_lists("decode_raw", 1, longer)] == expected
+    assert best_words(longer) == expected
 
 
 def test_the_record_refuses_another_trees_model(loglin, system, demo):

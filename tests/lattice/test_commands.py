@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from loglin.lattice.archive import read_lattices, write_lattices
-from loglin.lattice.directory import read_directory
 from loglin.lattice.lattice import FINAL, Lattice
 from loglin.lm.load import load_model
 from loglin.lm.shortlist import Shortlist
@@ -60,7 +59,7 @@ def test_rescoring_archives_and_directories(loglin):
     loglin("lattice", "rescore", "more", "new", *MODELS)
     loglin("lattice", "rescore", "decode", "new", *MODELS, "--threads", 2)
     assert sorted(os.listdir("new")) == ["lat.1.gz", "lat.2.gz", "loglin.json", "num_jobs"]
-    assert_rescored(read_directory("new"))
+    assert_rescored(read_lattices("new"))
 
 
 def test_a_failure_leaves_nothing(loglin):
@@ -154,7 +153,7 @@ def test_rescoring_with_a_trained_network(loglin, shortlist):
         model = Shortlist(model, load_model("lm.arpa"))
         options += ["--backoff", "lm.arpa"]
     loglin("lattice", "rescore", "decode", "new", "--words", "lang/words.txt", *options, "--merge-order", 12)
-    for key, found in read_directory("new"):
+    for key, found in read_lattices("new"):
         paths = all_paths(LATTICES[key])
         scores = model.word_scores([WORDS[word] for word in path[0]] for path in paths)
         expected = [

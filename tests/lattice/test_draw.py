@@ -61,3 +61,11 @@ def word_pairs(dot):
     """The words of consecutive arcs, which do not depend on how the states are numbered."""
     arcs = re.findall(r'(\d+) -> (\d+) \[label ?= ?"([A-Z]+)', dot)
     return sorted((first[2], second[2]) for first in arcs for second in arcs if first[1] == second[0])
+
+
+def test_a_notebook_draws_a_lattice_if_it_can(monkeypatch):
+    lattice = lattice_of([(0, 1, 71, 0, 0, ()), (1, FINAL, 0, 0, 0, ())])
+    if shutil.which("dot"):
+        assert "71 1.00" in set(ElementTree.fromstring(lattice._repr_svg_()).itertext())
+    monkeypatch.setenv("PATH", "")
+    assert lattice._repr_svg_() is None

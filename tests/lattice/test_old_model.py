@@ -17,7 +17,7 @@ from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import RECORD_FILE, Record, read_record
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.archive import read_lattices, write_lattices
-from loglin.lattice.directory import read_directory, rescore_directory
+from loglin.lattice.directory import rescore_directory
 from loglin.lattice.old_model import choose_old_model
 from loglin.lattice.paths import nbest
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
@@ -34,7 +34,7 @@ def models(demo, loglin, tmp_path_factory):
     root = tmp_path_factory.mktemp("models")
     for name in ("data/lang", "data/lang_test"):
         shutil.copytree(demo / name, root / name)
-    write_lattices(root / FIRST / "lat.1.gz", islice(read_directory(demo / FIRST), 60))
+    write_lattices(root / FIRST / "lat.1.gz", islice(read_lattices(demo / FIRST), 60))
     (root / FIRST / "num_jobs").write_text("1\n")
     vocabulary = (demo / "lm/vocab.txt").read_text().split()
     (root / "vocab").write_text("\n".join(word for index, word in enumerate(vocabulary) if index % 4))
@@ -75,7 +75,7 @@ def as_carpa(kaldi, tmp_path):
 
 
 def assert_same_costs(found, expected, tolerance=2e-3):
-    for (_, ours), (_, theirs) in zip(read_directory(found), read_directory(expected), strict=True):
+    for (_, ours), (_, theirs) in zip(read_lattices(found), read_lattices(expected), strict=True):
         costs = [
             [path.graph + 0.1 * path.acoustic for path in nbest(each, 50, 0.1)] for each in (ours, theirs)
         ]
@@ -100,7 +100,7 @@ def test_swapped_models_and_none_are_refused(rescore):
 
 
 def test_the_record_alone_refuses_none(rescore, tmp_path):
-    write_lattices(tmp_path / "few/lat.1.gz", islice(read_directory(FIRST), 1))
+    write_lattices(tmp_path / "few/lat.1.gz", islice(read_lattices(FIRST), 1))
     (tmp_path / "few/num_jobs").write_text("1\n")
     Record().write(tmp_path / "few", DECODING.name, DECODING.key_file)
     assert "first-pass" in rescore("few", "out", "none", "4gram.arpa", fails=True)
@@ -199,7 +199,7 @@ def test_a_closed_vocabulary_loses_the_paths_with_other_words(rescore, request, 
     if name.endswith("carpa"):
         request.getfixturevalue("as_carpa")("closed.arpa", name)
     rescore(FIRST, "there", G, name, record=False)
-    assert all(rival_word() not in nbest(each, 1, 0.1)[0].words for _, each in read_directory("there"))
+    assert all(rival_word() not in nbest(each, 1, 0.1)[0].words for _, each in read_lattices("there"))
     rescore("there", "back", name, G)
     assert_same_costs("back", FIRST)
     message = rescore(FIRST, "out", name, G, "--no-check-old-lm", fails=True)
@@ -212,7 +212,7 @@ def test_a_closed_vocabulary_loses_the_paths_with_other_words(rescore, request, 
 
 def rival_word():
     """On a best path, and in no lattice on every path."""
-    lattices = [each for _, each in read_directory(FIRST)]
+    lattices = [each for _, each in read_lattices(FIRST)]
     firm = {w for each in lattices for w in set.intersection(*(set(p.words) for p in nbest(each, 10, 0.1)))}
     return int(min({word for each in lattices for word in nbest(each, 1, 0.1)[0].words} - firm))
 
@@ -272,30 +272,30 @@ REAL = [
 @pytest.mark.parametrize(("corpus", "decode", "held", "other"), REAL)
 def test_real_lattices(shared, monkeypatch, corpus, decode, held, other):
     monkeypatch.chdir(shared / "corpora" / corpus)
-    symbols, lattices = read_symbols(WORD_LIST), list(read_directory(decode))
+    symbols, lattices = read_symbols(WORD_LIST), list(read_lattices(decode))
     old, new = load_models(symbols, held, [other])
     right = Rescorer(symbols.words, old, new)
     for size in (8, 20, 60):
         for start in range(0, len(lattices), max(size, len(lattices) // 6)):
-            right.fitted(lattices[start : start + size])
-            right.fitted(with_a_richer_lexicon(lattices[start : start + size], start))
+            right.for_lattices(lattices[start : start + size])
+            right.for_lattices(with_a_richer_lexicon(lattices[start : start + size], start))
     with pytest.raises(InputError, match="none is not what"):
-        Rescorer(symbols.words, None, [old]).fitted(lattices)
+        Rescorer(symbols.words, None, [old]).for_lattices(lattices)
     if corpus != "libri":  # whose two files are one model
         assert choose_old_model(decode, symbols, [other, held]) == held
         with pytest.raises(InputError, match="swapped"):
-            Rescorer(symbols.words, new[0], [old]).fitted(lattices)
+            Rescorer(symbols.words, new[0], [old]).for_lattices(lattices)
 
 
 def test_lattices_without_a_model_pass_as_none(models):
     symbols = read_symbols(models / WORD_LIST)
     old, new = load_models(symbols, models / G, [models / "4gram.arpa"])
-    expansions = Rescorer(symbols.words, old, [old]).expand_all(read_directory(models / FIRST))
+    expansions = Rescorer(symbols.words, old, [old]).expand_all(read_lattices(models / FIRST))
     bare = [(key, replace(e.lattice, graph=e.lattice.graph + e.scores[-1])) for key, e in expansions]
     for lattices in (bare, *(list(with_a_richer_lexicon(bare, seed)) for seed in range(5))):
-        Rescorer(symbols.words, None, new).fitted(lattices)
-    with pytest.raises(InputError, match="which is --old-lm none"):
-        Rescorer(symbols.words, old, new).fitted(bare)
+        Rescorer(symbols.words, None, new).for_lattices(lattices)
+    with pytest.raises(InputError, match="seem to hold none"):
+        Rescorer(symbols.words, old, new).for_lattices(bare)
 
 
 def test_the_search_takes_the_scale_of_chain_lattices(chain, models):
@@ -306,7 +306,7 @@ def test_the_search_takes_the_scale_of_chain_lattices(chain, models):
         rescorer = Rescorer(symbols.words, old, new, RescoreOptions(search="pruned", **options))
         return [
             nbest(each, 1, scale)[0].words.tolist()
-            for _, each in rescorer.rescore_all(read_directory(chain / name))
+            for _, each in rescorer.rescore_all(read_lattices(chain / name))
         ]
 
     for name, scale in (("decode_raw", 1.0), ("decode_dev", 0.1)):
@@ -356,7 +356,7 @@ def test_the_record_keeps_the_vocabulary_of_the_first_pass(tmp_path):
     (tmp_path / "first/num_jobs").write_text("1\n")
     rescore_directory(Rescorer(WORDS, first, [larger]), tmp_path / "first", tmp_path / "there")
     rescore_directory(Rescorer(WORDS, larger, [first]), tmp_path / "there", tmp_path / "back")
-    ((_, back),) = read_directory(tmp_path / "back")
+    ((_, back),) = read_lattices(tmp_path / "back")
     assert_same_paths(all_paths(back), all_paths(lattice))
 
 

@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from loglin.lattice.archive import read_lattices
-from loglin.lattice.origin import FIRST_LATTICES
-from loglin.lattice.paths import CostOptions, nbest_lattice, prune
-from loglin.lattice.scale import find_scale, shown_scale, with_scale
+from loglin.lattice.archive import read_lattices, write_lattices
+from loglin.lattice.paths import nbest_lattice, prune
+from loglin.lattice.reader import LatticeOptions, LatticeReader
+from loglin.lattice.scale import find_scale, shown_scale
 from tests.lattice.helpers import slots
 
 
@@ -49,14 +49,14 @@ def test_a_stream_is_read_once_and_only_its_start_is_held(ordinary):
     stream = iter([(str(number), unscaled(each)) for number, each in enumerate(ordinary * 3)])
     scale, again = find_scale(stream)
     assert scale == 1
-    assert stream.__length_hint__() >= 3 * len(ordinary) - FIRST_LATTICES
+    assert stream.__length_hint__() >= 3 * len(ordinary) - 50
     assert [key for key, _ in again] == list(map(str, range(3 * len(ordinary))))
 
 
-def test_a_given_scale_or_weight_stands(ordinary):
-    keyed = [("u", unscaled(each)) for each in ordinary]
-    given = CostOptions(), CostOptions(acoustic_scale=0.2), CostOptions(lm_weight=4)
-    assert [with_scale(options, keyed)[0].scale for options in given] == [1, 0.2, 0.25]
+def test_a_given_scale_or_weight_stands(ordinary, tmp_path):
+    write_lattices(tmp_path / "lat", [(f"u{index}", unscaled(each)) for index, each in enumerate(ordinary)])
+    given = LatticeOptions(), LatticeOptions(acoustic_scale=0.2), LatticeOptions(lm_weight=4)
+    assert [LatticeReader(tmp_path / "lat", None, options).weights[0] for options in given] == [1, 0.2, 0.25]
 
 
 def test_real_lattices_show_their_scale_and_ordinary_ones_never_pass_for_unscaled(shared):

@@ -20,8 +20,7 @@ from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.data import job_files
 from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import Record, read_record
-from loglin.lattice.archive import encode_lattice
-from loglin.lattice.directory import read_directory
+from loglin.lattice.archive import encode_lattice, read_lattices
 
 STAND_INS = {
     "parse_options.sh": '[ "$1" != --config ] || . "$2"; '
@@ -75,7 +74,7 @@ def step(demo, egs, tmp_path, monkeypatch):
 
 
 def lattices(directory):
-    return [(key, encode_lattice(lattice, False)) for key, lattice in read_directory(directory)]
+    return [(key, encode_lattice(lattice, False)) for key, lattice in read_lattices(directory)]
 
 
 def alignments(directory):

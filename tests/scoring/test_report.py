@@ -1,7 +1,7 @@
 from html.parser import HTMLParser
 
 from loglin.scoring.bootstrap import paired_bootstrap, wer_interval
-from loglin.scoring.report import System, html_report
+from loglin.scoring.report import SystemScores, html_report
 from loglin.scoring.wer import score
 
 
@@ -22,7 +22,7 @@ class Page(HTMLParser):
 
 def system(name, references, hypotheses):
     scores = score(references, hypotheses, check_vocabulary=False)
-    return System(name, scores, wer_interval(scores.utterances))
+    return SystemScores(name, scores, wer_interval(scores.utterances))
 
 
 def test_two_systems_share_the_reference_columns():

@@ -103,7 +103,7 @@ def test_a_best_weight_at_the_edge_is_flagged(egs, caplog):
     assert "LM weight" not in caplog.text
     (egs / "text").write_text("u1 a\nu2 c\n")
     sweep_directory(".", ".", "dev", SweepOptions(max_lmwt=10)).best()
-    assert "--max-lmwt" in caplog.text
+    assert "`max_lmwt`" in caplog.text
 
 
 def test_a_lang_directory_names_its_unknown_word(loglin, egs):

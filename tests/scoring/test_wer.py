@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loglin.errors import InputError, LoglinError
-from loglin.scoring.comparison import compare_files
+from loglin.scoring.comparison import compute_wer
 from loglin.scoring.sweep import unknown_words
 from loglin.scoring.wer import MAX_WORDS, Counts, align, count_errors
 
@@ -143,7 +143,7 @@ def test_a_report_replaces_only_a_report(loglin, demo, tmp_path):
     (mine := tmp_path / "mine").write_text(text.read_text())
     assert "--overwrite" in loglin("wer", "--html", mine, text, text, fails=True)
     with pytest.raises(InputError, match="not a WER report"):
-        compare_files(text, text, html=mine)
+        compute_wer(text, text, html=mine)
     assert mine.read_text() == text.read_text()
     for _ in range(2):
-        assert compare_files(text, mine, html=tmp_path / "report").systems[0].scores.total.errors == 0
+        assert compute_wer(text, mine, html=tmp_path / "report").systems[0].scores.total.errors == 0

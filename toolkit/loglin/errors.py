@@ -7,7 +7,17 @@ _SHOWN = 1000  # characters of a message's part
 
 
 class LoglinError(Exception):
-    """A job cannot be done as asked."""
+    """A job cannot be done as asked. The message names the file, the place and the cause.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> try:
+    ...     loglin.read_symbols("missing.txt")
+    ... except loglin.LoglinError as error:
+    ...     print(error)
+    missing.txt: No such file or directory
+    """
 
 
 class InputError(LoglinError):
@@ -24,7 +34,7 @@ class InputError(LoglinError):
 class OverwriteError(InputError):
     """An output would replace something that is not an earlier output of its own kind."""
 
-    remedy = "use `with overwriting():`"  # the command names its option instead
+    remedy = "use `with loglin.overwriting():`"  # the command names its option instead
 
     def __str__(self) -> str:
         return f"{super().__str__()}; write elsewhere, or {self.remedy}"

@@ -1,68 +1,84 @@
-"""`loglin lattice`: best-path, nbest, oracle, posteriors, prune and copy."""
+"""`loglin lattice`: the tools that are methods of `LatticeReader`."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import fields
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import click
 
-from loglin.cli.common import NAME, PATH, ignore_option, json_option, options_from, report, writes
-from loglin.errors import LoglinError
-from loglin.io.text import encode, read_keyed
+from loglin.cli.common import NAME, PATH, Command, ignore_option, json_option, options_from, report, writes
+from loglin.io.text import encode
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.counting import counter
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
-from loglin.kaldi.symbols import SymbolTable, read_symbols
-from loglin.kaldi.table import check_output, named_file, table_writer
-from loglin.lattice import paths, spelling
-from loglin.lattice.archive import lattice_writer, read_lattices, tallied, write_lattices
-from loglin.lattice.lattice import naming_utterance
-from loglin.lattice.origin import archives_of
-from loglin.lattice.paths import CostOptions
-from loglin.lattice.reader import LatticeReader, nbest_lists
-from loglin.lattice.slf_files import read_slf_files, write_slf_files
+from loglin.kaldi.table import named_file, table_writer
+from loglin.lattice import paths
+from loglin.lattice.archive import lattice_writer, read_lattices, write_lattices
+from loglin.lattice.ctm import CtmFormatter
+from loglin.lattice.lattice import DRAWN_BEAM, naming_utterance
+from loglin.lattice.mbr import ConfusionNetwork
+from loglin.lattice.reader import SLF, LatticeOptions, LatticeReader, Result, Results
 from loglin.runtime.progress import progress
 
-Result = TypeVar("Result")
-SLF = "slf:"
+COSTS = ("acoustic_scale", "lm_weight", "penalty")
+WORD_TABLES = [Format.TRANSCRIPTS, Format.INTEGERS]
 WORDS_HELP = "The lattices' symbol table, words.txt."
 spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without it words are ids.")
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
+rspec_argument = click.argument("rspec", type=NAME)
+wspec_argument = click.argument("wspec", type=NAME)
+output_argument = click.argument("output", type=NAME, default="-")
 
 
-check_words_option = click.option(
-    "--check-words/--no-check-words", default=True, help="Refuse a words.txt that is not the lattices' own."
-)
+def reads_lattices(*names: str) -> Callable[[Command], Command]:
+    """Adds these fields of LatticeOptions, and passes the reader of RSPEC and --words as `lattices`."""
+
+    def decorate(command: Command) -> Command:
+        @options_from(LatticeOptions, without={field.name for field in fields(LatticeOptions)} - {*names})
+        @functools.wraps(command)
+        def read(rspec: str, options: LatticeOptions, words: Path | None = None, **values: Any) -> None:
+            command(lattices=LatticeReader(rspec, words, options), **values)
+
+        return read
+
+    return decorate
 
 
-def shown(results: Iterable[Result], rspec: str, output: str | None) -> Iterable[Result]:
+def _shown(results: Iterable[Result], lattices: LatticeReader, output: str) -> Iterable[Result]:
     """A result for each lattice, with a progress bar."""
-    if output and named_file(output) == "-" and sys.stdout.isatty():
+    if named_file(output) == "-" and sys.stdout.isatty():
         return results  # the output shows the progress, and a bar would garble it
-    is_table = not (rspec.startswith(SLF) or os.path.isdir(rspec))
-    return progress(results, total=counter(rspec, read_lattices) if is_table else None, unit="lattices")
+    source = lattices.source
+    is_table = not (os.path.isdir(source) or str(source).startswith(SLF))
+    return progress(results, total=counter(source, read_lattices) if is_table else None, unit="lattices")
 
 
-def spare_source(rspec: str, wspec: str | None) -> None:
-    """`writes` knows the files of a specifier, but not those of a decode directory."""
-    if wspec and os.path.isdir(rspec):
-        check_output(wspec, [], archives_of(rspec))
+def _write_lines(
+    lines: Callable[[str, Result], str], results: Results[Result], lattices: LatticeReader, output: str
+) -> None:
+    with open_output(named_file(output)) as file:
+        file.writelines(encode(lines(*item)) for item in _shown(results, lattices, output))
 
 
 @contextmanager
-def _transcript_writer(
-    wspec: str, symbols: SymbolTable | None
-) -> Iterator[Callable[[str, paths.Path], None]]:
-    if symbols is None:
+def _transcript_writer(wspec: str, lattices: LatticeReader) -> Iterator[Callable[[str, paths.Path], None]]:
+    if not (words := lattices.words):
         with alignment_writer(wspec) as write_ids:
             yield lambda key, path: write_ids(key, path.words)
-    else:
-        with table_writer(wspec, _encode_line) as write:
-            yield lambda key, path: write(key, path.spelled(symbols.words))
+        return
+    with table_writer(wspec, _encode_line) as write_words:
+
+        def write(key: str, path: paths.Path) -> None:
+            with naming_utterance(lattices.source, key):
+                write_words(key, path.spelled(words))
+
+        yield write
 
 
 def _encode_line(items: Iterable[str], text: bool) -> bytes:
@@ -70,67 +86,44 @@ def _encode_line(items: Iterable[str], text: bool) -> bytes:
 
 
 @click.command()
-@click.argument("rspec", type=NAME)
+@rspec_argument
 @click.argument("wspec", type=NAME, default="ark,t:-")
 @spelling_option
-@check_words_option
 @click.option("--alignments", type=NAME, metavar="WSPEC", help="Write each path's transition-ids here.")
-@options_from(CostOptions)
-@writes(wspec=[Format.TRANSCRIPTS, Format.INTEGERS], alignments=[Format.TRANSCRIPTS, Format.INTEGERS])
-def best_path(
-    rspec: str,
-    wspec: str,
-    words: Path | None,
-    check_words: bool,
-    alignments: str | None,
-    options: CostOptions,
-) -> None:
+@writes(wspec=WORD_TABLES, alignments=WORD_TABLES)
+@reads_lattices(*COSTS, "check_words")
+def best_path(lattices: LatticeReader, wspec: str, alignments: str | None) -> None:
     """Write the words of each lattice's best path. An empty lattice is named and skipped.
 
     \b
     Example:
       loglin lattice best-path ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt --lm-weight 11
     """
-    symbols = read_symbols(words) if words else None
-    reader = LatticeReader(rspec, symbols if check_words else None)
-    options = reader.with_scale(options)
     with ExitStack() as outputs:
-        write = outputs.enter_context(_transcript_writer(wspec, symbols))
+        write = outputs.enter_context(_transcript_writer(wspec, lattices))
         write_alignment = outputs.enter_context(alignment_writer(alignments)) if alignments else None
-        for key, lattice in shown(reader, rspec, wspec):
-            with naming_utterance(rspec, key):
-                path = paths.best_path(lattice, options.scale, options.penalty)
-                write(key, path)
+        for key, path in _shown(lattices.best_paths(), lattices, wspec):
+            write(key, path)
             if write_alignment:
                 write_alignment(key, path.transition_ids)
 
 
 @click.command()
-@click.argument("rspec", type=NAME)
+@rspec_argument
 @click.argument("wspec", type=NAME, default="ark,t:-")
 @click.option(
     "-n", "--count", type=click.IntRange(1, 1_000_000), default=10, help="Sentences for each lattice."
 )
 @spelling_option
-@check_words_option
 @click.option(
     "--costs", type=NAME, metavar="WSPEC", help="Write each path's graph and unscaled acoustic cost here."
 )
 @click.option(
-    "--lattices", type=NAME, metavar="WSPEC", help="Write each path here, as Kaldi's lattice-to-nbest does."
+    "--lattices", "linear", type=NAME, metavar="WSPEC", help="Write each path here, as lattice-to-nbest does."
 )
-@options_from(CostOptions)
-@writes(wspec=[Format.TRANSCRIPTS, Format.INTEGERS], costs=Format.COSTS, lattices=Format.LATTICES)
-def nbest(
-    rspec: str,
-    wspec: str,
-    count: int,
-    words: Path | None,
-    check_words: bool,
-    costs: str | None,
-    lattices: str | None,
-    options: CostOptions,
-) -> None:
+@writes(wspec=WORD_TABLES, costs=Format.COSTS, linear=Format.LATTICES)
+@reads_lattices(*COSTS, "check_words")
+def nbest(lattices: LatticeReader, wspec: str, count: int, costs: str | None, linear: str | None) -> None:
     """Write each lattice's best word sequences, all different, with the keys KEY-1, KEY-2 and so on.
 
     \b
@@ -138,15 +131,12 @@ def nbest(
       loglin lattice nbest ark:exp/tri2b/decode_dev/lat.1.gz -n 3 --words data/lang/words.txt \\
           --costs ark,t:costs.txt
     """
-    symbols = read_symbols(words) if words else None
-    spare_source(rspec, lattices)
-    lists = nbest_lists(rspec, count, symbols, options, check_words=check_words)
     with ExitStack() as outputs:
-        write = outputs.enter_context(_transcript_writer(wspec, symbols))
+        write = outputs.enter_context(_transcript_writer(wspec, lattices))
         write_costs = outputs.enter_context(table_writer(costs, _encode_line)) if costs else None
-        write_lattice = outputs.enter_context(lattice_writer(lattices)) if lattices else None
-        for key, hypotheses in shown(lists, rspec, wspec):
-            for rank, (_, path) in enumerate(hypotheses, 1):
+        write_lattice = outputs.enter_context(lattice_writer(linear)) if linear else None
+        for key, found in _shown(lattices.nbest(count), lattices, wspec):
+            for rank, path in enumerate(found, 1):
                 write(f"{key}-{rank}", path)
                 if write_costs:
                     write_costs(f"{key}-{rank}", [f"{path.graph:.4f}", f"{path.acoustic:.4f}"])
@@ -155,10 +145,96 @@ def nbest(
 
 
 @click.command()
-@click.argument("rspec", type=NAME)
+@rspec_argument
+@output_argument
+@words_option
+@click.option("--network", is_flag=True, help="Write the confusion network: [ word posterior ... ] a slot.")
+@writes(output=Format.TRANSCRIPTS)
+@reads_lattices(*COSTS, "check_words", "threads")
+def mbr(lattices: LatticeReader, output: str, network: bool) -> None:
+    """Write each lattice's words of least Bayes risk, as `utterance word word ...`.
+
+    \b
+    Example:
+      loglin lattice mbr ark:exp/tri2b/decode_dev/lat.1.gz hyp.txt --words data/lang/words.txt --lm-weight 11
+    """
+    words = lattices.words
+
+    def line(key: str, result: ConfusionNetwork) -> str:
+        items = [words[word] for word in result.words]
+        if network:
+            slots = ([f"{words[word]} {share:.7g}" for word, share in slot] for slot in result.slots())
+            items = [f"[ {' '.join(slot)} ]" for slot in slots]
+        return " ".join([key, *items]) + "\n"
+
+    _write_lines(line, lattices.confusion_networks(), lattices, output)
+
+
+@click.command()
+@rspec_argument
+@output_argument
+@words_option
+@click.option("--model", type=PATH, help="The final.mdl, to align the words with.")
+@click.option(
+    "--word-boundary",
+    type=PATH,
+    help="By default phones/word_boundary.int beside --words, or align_lexicon.int.",
+)
+@click.option("--aligned", is_flag=True, help="The lattices are word-aligned already; no --model is needed.")
+@click.option("--segments", type=PATH, help="Give recordings and the times in them, not utterances.")
+@click.option("--data", type=PATH, help="The data directory, for its segments and reco2file_and_channel.")
+@writes(output=Format.CTM)
+@reads_lattices(*COSTS, "mbr", "frame_shift", "check_words", "threads")
+def ctm(
+    lattices: LatticeReader,
+    output: str,
+    model: Path | None,
+    word_boundary: Path | None,
+    aligned: bool,
+    segments: Path | None,
+    data: Path | None,
+) -> None:
+    """Write `utterance channel start duration word confidence` for each word of the best path.
+
+    Confidences depend on the LM weight and the penalty: give those that `loglin score` chose.
+
+    \b
+    Example:
+      loglin lattice ctm ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt \\
+          --model exp/tri2b/final.mdl --lm-weight 11
+    """
+    if aligned == bool(model):
+        raise click.UsageError("word times need aligned lattices: give either --model or --aligned")
+    formatter = CtmFormatter(data, segments)
+    _write_lines(
+        formatter.ctm_lines, lattices.word_times(model, word_boundary, formatter.lengths), lattices, output
+    )
+
+
+@click.command()
+@click.argument("word_boundary", type=PATH)
+@click.argument("model", type=PATH)
+@rspec_argument
+@wspec_argument
+@writes(wspec=Format.LATTICES)
+@reads_lattices("acoustic_scale", "lm_weight", "threads")
+def align_words(lattices: LatticeReader, word_boundary: Path, model: Path, wspec: str) -> None:
+    """Redraw lattices so that each arc is one word or one silence, with exactly its frames.
+
+    For a system without word-position-dependent phones, give phones/align_lexicon.int as WORD_BOUNDARY.
+
+    \b
+    Example:
+      loglin lattice align-words data/lang/phones/word_boundary.int exp/tri2b/final.mdl \\
+          ark:exp/tri2b/decode_dev/lat.1.gz ark:aligned.gz
+    """
+    write_lattices(wspec, _shown(lattices.word_aligned(model, word_boundary), lattices, wspec))
+
+
+@click.command()
+@rspec_argument
 @click.argument("text", type=PATH)
 @words_option
-@check_words_option
 @click.option(
     "--check-vocabulary/--no-check-vocabulary", default=True, help="Refuse a TEXT that does not fit --words."
 )
@@ -166,11 +242,10 @@ def nbest(
 @click.option("--transcripts", type=NAME, metavar="WSPEC", help="Write the words of each oracle path here.")
 @json_option
 @writes(transcripts=Format.TRANSCRIPTS)
+@reads_lattices("check_words")
 def oracle(
-    rspec: str,
+    lattices: LatticeReader,
     text: Path,
-    words: Path,
-    check_words: bool,
     check_vocabulary: bool,
     ignore: tuple[str, ...],
     transcripts: str | None,
@@ -183,31 +258,21 @@ def oracle(
       loglin lattice oracle "ark:gunzip -c exp/tri2b/decode_dev/lat.*.gz|" data/dev/text \\
           --words data/lang/words.txt
     """
-    from loglin.lattice.oracle import oracle_totals  # the other commands start without language models
-
-    symbols = read_symbols(words)
-    with ExitStack() as outputs:
-        write = outputs.enter_context(_transcript_writer(transcripts, symbols)) if transcripts else None
-        lattices = shown(LatticeReader(rspec, symbols if check_words else None, True), rspec, transcripts)
-        totals = oracle_totals(
-            lattices, read_keyed(text), symbols, ignore, rspec, write, check_vocabulary=check_vocabulary
-        )
+    with _transcript_writer(transcripts, lattices) if transcripts else nullcontext() as write:
+        totals = lattices.oracle(text, ignore, write, check_vocabulary)
     report(totals._asdict(), as_json)
 
 
 @click.command()
-@click.argument("rspec", type=NAME)
-@click.argument("output", type=NAME, default="-")
+@rspec_argument
+@output_argument
 @spelling_option
-@check_words_option
 @click.option(
     "--least", type=click.FloatRange(0, 1), default=1e-4, help="Leave out arcs less probable than this."
 )
-@options_from(CostOptions)
 @writes(output=Format.POSTERIORS)
-def posteriors(
-    rspec: str, output: str, words: Path | None, check_words: bool, least: float, options: CostOptions
-) -> None:
+@reads_lattices(*COSTS, "check_words")
+def posteriors(lattices: LatticeReader, output: str, least: float) -> None:
     """Write a line for each arc, as Kaldi's lattice-arc-post does: key, first frame, frames, posterior, word.
 
     The frames are those of the word only in a word-aligned lattice.
@@ -216,58 +281,43 @@ def posteriors(
     Example:
       loglin lattice posteriors ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt --least 0.1
     """
-    symbols = read_symbols(words) if words else None
-    reader = LatticeReader(rspec, symbols if check_words else None)
-    options = reader.with_scale(options)
-    with open_output(named_file(output)) as file:
-        for key, lattice in shown(reader, rspec, output):
-            with naming_utterance(rspec, key):
-                arcs = paths.likely_arcs(lattice, least, options.scale, options.penalty)
-                if symbols:
-                    spelling.check_words(lattice, symbols.words)
-            lines = (
-                f"{key}\t{start}\t{frames}\t{posterior:.6g}\t{symbols.words[word] if symbols else word}\n"
-                for start, frames, posterior, word in arcs
-            )
-            file.write(encode("".join(lines)))
+    words = lattices.words
+
+    def lines(key: str, arcs: Iterable[tuple[int, int, float, int]]) -> str:
+        return "".join(
+            f"{key}\t{start}\t{frames}\t{posterior:.6g}\t{words[word] if words else word}\n"
+            for start, frames, posterior, word in arcs
+        )
+
+    _write_lines(lines, lattices.posteriors(least), lattices, output)
 
 
 @click.command()
-@click.argument("rspec", type=NAME)
-@click.argument("wspec", type=NAME)
+@rspec_argument
+@wspec_argument
 @click.option(
     "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this of the best."
 )
-@options_from(CostOptions)
 @writes(wspec=Format.LATTICES)
-def prune(rspec: str, wspec: str, beam: float, options: CostOptions) -> None:
+@reads_lattices(*COSTS)
+def prune(lattices: LatticeReader, wspec: str, beam: float) -> None:
     """Keep the arcs that lie on a path within the beam. Costs are written back unscaled.
 
     \b
     Example:
       loglin lattice prune ark:exp/tri2b/decode_dev/lat.1.gz ark:small.gz --beam 4
     """
-    spare_source(rspec, wspec)
-    reader = LatticeReader(rspec, keep_empty=True)
-    weights = reader.with_scale(options).scale, options.penalty
-    write_lattices(wspec, shown(reader.map(lambda _, each: paths.prune(each, beam, *weights)), rspec, wspec))
+    write_lattices(wspec, _shown(lattices.pruned(beam), lattices, wspec))
 
 
 @click.command()
-@click.argument("rspec", type=NAME)
-@click.argument("wspec", type=NAME)
+@rspec_argument
+@wspec_argument
 @click.option("--compact/--plain", default=True, help="Kaldi's CompactLattice, or one transition-id an arc.")
 @click.option("--words", type=PATH, help=f"{WORDS_HELP} SLF needs it.")
-@check_words_option
-@click.option(
-    "--frame-shift",
-    type=click.FloatRange(0, 10, min_open=True),
-    help="Seconds a frame, for SLF's times; by default what the lattices and their files show.",
-)
 @writes(wspec=[Format.LATTICES, Format.SLF])
-def copy(
-    rspec: str, wspec: str, compact: bool, words: Path | None, check_words: bool, frame_shift: float | None
-) -> None:
+@reads_lattices("frame_shift", "check_words")
+def copy(lattices: LatticeReader, wspec: str, compact: bool) -> None:
     """Copy lattices between Kaldi's binary and text forms and HTK's SLF. They come out trimmed and sorted.
 
     Either side may be slf:FILE, or slf:DIR/ with a file for each lattice. SLF holds no transition-ids.
@@ -277,16 +327,40 @@ def copy(
       loglin lattice copy ark:exp/tri2b/decode_dev/lat.1.gz ark,t:lattices.txt
       loglin lattice copy ark:exp/tri2b/decode_dev/lat.1.gz slf:htk/ --words data/lang/words.txt
     """
-    spare_source(rspec, wspec)
-    symbols = read_symbols(words) if words else None
-    if symbols and rspec.startswith(SLF):
-        lattices = tallied(read_slf_files(rspec.removeprefix(SLF), symbols), rspec, keep_empty=True)
-    elif not symbols and (rspec.startswith(SLF) or wspec.startswith(SLF)):
-        raise LoglinError("SLF spells its words, so it needs --words")
+    if wspec.startswith(SLF):
+        lattices.write_slf(wspec.removeprefix(SLF))
     else:
-        lattices = iter(LatticeReader(rspec, symbols if check_words else None, keep_empty=True))
-    lattices = iter(shown(lattices, rspec, wspec))
-    if symbols and wspec.startswith(SLF):
-        write_slf_files(wspec.removeprefix(SLF), lattices, symbols, frame_shift, rspec)
+        write_lattices(wspec, _shown(lattices, lattices, wspec), compact)
+
+
+@click.command()
+@rspec_argument
+@click.argument("output", type=PATH, required=False)
+@words_option
+@click.option("--utterance", metavar="KEY", help="The lattice to draw; by default the first.")
+@click.option(
+    "--beam",
+    type=click.FloatRange(0),
+    default=DRAWN_BEAM,
+    help="Draw the paths within this of the best; inf for all.",
+)
+@click.option(
+    "--costs/--no-costs", help="Label arcs with their graph and acoustic costs and their frames too."
+)
+@writes(output=Format.DRAWING)
+@reads_lattices(*COSTS, "check_words")
+def draw(
+    lattices: LatticeReader, output: Path | None, utterance: str | None, beam: float, costs: bool
+) -> None:
+    """Draw one lattice: as DOT text, or by Graphviz if OUTPUT ends in .svg, .pdf or .png.
+
+    \b
+    Example:
+      loglin lattice draw ark:exp/tri2b/decode_dev/lat.1.gz lattice.dot --words data/lang/words.txt \\
+          --utterance dev00-01
+    """
+    drawing = lattices.drawing(utterance, beam, costs)
+    if output:
+        drawing.save(output)
     else:
-        write_lattices(wspec, lattices, compact)
+        click.echo(drawing.dot, nl=False)

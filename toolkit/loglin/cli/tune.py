@@ -1,16 +1,15 @@
 """`loglin lattice tune`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from loglin.cli.common import PATH, ignore_option, json_option, options_from, report, writes
-from loglin.cli.rescore import ModelFiles, model_options
+from loglin.cli.rescore import model_options
 from loglin.errors import LoglinError
-from loglin.lattice.rescore import RescoreOptions
-from loglin.scoring.sweep import SweepOptions, unknown_words
-from loglin.scoring.tuning import DecodedSet, tune_and_sweep
+from loglin.lattice.rescore import RescoreOptions, RescoringModels
+from loglin.scoring.sweep import SweepOptions
+from loglin.scoring.tuning import tune_rescoring
 
 
 @click.command()
@@ -32,7 +31,7 @@ def tune(
     dev_decode: Path,
     test_data: Path | None,
     test_decode: Path | None,
-    files: ModelFiles,
+    models: RescoringModels,
     output: Path | None,
     ignore: tuple[str, ...],
     options: RescoreOptions,
@@ -51,17 +50,11 @@ def tune(
     """
     if test_data and not test_decode:
         raise LoglinError("TEST_DATA needs its TEST_DECODE")
-    dropped = {files.unknown, *ignore, *unknown_words(files.words.parent)}
-    sets = {"dev": DecodedSet.read(dev_data, dev_decode, dropped)}
-    if test_data and test_decode:
-        sets["test"] = DecodedSet.read(test_data, test_decode, dropped)
-    sweep_options = replace(sweep_options, threads=options.threads)
-    weights, sweeps = tune_and_sweep(
-        sets, *files.open(), options, sweep_options, ignore=dropped, output_dir=output
+    test = (test_data, test_decode) if test_data and test_decode else None
+    tuned = tune_rescoring(
+        (dev_data, dev_decode), test, models, options, sweep_options, ignore=ignore, output_dir=output
     )
-    setting = sweeps["dev"].best()
-    result: dict[str, object] = {"weights": list(weights), **setting._asdict()}
-    for name, sweep in sweeps.items():
-        total = sweep[setting].total
+    result: dict[str, object] = {"weights": list(tuned.weights), **tuned.setting._asdict()}
+    for name, total in tuned.totals.items():
         result |= {f"{name}_wer": total.wer, f"{name}_errors": total.errors, f"{name}_words": total.words}
     report(result, as_json)

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from loglin.cli.common import PATH, json_option, options_from, report
-from loglin.cli.rescore import ModelFiles, model_options
-from loglin.lattice.rescore import RescoreOptions, Rescorer
+from loglin.cli.rescore import model_options
+from loglin.lattice.rescore import RescoreOptions, RescoringModels
 from loglin.lattice.weights import weights_for_text
 
 
@@ -15,7 +15,7 @@ from loglin.lattice.weights import weights_for_text
 @model_options
 @options_from(RescoreOptions, without=["weights"])
 @json_option
-def weights(text: Path, files: ModelFiles, options: RescoreOptions, as_json: bool) -> None:
+def weights(text: Path, models: RescoringModels, options: RescoreOptions, as_json: bool) -> None:
     """Choose the --weights for `lattice rescore` on a text, where there are no dev lattices to tune on.
 
     Give it the options that you will rescore with. The weights have the lowest perplexity on the words that
@@ -26,6 +26,4 @@ def weights(text: Path, files: ModelFiles, options: RescoreOptions, as_json: boo
       loglin lattice weights lm/dev.txt --words data/lang/words.txt --old-lm data/lang_test/G.fst \\
           --lm rnnme.lm --lm 4gram.bin
     """
-    symbols, old, new = files.open()
-    replacement = Rescorer(symbols.words, old, new, options).replacement
-    report({"weights": weights_for_text(replacement, text)}, as_json)
+    report({"weights": weights_for_text(text, models, options)}, as_json)

@@ -24,7 +24,25 @@ _overwriting = ContextVar("overwriting", default=False)
 
 @contextmanager
 def overwriting(allowed: bool = True) -> Iterator[None]:
-    """Lets the outputs of this thread replace anything, as `--overwrite` does."""
+    """Let outputs replace anything within a ``with`` block, as ``--overwrite`` does.
+
+    Parameters
+    ----------
+    allowed : bool
+        If False, the block changes nothing.
+
+    Returns
+    -------
+    context manager
+        It holds for the thread that enters it.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> _ = loglin.write_lattices("ark:scratch", loglin.read_lattices("exp/tri2b/decode_dev"))
+    >>> with loglin.overwriting(), loglin.matrix_writer("ark:scratch"):
+    ...     pass
+    """
     token = _overwriting.set(allowed or _overwriting.get())
     try:
         yield

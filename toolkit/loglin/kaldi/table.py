@@ -85,6 +85,8 @@ def _files_read(name: PathLike, seen: set[PathLike]) -> Iterator[PathLike]:
             yield from _files_read(word, seen)
         return
     yield "/dev/stdin" if bare == "-" else (split_offset(bare) or [bare])[0]
+    if os.path.isdir(bare):  # as a decode directory, it stands for its lattices
+        yield from sorted(Path(bare).glob("lat.*.gz"))
     is_table = bare != name or not isinstance(name, str)
     if is_table and os.path.isfile(bare) and "scp" in _flags(name):
         for place in {(split_offset(entry.location) or [entry.location])[0] for entry in read_script(bare)}:

@@ -1,15 +1,19 @@
 """Tables of lattices in Kaldi's forms: compact or plain, binary or text, with float or double costs."""
 
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike
+from loglin.kaldi.data import job_files
 from loglin.kaldi.formats import Format
 from loglin.kaldi.fst import MAGIC, encode_header, read_header
 from loglin.kaldi.source import Source
@@ -33,8 +37,36 @@ _TEXT_START = re.compile(rb"[ \t\r]*(\n|$)")
 
 
 def read_lattices(rspec: PathLike) -> Iterator[Keyed]:
-    """Streams (key, lattice) pairs. Each record may have any form; plain lattices become compact."""
-    return read_table(rspec, read_lattice)
+    """Stream the lattices of a table or of a decode directory.
+
+    Parameters
+    ----------
+    rspec : str or Path
+        A specifier such as ``ark:lat.1.gz``, or a directory of ``lat.N.gz``. Lattices may be binary or
+        text, and compact or plain; plain ones become compact.
+
+    Returns
+    -------
+    iterator of (str, Lattice)
+        Each key with its lattice.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> next(loglin.read_lattices("exp/tri2b/decode_dev"))
+    ('dev00-01', <Lattice: ... states, ... arcs>)
+    """
+    return iter(DirectoryLattices(rspec)) if os.path.isdir(rspec) else read_table(rspec, read_lattice)
+
+
+@dataclass(frozen=True)
+class DirectoryLattices:
+    """The lattices of a decode directory's jobs, which are read anew for each pass."""
+
+    directory: PathLike
+
+    def __iter__(self) -> Iterator[Keyed]:
+        return chain.from_iterable(map(read_lattices, job_files(self.directory, "lat", ".gz")))
 
 
 def lattice_writer(
@@ -45,7 +77,28 @@ def lattice_writer(
 
 
 def write_lattices(wspec: PathLike, lattices: Iterable[Keyed], compact: bool = True) -> int:
-    """Writes (key, lattice) pairs, and returns how many there were."""
+    """Write lattices to an archive, which appears only if all of them could be written.
+
+    Parameters
+    ----------
+    wspec : str or Path
+        A specifier such as ``ark:lat.1.gz`` or ``ark,t:-``.
+    lattices : iterable of (str, Lattice)
+        Each key with its lattice.
+    compact : bool
+        Whether to write Kaldi's CompactLattice, or one transition-id on each arc.
+
+    Returns
+    -------
+    int
+        The number of lattices.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.write_lattices("ark:small.gz", loglin.LatticeReader("exp/tri2b/decode_dev").pruned(4)) > 0
+    True
+    """
     count = 0
     with lattice_writer(wspec, compact) as write:
         for key, lattice in lattices:
@@ -54,18 +107,17 @@ def write_lattices(wspec: PathLike, lattices: Iterable[Keyed], compact: bool = T
     return count
 
 
-def tallied(lattices: Iterable[Keyed], source: object, keep_empty: bool = False) -> Iterator[Keyed]:
-    """Names each empty lattice and logs the totals. An archive with nothing else is an error."""
+def counted(lattices: Iterable[Keyed], source: object) -> Iterator[Keyed]:
+    """Names each empty lattice and logs the totals. No lattices at all is an error."""
     total = empty = 0
     for key, lattice in lattices:
         total += 1
         if not lattice.num_states:
             empty += 1
-            log.warning("%s: the lattice is empty%s", key, "" if keep_empty else ", and is skipped")
-        if lattice.num_states or keep_empty:
-            yield key, lattice
-    if not total or (empty == total and not keep_empty):
-        raise InputError(source, "holds only empty lattices" if total else "holds no lattices")
+            log.warning("%s: the lattice is empty", key)
+        yield key, lattice
+    if not total:
+        raise InputError(source, "holds no lattices")
     log.log(logging.WARNING if empty else logging.INFO, "%d lattices, %d of them empty", total, empty)
 
 

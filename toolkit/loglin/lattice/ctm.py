@@ -1,7 +1,7 @@
 """Words with times and confidences, and the CTM format."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,16 +9,11 @@ from loglin.errors import InputError
 from loglin.io.files import PathLike
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.segments import Segment, read_files_and_channels, read_segments
-from loglin.kaldi.symbols import read_symbols
-from loglin.kaldi.transitions import read_transition_model
-from loglin.lattice import spelling
 from loglin.lattice.frame_shift import find_frame_shift
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.mbr import confusion_network
 from loglin.lattice.paths import CostOptions
-from loglin.lattice.reader import LatticeReader
 from loglin.lattice.scale import scale_for
-from loglin.lattice.word_align import WordAligner
 from loglin.runtime.options import option
 
 
@@ -65,45 +60,6 @@ def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DE
     return list(map(TimedWord, spelled, begins, ends, chosen["posterior"].clip(max=1).tolist()))
 
 
-def word_times(
-    source: PathLike,
-    words: PathLike,
-    model: PathLike | None,
-    options: CtmOptions = DEFAULTS,
-    *,
-    word_boundary: PathLike | None = None,
-    lengths: Iterable[Path] = (),
-    check_words: bool = True,
-    threads: int = 1,
-) -> Iterator[tuple[str, list[TimedWord]]]:
-    """The timed words of each lattice of a specifier or a decode directory, from the utterance's start.
-
-    `model` is the final.mdl, or None for lattices that are word-aligned already. `lengths` are files
-    that may show the frame shift, as in `find_frame_shift`.
-    """
-    symbols = read_symbols(words)
-    reader = LatticeReader(source, symbols if check_words else None)
-    aligner = transitions = None
-    if model:
-        transitions = read_transition_model(model)
-        reader.check_model(transitions, model)
-        if word_boundary:
-            aligner = WordAligner(transitions, word_boundary)
-        else:
-            aligner = WordAligner.for_lang(transitions, Path(words).parent)
-    frame_shift = options.frame_shift or find_frame_shift(
-        reader.first, source, model=model, transitions=transitions, lengths=lengths
-    )
-    options = replace(reader.with_scale(options), frame_shift=frame_shift)
-
-    def timed(key: str, lattice: Lattice) -> list[TimedWord]:
-        spelling.check_words(lattice, symbols.words)
-        aligned = aligner.align(lattice, key, options.scale) if aligner else lattice
-        return timed_words(aligned, symbols.words, options)
-
-    return reader.map(timed, threads)
-
-
 def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, channel: int | str = 1) -> str:
     """`recording channel start duration word confidence`, a line a word."""
     lines = []
@@ -114,8 +70,8 @@ def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, c
     return "".join(lines)
 
 
-class Places:
-    """Where a CTM file puts each utterance: by a data directory, or by `segments` and the files beside it."""
+class CtmFormatter:
+    """Gives CTM lines their recordings, channels and offsets: by a data directory, or by its `segments`."""
 
     def __init__(self, data: PathLike | None = None, segments: PathLike | None = None) -> None:
         directory = existing_directory(data) if data else Path(segments).parent if segments else None

@@ -19,7 +19,7 @@ SHARED_ARCS = 150_000  # Lattices that advance together fill one cache of states
 CACHED_ARCS = 40_000  # A lattice that goes alone empties a network's cache after this many.
 
 
-class CrowdedError(Exception):
+class GroupTooLargeError(Exception):
     """The lattices grow too large to advance together. Each must go alone."""
 
 
@@ -178,11 +178,11 @@ def _search(
                 raise ExpansionError(
                     search.overflowing,
                     f"exact rescoring needs more than {max_arcs:,} arcs; "
-                    "use --search pruned, or raise --max-arcs",
+                    "use `search='pruned'`, or raise `max_arcs`",
                 )
             followed += len(words)
             if followed > SHARED_ARCS and len(lattices) > 1:
-                raise CrowdedError
+                raise GroupTooLargeError
             after, scores = histories.follow(columns, nodes, words)
             replacement.share_unknown_mass(scores, words)
             waves.append(scores)

@@ -19,7 +19,7 @@ from loglin.runtime.arrays import Ints
 
 CHAIN_FRAME_SHIFT = 3 * FRAME_SHIFT  # the default of Kaldi's chain training
 EDGES = 0.035  # seconds of an utterance that its frames may leave out
-STATES_TO_JUDGE = 40  # so many phones in a row hardly ever lack two falling steps
+ENOUGH_STATES = 40  # so many phones in a row hardly ever lack two falling steps
 log = logging.getLogger(__name__)
 
 
@@ -55,7 +55,7 @@ def find_frame_shift(
         return shift
     if is_chain is None and paths:
         cause = "too few transition-ids to show whether a frame is 10 ms or, as in a chain system, 30"
-        raise InputError(source or "the lattice", f"{cause}: give --frame-shift")
+        raise InputError(source or "the lattice", f"{cause}: give `frame_shift`")
     if is_chain and source:
         log.info("%s: a chain system's lattices, so a frame is taken as %g s", source, CHAIN_FRAME_SHIFT)
     return CHAIN_FRAME_SHIFT if is_chain else FRAME_SHIFT
@@ -108,4 +108,4 @@ def _is_chain(paths: Iterable[Ints]) -> bool | None:
             return False
         falls = np.diff(ids[ids % 2 == 0]) < 0
         states, falls_twice = states + len(falls), falls_twice or bool((falls[1:] & falls[:-1]).any())
-    return falls_twice if falls_twice or states >= STATES_TO_JUDGE else None
+    return falls_twice if falls_twice or states >= ENOUGH_STATES else None

@@ -15,6 +15,7 @@ from loglin.kernels import lattice_shape
 from loglin.runtime.arrays import Doubles, Floats, Ints
 
 FRAME_SHIFT = 0.01  # seconds; a lattice counts frames, and does not say how long they are
+DRAWN_BEAM = 4.0
 FINAL = -1
 """The target that marks a final weight in a list of arcs."""
 
@@ -49,6 +50,26 @@ class Lattice:
     `transition_ids[id_start[a]:id_start[a + 1]]`. A final weight is an arc with word 0 to the virtual end
     state, `num_states`. Costs are negated natural logarithms; acoustic ones are unscaled. A lattice with no
     complete path has no states. `from_arcs` makes a lattice of arcs in any order.
+
+    Parameters
+    ----------
+    arc_start : array of int32
+        Where each state's arcs start, followed by their end.
+    word, target : array of int32
+        Each arc's word id, which is 0 for none, and the state that it enters.
+    graph, acoustic : array of float32
+        Each arc's two costs.
+    id_start : array of int32
+        Where each arc's transition-ids start, followed by their end.
+    transition_ids : array of int32
+        One for each frame of each arc.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> lattice = loglin.Lattice.from_arcs([0, 0, 1], [1, 1, -1], [7, 8, 0], [2.0, 1.0, 0.0], [0.0, 0.0, 0.0])
+    >>> loglin.best_path(lattice, acoustic_scale=0.1).words.tolist()
+    [8]
     """
 
     arc_start: Ints
@@ -167,6 +188,14 @@ class Lattice:
 
     def __repr__(self) -> str:
         return f"<Lattice: {self.num_states} states, {self.num_arcs} arcs>"
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook draws the likely paths, with word ids. `LatticeReader.drawing` spells them."""
+        from loglin.lattice.draw import Drawing, to_dot
+        from loglin.lattice.scale import shown_scale
+
+        ids, weights = range(self.word.max(initial=0) + 1), (shown_scale([self]), 0.0)
+        return Drawing(to_dot("", self, ids, weights, DRAWN_BEAM))._repr_svg_() if self.num_states else None
 
 
 def trim_and_sort(source: ArrayLike, target: ArrayLike, start: int = 0) -> tuple[Ints, Ints, Ints]:

@@ -14,9 +14,18 @@ from loglin.errors import InputError
 from loglin.io.files import PathLike
 from loglin.kaldi.record import RECORD_FILE, Record, read_record
 from loglin.kaldi.symbols import SymbolTable
-from loglin.lattice.directory import read_directory
-from loglin.lattice.evidence import LEAST_MISFIT, WORD_COSTS, Bounds, PathSample, first_lattices, score_tokens
+from loglin.lattice.archive import DirectoryLattices
 from loglin.lattice.lattice import Lattice
+from loglin.lattice.origin import look_ahead
+from loglin.lattice.path_sample import (
+    ARCS,
+    LATTICES,
+    LEAST_MISFIT,
+    WORD_COSTS,
+    Bounds,
+    PathSample,
+    score_tokens,
+)
 from loglin.lattice.replacement import Replacement
 from loglin.lattice.scale import find_scale
 from loglin.lm.kaldi import ConstArpa
@@ -27,13 +36,13 @@ from loglin.runtime.arrays import Bools, Floats
 
 RECORDED_SENTENCES, RECORDED_WORDS = 5, 15
 SAME_COST = 0.02  # nats a token, which allows for another instruction set
-WORDS_TO_JUDGE = 100
+ENOUGH_WORDS = 100
 SHARE_ODDS = 10.0  # twice the log likelihood ratio that overturns the expected share
 FREE = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
-class HeldModel:
+class RecordedModel:
     """What a record says of the model in rescored lattices.
 
     A model is known by its costs for a few sentences, which are the same in every file format.
@@ -91,11 +100,11 @@ class HeldModel:
         return bool(np.allclose(costs, self.costs, rtol=0, atol=SAME_COST * np.array(tokens)))
 
     def refusal(self, replacement: Replacement, source: object) -> InputError:
-        way_out = "give that as --old-lm, or" if self.unknown_share else "no one model takes that out, so"
+        way_out = "give that as `old_lm`, or" if self.unknown_share else "no one model takes that out, so"
         return InputError(
             source,
             f"was rescored with {self.name}, as its {RECORD_FILE} says, so {_old_name(replacement)} is "
-            f"wrong; {way_out} rescore the first-pass lattices (--no-check-old-lm goes on)",
+            f"wrong; {way_out} rescore the first-pass lattices (`check_old_lm=False` goes on)",
         )
 
 
@@ -117,13 +126,17 @@ def choose_old_model(decode_dir: PathLike, symbols: SymbolTable, candidates: Seq
     if len(candidates) == 1:
         return candidates[0]
     models = [load_model(path, symbols=symbols) for path in candidates]
-    if held := HeldModel.of(read_record(decode_dir)):
+    if held := RecordedModel.of(read_record(decode_dir)):
         return next(
             (path for path, model in zip(candidates, models, strict=True) if held.is_model(model)),
             candidates[0],
         )
-    scale, lattices = find_scale(read_directory(decode_dir), decode_dir)
-    first = [each for _, each in first_lattices(lattices)[0] if each.word.max(initial=0) < len(symbols)]
+    scale, lattices = find_scale(DirectoryLattices(decode_dir), decode_dir)
+    first = [
+        each
+        for each in look_ahead(lattices, LATTICES, ARCS)[0].values()
+        if each.word.max(initial=0) < len(symbols)
+    ]
     if not len((sample := PathSample(first, symbols.words, scale)).graph):
         return candidates[0]
 
@@ -135,8 +148,8 @@ def choose_old_model(decode_dir: PathLike, symbols: SymbolTable, candidates: Seq
     return candidates[int(np.argmin([misfit(model) for model in models]))]
 
 
-def as_charged(
-    replacement: Replacement, lattices: Sequence[Lattice], scale: float, held: HeldModel | None = None
+def with_old_share(
+    replacement: Replacement, lattices: Sequence[Lattice], scale: float, held: RecordedModel | None = None
 ) -> Replacement:
     """The replacement that takes out the share of the unknown word with which the old model was put in.
 
@@ -196,7 +209,7 @@ def check_paths(replacement: Replacement, sample: PathSample, source: object) ->
     scale = min(replacement.lm_scale, 1)
     if not len(sample.graph) or not scale:
         return
-    # Under --lm-scale the lattices need hold only that much of the old model, and any other for the rest.
+    # Under `lm_scale` the lattices need hold only that much of the old model, and any other for the rest.
     word_costs = WORD_COSTS if scale == 1 else FREE
     old = [] if replacement.old is None else [-sample.totals(_token_scores(replacement, sample, -1))]
     old_bounds: list[Bounds] = [(scale, 1.0)] * len(old)
@@ -209,18 +222,18 @@ def check_paths(replacement: Replacement, sample: PathSample, source: object) ->
         return
     rivals = [sample.deviation(sample.residuals([-sample.totals(each)], [(1, 1)])) for each in new]
     bare, ours = sample.deviation(sample.residuals([], [])), sample.deviation(claimed)
-    advice = "give the model that they were decoded or last rescored with as --old-lm"
+    advice = "give the model that they were decoded or last rescored with as `old_lm`"
     if min(rivals) < min(bare, ours / 2):
         likely = replacement.new[int(np.argmin(rivals))].path or "the new model"
         advice = (
             f"they fit {likely} ({min(rivals):.2f}): were they rescored already, or are the models swapped?"
         )
     elif bare < LEAST_MISFIT:
-        advice = f"they seem to hold none ({bare:.2f}), which is --old-lm none"
+        advice = f"they seem to hold none ({bare:.2f}), which is `old_lm='none'`"
     raise InputError(
         source,
         f"{_old_name(replacement)} is not what the lattices hold: it leaves the graph costs of competing "
-        f"paths off by {ours:.2f} nats; {advice} (--no-check-old-lm goes on)",
+        f"paths off by {ours:.2f} nats; {advice} (`check_old_lm=False` goes on)",
     )
 
 
@@ -230,15 +243,15 @@ def _token_scores(replacement: Replacement, sample: PathSample, index: int) -> F
 
 
 def _old_name(replacement: Replacement) -> str:
-    return f"--old-lm {'none' if replacement.old is None else replacement.old.path}".strip()
+    return f"`old_lm` {'none' if replacement.old is None else replacement.old.path}".strip()
 
 
-def check_sense(replacement: Replacement, sentences: Sequence[Sequence[int]], source: object) -> None:
+def check_perplexity(replacement: Replacement, sentences: Sequence[Sequence[int]], source: object) -> None:
     """Another system's words.txt spells every id, but as random words. G.fst holds ids, so fits any."""
     tokens: list[int] = []
     for sentence in sentences:
         tokens += [*sentence, END]
-        if len(tokens) >= WORDS_TO_JUDGE:
+        if len(tokens) >= ENOUGH_WORDS:
             break
     else:
         return
@@ -254,5 +267,5 @@ def check_sense(replacement: Replacement, sentences: Sequence[Sequence[int]], so
             source,
             f"the best paths read as random words ({words!r}), with a perplexity of "
             f"{math.exp(min(excess + 1, 99)):,.0f}; is this the lattices' words.txt? "
-            "If it is, use --no-check-words",
+            "If it is, use `check_words=False`",
         )

@@ -1,4 +1,4 @@
-"""What the files round a set of lattices say of them. A source is a specifier, an archive or a directory."""
+"""What the files around a set of lattices say of them. A source is a specifier, an archive or a directory."""
 
 import filecmp
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from loglin.errors import InputError
 from loglin.kaldi.record import Record, record_of
@@ -14,21 +15,27 @@ from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.table import named_file, named_files
 from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice
+from loglin.runtime.options import option
 
-FIRST_LATTICES, FIRST_ARCS = 50, 20_000  # the look ahead ends at either
 UNNAMED = "lattices"  # what messages call lattices in memory, and so no directory
 NEARLY_ALL = 0.9  # of their words, which two versions of one word list share
-WORDS_ADVICE = "give the words.txt of their graph, or --no-check-words"
+WORDS_ADVICE = "give the words.txt of their graph, or `check_words=False`"
 _UNPACKING = re.compile(r"\s*(?:cat|gunzip|gzip|pigz|unpigz|zcat)\s[^|;&]*\|\s*")
 
 
-def look_ahead(lattices: Iterable[Keyed]) -> tuple[dict[str, Lattice], Iterator[Keyed]]:
+def check_words_option() -> Any:
+    return option(True, "Refuse a words.txt that is not the lattices' own.")
+
+
+def look_ahead(
+    lattices: Iterable[Keyed], count: int = 50, most_arcs: int = 20_000
+) -> tuple[dict[str, Lattice], Iterator[Keyed]]:
     """The first lattices that are not empty, and the whole stream again. It is read once."""
     rest, first, arcs = iter(lattices), [], 0
     for item in rest:
         first.append(item)
         arcs += item[1].num_arcs
-        if len(first) == FIRST_LATTICES or arcs >= FIRST_ARCS:
+        if len(first) == count or arcs >= most_arcs:
             break
     return {key: lattice for key, lattice in first if lattice.num_states}, chain(first, rest)
 
@@ -36,7 +43,7 @@ def look_ahead(lattices: Iterable[Keyed]) -> tuple[dict[str, Lattice], Iterator[
 def archives_of(source: object) -> list[Path]:
     if not isinstance(source, str | os.PathLike) or source == UNNAMED:
         return []
-    names = sorted(Path(source).glob("lat.*.gz")) if os.path.isdir(source) else named_files(source)
+    names = named_files(source)
     return [Path(name) for name in names if os.path.isfile(name) and Path(name).parts[:2] != ("/", "dev")]
 
 

@@ -33,11 +33,11 @@ class CostOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.acoustic_scale is not None and self.lm_weight is not None:
-            raise LoglinError("give --acoustic-scale or --lm-weight, not both")
+            raise LoglinError("give `acoustic_scale` or `lm_weight`, not both")
 
     @property
     def has_scale(self) -> bool:
-        """If not, `scale.with_scale` takes it from the lattices."""
+        """If not, the lattices' own is taken."""
         return self.acoustic_scale is not None or self.lm_weight is not None
 
     @property
@@ -91,7 +91,29 @@ def cheapest_path(lattice: Lattice, costs: Doubles) -> Path:
 
 
 def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Path:
-    """The path with the least graph + acoustic_scale * acoustic + penalty * words."""
+    """Find the path with the least graph + acoustic_scale * acoustic + penalty * words.
+
+    Parameters
+    ----------
+    lattice : Lattice
+        It must not be empty.
+    acoustic_scale : float
+        The weight of the acoustic costs, which is one over the LM weight.
+    penalty : float
+        The cost of each word.
+
+    Returns
+    -------
+    Path
+        Its `words`, `transition_ids` and costs.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> _, lattice = next(loglin.read_lattices("exp/tri2b/decode_dev"))
+    >>> loglin.best_path(lattice, 0.1).spelled(loglin.read_symbols("data/lang/words.txt").words)
+    [...]
+    """
     return cheapest_path(lattice, lattice.costs(acoustic_scale, penalty))
 
 

@@ -1,93 +1,235 @@
-"""One pass over the lattices of a specifier or a decode directory, with what their first ones show."""
+"""What the `lattice` commands do, as the methods of one pass over an archive or a decode directory."""
 
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from loglin.errors import InputError
+from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
+from loglin.io.text import read_keyed
 from loglin.kaldi.symbols import SymbolTable, read_symbols
-from loglin.kaldi.transitions import TransitionModel
-from loglin.lattice import paths
-from loglin.lattice.archive import Keyed, read_lattices, tallied
-from loglin.lattice.directory import read_directory
-from loglin.lattice.lattice import Lattice, naming_utterance
-from loglin.lattice.origin import check_word_list, look_ahead, recorded
-from loglin.lattice.scale import Costs, with_scale
+from loglin.kaldi.transitions import TransitionModel, read_transition_model
+from loglin.lattice import paths, spelling
+from loglin.lattice.archive import Keyed, counted, read_lattices
+from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
+from loglin.lattice.frame_shift import find_frame_shift
+from loglin.lattice.lattice import DRAWN_BEAM, Lattice, naming_utterance
+from loglin.lattice.mbr import ConfusionNetwork, confusion_network
+from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
+from loglin.lattice.scale import find_scale
+from loglin.lattice.word_align import WordAligner
+from loglin.runtime.options import threads_option
 from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
+
+if TYPE_CHECKING:
+    from loglin.lattice.draw import Drawing
+    from loglin.lattice.oracle import OracleTotals
 
 Result = TypeVar("Result")
+Results = Iterator[tuple[str, Result]]
+SLF = "slf:"
 
 
 @dataclass(frozen=True)
-class DirectoryLattices:
-    """A decode directory's lattices, which are read anew for each pass."""
+class LatticeOptions(CtmOptions):
+    """How `LatticeReader` weighs paths: a path costs graph + acoustic_scale * acoustic + penalty * words."""
 
-    directory: Path
-
-    def __iter__(self) -> Iterator[Keyed]:
-        return read_directory(self.directory)
+    check_words: bool = check_words_option()
+    threads: int = threads_option()
 
 
 class LatticeReader:
-    """Names empty lattices and, unless told to keep them, skips them. Refuses `symbols` of another graph."""
+    """One pass over a set of lattices. Each `loglin lattice` tool is one of its methods.
+
+    A method yields a key and a result for each lattice, in order. The acoustic scale and the frame shift
+    default to what the lattices and the files beside them show. Iterating gives the lattices themselves.
+
+    Parameters
+    ----------
+    source : str or Path
+        A decode directory, a specifier such as ``ark:lat.1.gz``, or ``slf:`` and an SLF file or directory.
+    words : str or Path, optional
+        The lattices' ``words.txt``. A table of another graph is refused.
+    options : LatticeOptions, optional
+        The weights of the costs.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> lattices = loglin.LatticeReader("exp/tri2b/decode_dev", "data/lang/words.txt")
+    >>> key, paths = next(lattices.nbest(2))
+    >>> key, len(paths), paths[0].spelled(lattices.words) != paths[1].spelled(lattices.words)
+    ('dev00-01', 2, True)
+    """
 
     def __init__(
-        self, source: PathLike, symbols: SymbolTable | None = None, keep_empty: bool = False
+        self, source: PathLike, words: PathLike | None = None, options: LatticeOptions | None = None
     ) -> None:
         self.source = source = Path(source) if os.path.isdir(source) else source
-        lattices = read_directory(source) if os.path.isdir(source) else read_lattices(source)
-        self.first, self._lattices = look_ahead(tallied(lattices, source, keep_empty))
-        if symbols:
-            check_word_list(symbols, source, self.first.values())
+        self.options, self._symbols = options or LatticeOptions(), read_symbols(words) if words else None
+        if isinstance(source, str) and source.startswith(SLF):
+            from loglin.lattice.slf_files import read_slf_files
+
+            lattices = read_slf_files(source.removeprefix(SLF), self.symbols)
+        else:
+            lattices = read_lattices(source)
+        self.first, self._lattices = look_ahead(counted(lattices, source))
+        if self._symbols and self.options.check_words:
+            check_word_list(self._symbols, source, self.first.values())
+
+    def __repr__(self) -> str:
+        return f"LatticeReader({os.fspath(self.source)!r})"
 
     def __iter__(self) -> Iterator[Keyed]:
         return self._lattices
 
-    def with_scale(self, options: Costs) -> Costs:
-        return with_scale(options, self.first.items(), self.source)[0]
+    @property
+    def symbols(self) -> SymbolTable:
+        if self._symbols is None:
+            raise LoglinError(f"spelling the words of {self.source} needs `words`")
+        return self._symbols
 
-    def check_model(self, transitions: TransitionModel, name: PathLike) -> None:
-        if recorded(self.source).tree not in (None, transitions.fingerprint):
-            raise InputError(name, f"has another tree than the model that made {self.source}")
+    @property
+    def words(self) -> list[str]:
+        """The spelling of each word id; empty if `words` was not given."""
+        return self._symbols.words if self._symbols else []
+
+    @cached_property
+    def weights(self) -> tuple[float, float]:
+        """The acoustic scale and the word insertion penalty."""
+        scale = (
+            self.options.scale if self.options.has_scale else find_scale(self.first.items(), self.source)[0]
+        )
+        return scale, self.options.penalty
 
     def map(
-        self, function: Callable[[str, Lattice], Result], threads: int = 1
-    ) -> Iterator[tuple[str, Result]]:
-        """Each key with `function(key, lattice)`, in order. Its errors name the source and the key."""
+        self, function: Callable[[str, Lattice], Result], threads: int = 1, keep_empty: bool = False
+    ) -> Results[Result]:
+        """Each key with `function(key, lattice)`, whose errors then name the source and the key."""
 
         def apply(item: Keyed) -> tuple[str, Result]:
             with naming_utterance(self.source, item[0]):
                 return item[0], function(*item)
 
-        return ordered_map(apply, self, threads)
+        return ordered_map(apply, self if keep_empty else self._not_empty(), threads)
 
+    def _not_empty(self) -> Iterator[Keyed]:
+        found = False
+        for key, lattice in self:
+            if lattice.num_states:
+                found = True
+                yield key, lattice
+        if not found:
+            raise InputError(self.source, "holds only empty lattices")
 
-class Hypothesis(NamedTuple):
-    words: list[str] | None  # None without a words.txt; `path.words` has the ids
-    path: paths.Path
+    def _spellable(self, lattice: Lattice) -> Lattice:
+        if self._symbols:
+            spelling.check_words(lattice, self._symbols.words)
+        return lattice
 
+    def best_paths(self) -> Results[paths.Path]:
+        """The best path of each lattice that is not empty."""
+        return self.map(lambda _, lattice: paths.best_path(lattice, *self.weights))
 
-DEFAULTS = paths.CostOptions()
+    def nbest(self, count: int) -> Results[list[paths.Path]]:
+        """The best paths of the `count` best word sequences, best first."""
+        return self.map(lambda _, lattice: paths.nbest(lattice, count, *self.weights))
 
+    def posteriors(self, least: float = 0.0) -> Results[Iterable[tuple[int, int, float, int]]]:
+        """The first frame, the frames, the posterior and the word of each arc of at least that posterior."""
+        return self.map(lambda _, each: paths.likely_arcs(self._spellable(each), least, *self.weights))
 
-def nbest_lists(
-    source: PathLike,
-    count: int,
-    words: PathLike | SymbolTable | None = None,
-    options: paths.CostOptions = DEFAULTS,
-    *,
-    check_words: bool = True,
-) -> Iterator[tuple[str, list[Hypothesis]]]:
-    """The `count` best sentences of each lattice, best first."""
-    symbols = words if words is None or isinstance(words, SymbolTable) else read_symbols(words)
-    reader = LatticeReader(source, symbols if check_words else None)
-    weights = reader.with_scale(options).scale, options.penalty
+    def pruned(self, beam: float) -> Results[Lattice]:
+        """The arcs that lie on a path within `beam` of the best."""
+        return self.map(lambda _, lattice: paths.prune(lattice, beam, *self.weights), keep_empty=True)
 
-    def best(key: str, lattice: Lattice) -> list[Hypothesis]:
-        found = paths.nbest(lattice, count, *weights)
-        return [Hypothesis(path.spelled(symbols.words) if symbols else None, path) for path in found]
+    def confusion_networks(self) -> Results[ConfusionNetwork]:
+        """Each network's `words` are those of least Bayes risk."""
+        weights = self.weights
+        return self.map(
+            lambda _, each: confusion_network(self._spellable(each), *weights), self.options.threads
+        )
 
-    return reader.map(best)
+    def word_aligned(self, model: PathLike, word_boundary: PathLike) -> Results[Lattice]:
+        """Lattices in which each arc is one word or one silence. `model` is the ``final.mdl``."""
+        aligner, scale = WordAligner(self._transitions(model), word_boundary), self.weights[0]
+        return self.map(
+            lambda key, each: aligner.align(each, key, scale), self.options.threads, keep_empty=True
+        )
+
+    def word_times(
+        self, model: PathLike | None, word_boundary: PathLike | None = None, lengths: Iterable[Path] = ()
+    ) -> Results[list[TimedWord]]:
+        """The words with their confidences, and their times from the start of the utterance.
+
+        `model` is the ``final.mdl``, or None for lattices that are word-aligned already. `word_boundary`
+        is by default that beside `words`. `lengths` are files that show the frame shift, as ``utt2dur``.
+        """
+        aligner, transitions = None, self._transitions(model) if model else None
+        if transitions and word_boundary:
+            aligner = WordAligner(transitions, word_boundary)
+        elif transitions:
+            aligner = WordAligner.for_lang(transitions, Path(self.symbols.source).parent)
+        frame_shift = self.options.frame_shift or find_frame_shift(
+            self.first, self.source, model=model, transitions=transitions, lengths=lengths
+        )
+        options = replace(
+            self.options, acoustic_scale=self.weights[0], lm_weight=None, frame_shift=frame_shift
+        )
+
+        def timed(key: str, lattice: Lattice) -> list[TimedWord]:
+            lattice = self._spellable(lattice)
+            aligned = aligner.align(lattice, key, options.scale) if aligner else lattice
+            return timed_words(aligned, self.symbols.words, options)
+
+        return self.map(timed, options.threads)
+
+    def _transitions(self, model: PathLike) -> TransitionModel:
+        transitions = read_transition_model(model)
+        if recorded(self.source).tree not in (None, transitions.fingerprint):
+            raise InputError(model, f"has another tree than the model that made {self.source}")
+        return transitions
+
+    def oracle(
+        self,
+        text: PathLike,
+        ignore: Collection[str] = (),
+        on_path: Callable[[str, paths.Path], None] | None = None,
+        check_vocabulary: bool = True,
+    ) -> "OracleTotals":
+        """The lowest WER against `text` that any choice of paths has. `on_path` gets each key and path."""
+        from loglin.lattice.oracle import oracle_totals  # the other tools start without language models
+
+        return oracle_totals(
+            progress(self, unit="lattices"),
+            read_keyed(text),
+            self.symbols,
+            ignore,
+            self.source,
+            on_path,
+            check_vocabulary=check_vocabulary,
+        )
+
+    def write_slf(self, path: str) -> None:
+        """Writes HTK's format: one file or, if `path` ends in a slash, a file for each lattice."""
+        from loglin.lattice.slf_files import write_slf_files
+
+        write_slf_files(
+            path, progress(self, unit="lattices"), self.symbols, self.options.frame_shift, self.source
+        )
+
+    def drawing(self, key: str | None = None, beam: float = DRAWN_BEAM, costs: bool = False) -> "Drawing":
+        """The paths within `beam` of one lattice, by default the first. A notebook shows the result."""
+        from loglin.lattice.draw import Drawing, to_dot
+
+        for name, lattice in self:
+            if key in (None, name):
+                with naming_utterance(self.source, name):
+                    return Drawing(
+                        to_dot(name, self._spellable(lattice), self.symbols.words, self.weights, beam, costs)
+                    )
+        raise InputError(self.source, f"has no lattice for {key}")

@@ -12,13 +12,13 @@ from loglin.errors import InputError
 from loglin.io.files import PathLike
 from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import Record, word_list
-from loglin.kaldi.symbols import SymbolTable
+from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lattice.archive import Keyed
-from loglin.lattice.evidence import PathSample, first_lattices
-from loglin.lattice.expansion import CrowdedError, Expansion, ExpansionError, Limits, expand
+from loglin.lattice.expansion import Expansion, ExpansionError, GroupTooLargeError, Limits, expand
 from loglin.lattice.lattice import Lattice, LatticeError, naming_utterance
-from loglin.lattice.old_model import HeldModel, as_charged, check_paths, check_sense
-from loglin.lattice.origin import check_word_list, recorded
+from loglin.lattice.old_model import RecordedModel, check_paths, check_perplexity, with_old_share
+from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
+from loglin.lattice.path_sample import ARCS, LATTICES, PathSample
 from loglin.lattice.paths import nbest_lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lattice.scale import find_scale, shown_scale
@@ -39,6 +39,8 @@ SEARCH_SCALE = 0.8  # of the lattices' own: a better language model earns a high
 
 @dataclass(frozen=True)
 class RescoreOptions(Options):
+    """How rescoring mixes the new models, and how widely it searches."""
+
     weights: tuple[float, ...] | None = option(None, "The weight of each --lm; equal by default.", minimum=0)
     mixing: str = option(
         "linear",
@@ -80,7 +82,7 @@ class RescoreOptions(Options):
         minimum=0,
         maximum=1000,
     )
-    check_words: bool = option(True, "Stop if the lattices show that they were made with another words.txt.")
+    check_words: bool = check_words_option()
     check_old_lm: bool = option(True, "Stop if the lattices show that they do not hold --old-lm.")
     threads: int = threads_option()
 
@@ -114,11 +116,70 @@ def load_models(
     return removed, models if backoff is None else with_backoff(models, opened(backoff))
 
 
-class Rescorer:
-    """Takes the costs of `old` out of lattices, and puts those of `models` in.
+@dataclass(frozen=True)
+class RescoringModels:
+    """The files that rescoring needs.
 
-    `words` spells the lattices' word ids; a table is compared with those near them.
-    `old` is None if the lattices hold no language model costs.
+    Parameters
+    ----------
+    words : str or Path
+        The lattices' ``words.txt``.
+    old_lm : str, Path or None
+        The model whose costs the lattices hold; for first-pass lattices, their graph's ``G.fst``.
+    lm : sequence of str or Path
+        The new models: RNNMEs, ARPA files, KenLM binaries, ``G.carpa`` or ``G.fst``.
+    old_backoff : {"cheapest", "exact"}
+        How an old ``G.fst`` backs off: as in a decoding graph, or as after phi composition.
+    backoff : str or Path, optional
+        An n-gram for the words that a new network lacks.
+    unknown : str
+        The token for unknown words, if the models do not show it.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> symbols, old, new = loglin.RescoringModels("data/lang/words.txt", None, ["rnnme.lm"]).open()
+    >>> old, len(new)
+    (None, 1)
+    """
+
+    words: PathLike
+    old_lm: PathLike | None
+    lm: Sequence[PathLike]
+    old_backoff: str = "cheapest"
+    backoff: PathLike | None = None
+    unknown: str = DEFAULT_UNKNOWN
+
+    def files(self) -> list[PathLike]:
+        return list(filter(None, [self.words, self.old_lm, *self.lm, self.backoff]))
+
+    def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
+        symbols, exact = read_symbols(self.words), self.old_backoff == "exact"
+        old = None if self.old_lm == "none" else self.old_lm
+        return symbols, *load_models(symbols, old, self.lm, self.unknown, exact, self.backoff)
+
+
+class Rescorer:
+    """Takes one language model's costs out of lattices in memory, and puts those of others in.
+
+    Parameters
+    ----------
+    words : SymbolTable or sequence of str
+        The spelling of the lattices' word ids.
+    old : LanguageModel or None
+        The model whose costs the lattices hold, if any.
+    models : sequence of LanguageModel
+        The new models, which are mixed.
+    options : RescoreOptions, optional
+        The weights and the search.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> models = loglin.RescoringModels("data/lang/words.txt", "data/lang_test/G.fst", ["4gram.bin"])
+    >>> rescorer = loglin.Rescorer(*models.open())
+    >>> next(rescorer.rescore_all(loglin.read_lattices("exp/tri2b/decode_dev")))
+    ('dev00-01', <Lattice: ...>)
     """
 
     def __init__(
@@ -145,9 +206,9 @@ class Rescorer:
         beam = options.beam if pruned else None
         merge_order = options.merge_order or max(model.merge_order for model in self.replacement.models)
         self._limits = Limits(0.0, beam, merge_order - 1, max_arcs)
-        self.record: Record | None = None  # of the rescored lattices, once `fitted` has seen them
+        self.record: Record | None = None  # of the rescored lattices, once `for_lattices` has seen them
 
-    def fitted(self, lattices: Iterable[Keyed], source: object = "") -> tuple[Self, Iterator[Keyed]]:
+    def for_lattices(self, lattices: Iterable[Keyed], source: object = "") -> tuple[Self, Iterator[Keyed]]:
         """A rescorer for these lattices, and the lattices again. Their record and the first few are read.
 
         They show their scale and how the old model was charged, and are refused if they do not fit.
@@ -158,54 +219,54 @@ class Rescorer:
         own_scale = record.acoustic_scale
         if options.acoustic_scale is None and own_scale is None:
             own_scale, lattices = find_scale(lattices, source)
-        keyed, lattices = first_lattices(lattices)
-        first = [lattice for _, lattice in keyed if lattice.num_states]
+        keyed, lattices = look_ahead(lattices, LATTICES, ARCS)
+        first = list(keyed.values())
         if options.check_words:
             check_word_list(self.symbols, source, first)
-        for key, lattice in keyed:
+        for key, lattice in keyed.items():
             with naming_utterance(source, key):
                 self.replacement.check_spelling(lattice)
 
         if options.check_old_lm and record.kind == DECODING.name and self.replacement.old is None:
             raise InputError(
-                source, "holds first-pass lattices, so --old-lm is their graph's G.fst, not none"
+                source, "holds first-pass lattices, so `old_lm` is their graph's G.fst, not none"
             )
-        held = HeldModel.of(record)
+        held = RecordedModel.of(record)
         if held and not held.is_model(self.replacement.old):
             if options.check_old_lm:
                 raise held.refusal(self.replacement, source)
             held = None
-        fitted = self._for_lattices(first, own_scale, held)
-        replacement, scale = fitted.replacement, fitted._limits.acoustic_scale
+        prepared = self._with_first(first, own_scale, held)
+        replacement, scale = prepared.replacement, prepared._limits.acoustic_scale
         sample = PathSample(first, replacement.words, scale)
         if options.check_words:
-            check_sense(replacement, sample.best, source)
+            check_perplexity(replacement, sample.best, source)
         if options.check_old_lm and not held:
             check_paths(replacement, sample, source)
 
         is_whole = options.lm_scale == 1 and options.check_old_lm and first
-        models = [asdict(HeldModel.put_in(replacement, sample.best))] if is_whole else None
-        fitted.record = replace(
+        models = [asdict(RecordedModel.put_in(replacement, sample.best))] if is_whole else None
+        prepared.record = replace(
             record, words=word_list(self.symbols), acoustic_scale=own_scale, language_models=models
         )
-        return fitted, lattices
+        return prepared, lattices
 
-    def _for_lattices(
-        self, first: Sequence[Lattice], own_scale: float | None, held: HeldModel | None
+    def _with_first(
+        self, first: Sequence[Lattice], own_scale: float | None, held: RecordedModel | None
     ) -> Self:
         scale = self.options.acoustic_scale
         if scale is None:
             scale = round(SEARCH_SCALE * (own_scale or shown_scale(first)), 6)
         other = copy.copy(self)
         other._limits = replace(self._limits, acoustic_scale=scale)
-        other.replacement = as_charged(self.replacement, first, scale, held)
+        other.replacement = with_old_share(self.replacement, first, scale, held)
         return other
 
     def rescore(self, lattice: Lattice) -> Lattice:
         """One lattice, which is too little to show a wrong old model. `rescore_all` is faster on many."""
         self.replacement.check_spelling(lattice)
-        fitted = self if self.record else self._for_lattices([lattice], None, None)
-        return self.rescored(fitted._expand([lattice])[0])
+        prepared = self if self.record else self._with_first([lattice], None, None)
+        return self.rescored(prepared._expand([lattice])[0])
 
     def rescore_all(self, lattices: Iterable[Keyed], source: object = "") -> Iterator[Keyed]:
         """Streams (key, lattice) pairs, on threads and in order. Errors name `source` and the key."""
@@ -217,8 +278,8 @@ class Rescorer:
         return replace(expansion.lattice, graph=(expansion.lattice.graph + change).astype(np.float32))
 
     def expand_all(self, lattices: Iterable[Keyed], source: object = "") -> Iterator[tuple[str, Expansion]]:
-        fitted, lattices = self.fitted(lattices, source)
-        yield from fitted._expand_groups(_groups(lattices), source)
+        prepared, lattices = self.for_lattices(lattices, source)
+        yield from prepared._expand_groups(_groups(lattices), source)
 
     def _expand_groups(
         self, groups: Iterable[list[Keyed]], source: object
@@ -227,7 +288,9 @@ class Rescorer:
             keys, members = zip(*group, strict=True)
             try:
                 return zip(keys, self._expand(members), strict=True)
-            except CrowdedError:  # The generator runs only when its turn comes, so results do not pile up.
+            except (
+                GroupTooLargeError
+            ):  # The generator runs only when its turn comes, so results do not pile up.
                 return self._expand_groups(([member] for member in group), source)
             except ExpansionError as error:
                 raise InputError(source, str(error), f"utterance {keys[error.index]}") from error

@@ -6,8 +6,6 @@ at any scale up to the decoder's, and grows in proportion above it.
 
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +21,6 @@ MOST_GROWTH = 2.5  # of the excess from 0.1 to 1: under 1.5 for unscaled chain l
 WIDEST_BEAM = 12.0  # of a chain decoding; at 0.1 it would be a beam that nobody decodes with
 GMM_FRAME_COST = 15.0  # a GMM charges 30 or more for a frame, and a network about 0
 log = logging.getLogger(__name__)
-
-Costs = TypeVar("Costs", bound=CostOptions)
 
 
 def shown_scale(lattices: Iterable[Lattice]) -> float:
@@ -67,16 +63,6 @@ def find_scale(lattices: Iterable[Keyed], source: object = "lattices") -> tuple[
     if scale != DEFAULT_ACOUSTIC_SCALE:
         log.info("%s: the lattices were made at an acoustic scale of about %g", source, scale)
     return scale, lattices
-
-
-def with_scale(
-    options: Costs, lattices: Iterable[Keyed], source: object = "lattices"
-) -> tuple[Costs, Iterator[Keyed]]:
-    """`find_scale` for options: the lattices' scale is filled in, unless a scale or an LM weight is given."""
-    if options.has_scale:
-        return options, iter(lattices)
-    scale, lattices = find_scale(lattices, source)
-    return replace(options, acoustic_scale=scale), lattices
 
 
 def scale_for(lattice: Lattice, options: CostOptions) -> float:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from loglin.io.files import PathLike
 from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import SLF, new_directory
@@ -36,7 +37,7 @@ def write_slf_files(
     lattices: Iterable[Keyed],
     symbols: SymbolTable,
     frame_shift: float | None = None,
-    source: str = "lattices",
+    source: PathLike = "lattices",
 ) -> None:
     """A path that ends in a slash, or is a directory, gets KEY.slf for each lattice, and keeps no other."""
     first, lattices = look_ahead(lattices)

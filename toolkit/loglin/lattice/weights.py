@@ -7,16 +7,19 @@ import numpy as np
 from loglin.errors import InputError
 from loglin.io.files import PathLike
 from loglin.io.text import read_lines
-from loglin.lattice.replacement import Replacement
+from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
 from loglin.lm.mixture import best_weights
 from loglin.lm.protocol import number_words
 
 
-def weights_for_text(replacement: Replacement, text: PathLike) -> list[float]:
+def weights_for_text(
+    text: PathLike, models: RescoringModels, options: RescoreOptions | None = None
+) -> list[float]:
     """The new models' weights of lowest perplexity, with their unknown words shared as in the lattices.
 
     A word that no lattice can hold counts only as history.
     """
+    replacement = Rescorer(*models.open(), options).replacement
     words, tokens = number_words([line for _, line in read_lines(text)])
     possible = set(compress(replacement.words, replacement.vocabulary))
     if possible.isdisjoint(words):

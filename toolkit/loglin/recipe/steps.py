@@ -148,12 +148,12 @@ def _old_model(lang: Path, source: Path) -> PathLike:
 
 def _split_lattices(source: Path, directory: Path) -> list[Path]:
     """A decode directory for each archive. All get one acoustic scale, which few lattices may not show."""
-    from loglin.lattice.directory import read_directory
+    from loglin.lattice.archive import read_lattices
     from loglin.lattice.scale import find_scale
 
     archives, record = job_files(source, "lat", ".gz"), read_record(source)
     facts = replace(
-        record, acoustic_scale=record.acoustic_scale or find_scale(read_directory(source), source)[0]
+        record, acoustic_scale=record.acoustic_scale or find_scale(read_lattices(source), source)[0]
     )
     shutil.rmtree(directory, ignore_errors=True)
     parts = [directory / str(job) for job in range(1, len(archives) + 1)]

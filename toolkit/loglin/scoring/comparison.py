@@ -12,12 +12,14 @@ from loglin.kaldi.outputs import check_file
 from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.scoring.bootstrap import BootstrapOptions, Comparison, paired_bootstrap, wer_interval
-from loglin.scoring.report import System, html_report
+from loglin.scoring.report import SystemScores, html_report
 from loglin.scoring.wer import read_speakers, read_transcripts, score
 
 
 @dataclass(frozen=True)
 class WerOptions(BootstrapOptions):
+    """How `compute_wer` draws its intervals."""
+
     check_vocabulary: bool = check_vocabulary_option()
 
 
@@ -25,12 +27,15 @@ DEFAULTS = WerOptions()
 
 
 class Compared(NamedTuple):
-    systems: list[System]
+    systems: list[SystemScores]
     comparison: Comparison | None  # of the second system against the first
     speakers: dict[str, str] | None
 
+    def __repr__(self) -> str:
+        return f"<WER {' and '.join(f'{each.scores.total.wer:.2f}' for each in self.systems)}>"
 
-def compare_files(
+
+def compute_wer(
     reference: PathLike,
     hypotheses: PathLike,
     second: PathLike | None = None,
@@ -40,7 +45,34 @@ def compare_files(
     utt2spk: PathLike | None = None,
     html: PathLike | None = None,
 ) -> Compared:
-    """Each system's errors and interval, and the paired test of two. `html` names a report to write."""
+    """Compute the WER of one system or the paired test of two, as `loglin wer` does.
+
+    Parameters
+    ----------
+    reference, hypotheses : str or Path
+        Files of lines ``utterance word word ...``. An utterance with no hypothesis counts as deletions.
+    second : str or Path, optional
+        Another system's hypotheses, to compare with the first.
+    options : WerOptions, optional
+        The bootstrap's settings.
+    ignore : collection of str
+        Words to leave out of the WER; by default the usual spellings of the unknown word.
+    utt2spk : str or Path, optional
+        The speakers, for the report.
+    html : str or Path, optional
+        A report of the aligned errors to write.
+
+    Returns
+    -------
+    Compared
+        Its `systems` have each file's `scores` and 95 % `interval`, and `comparison` is the paired test.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.compute_wer("data/dev/text", "data/dev/text").systems[0].scores.total.wer
+    0.0
+    """
     paths = [Path(path) for path in (hypotheses, second) if path]
     if html:
         check_file(html, [Format.HTML], filter(None, [reference, *paths, utt2spk]))
@@ -50,7 +82,7 @@ def compare_files(
     for path, name in zip(paths, _short_names(paths), strict=True):
         heard = read_transcripts(path, ignore)
         scores = score(references, heard, path, check_vocabulary=options.check_vocabulary)
-        systems.append(System(name, scores, wer_interval(scores.utterances, options)))
+        systems.append(SystemScores(name, scores, wer_interval(scores.utterances, options)))
     comparison = None
     if second:
         comparison = paired_bootstrap(systems[0].scores.utterances, systems[1].scores.utterances, options)

@@ -34,6 +34,9 @@ class Scored(NamedTuple):
     hypotheses: Path
     line: str  # as in best_wer
 
+    def __repr__(self) -> str:
+        return f"<{tables.wer_line(self.scores.total)} at {self.setting}>"
+
 
 def score_directory(
     data: PathLike,
@@ -45,7 +48,40 @@ def score_directory(
     tuned_on: PathLike | None = None,
     hold_out_speakers: bool = False,
 ) -> Scored:
-    """`sweep_directory`, written out. The setting is the best here, or the one chosen in `tuned_on`."""
+    """Sweep the LM weight and the penalty over a decode directory, as `loglin score` does.
+
+    It writes the files of Kaldi's ``score_kaldi.sh`` there. An utterance with no lattice counts as deletions.
+
+    Parameters
+    ----------
+    data : str or Path
+        The data directory, with the references in ``text``.
+    graph_dir : str or Path
+        A graph or lang directory, with the lattices' ``words.txt``.
+    decode_dir : str or Path
+        The lattices.
+    options : SweepOptions, optional
+        The settings to try.
+    ignore : collection of str, optional
+        Words to leave out of the WER; by default the unknown word.
+    tuned_on : str or Path, optional
+        A scored dev directory, whose setting is reported in place of the best one here.
+    hold_out_speakers : bool
+        Where there is no dev set: report each speaker at the setting that is best for the others.
+
+    Returns
+    -------
+    Scored
+        Its `scores.total.wer` is the WER in percent, `interval` its 95 % interval, and `setting` the weights.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.score_directory("data/dev", "exp/tri2b/graph", "exp/tri2b/decode_dev")
+    <%WER ... at LM weight ..., penalty ...>
+    """
+    if tuned_on and hold_out_speakers:
+        raise LoglinError("give `tuned_on` or `hold_out_speakers`, not both")
     tuned = read_setting(tuned_on) if tuned_on else None
     sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=ignore)
     if tuned_on and tuned:
@@ -74,8 +110,8 @@ def _check_same_scale(tuned_on: PathLike, tuned: Setting, scale: float | None, d
         raise InputError(
             decode_dir,
             f"has lattices at an acoustic scale of {scale:g} and {tuned_on} at {theirs:g}, so no LM weight "
-            f"suits both: decode them alike, or give --min-lmwt {weight} --max-lmwt {weight} "
-            f"--word-ins-penalty {tuned.penalty} in place of --tuned-on",
+            f"suits both: decode them alike, or give `min_lmwt={weight}` `max_lmwt={weight}` "
+            f"`word_ins_penalty={tuned.penalty}` in place of `tuned_on`",
         )
 
 

@@ -16,7 +16,7 @@ SIGNIFICANCE = 0.05
 NOTHING = Pair("", None, None)
 
 
-class System(NamedTuple):
+class SystemScores(NamedTuple):
     name: str
     scores: Scores
     interval: Interval
@@ -33,7 +33,7 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return f'<div class="scroll"><table><tr>{head}</tr>\n{body}</table></div>'
 
 
-def _card(index: int, system: System) -> str:
+def _card(index: int, system: SystemScores) -> str:
     total, (low, high) = system.scores.total, system.interval
     missing = f'<p class="D">{total.missing} utterances have no hypothesis and count as deletions.</p>'
     return (
@@ -57,7 +57,7 @@ def _verdict(comparison: Comparison) -> str:
     )
 
 
-def _speakers(systems: Sequence[System], speakers: Mapping[str, str]) -> str:
+def _speakers(systems: Sequence[SystemScores], speakers: Mapping[str, str]) -> str:
     totals = [sum_by_speaker(system.scores.utterances, speakers) for system in systems]
     worst = max(1, *(counts.wer for total in totals for counts in total.values()))
     rows = []
@@ -75,9 +75,9 @@ def _speakers(systems: Sequence[System], speakers: Mapping[str, str]) -> str:
 
 def _commonest(alignments: Sequence[Mapping[str, list[Pair]]]) -> Iterator[str]:
     counted = [Counter(pair for pairs in system.values() for pair in pairs) for system in alignments]
-    together = sum(counted, Counter[Pair]()).most_common()
+    combined = sum(counted, Counter[Pair]()).most_common()
     for edit in "SDI":
-        pairs = [pair for pair, _ in together if pair.edit == edit][:COMMONEST]
+        pairs = [pair for pair, _ in combined if pair.edit == edit][:COMMONEST]
         rows = (
             [escape(" → ".join(filter(None, pair[1:]))), *(counts[pair] for counts in counted)]
             for pair in pairs
@@ -96,8 +96,8 @@ def _columns(alignments: Sequence[list[Pair]]) -> Iterator[Sequence[Pair]]:
             else:
                 runs += [[pair], []]
         groups.append(runs)
-    for together in zip(*groups, strict=True):
-        yield from zip_longest(*together, fillvalue=NOTHING)
+    for combined in zip(*groups, strict=True):
+        yield from zip_longest(*combined, fillvalue=NOTHING)
 
 
 def _column(pairs: Sequence[Pair]) -> str:
@@ -113,7 +113,9 @@ def _kind(counts: Sequence[Counts]) -> str:
     return "first" if first < second else "second" if second < first else "tied" if first else "correct"
 
 
-def _utterances(systems: Sequence[System], alignments: Sequence[Mapping[str, list[Pair]]]) -> Iterator[str]:
+def _utterances(
+    systems: Sequence[SystemScores], alignments: Sequence[Mapping[str, list[Pair]]]
+) -> Iterator[str]:
     counts = {
         key: [system.scores.utterances[key] for system in systems] for key in systems[0].scores.references
     }
@@ -138,7 +140,9 @@ def _utterances(systems: Sequence[System], alignments: Sequence[Mapping[str, lis
 
 
 def html_report(
-    systems: Sequence[System], comparison: Comparison | None = None, speakers: Mapping[str, str] | None = None
+    systems: Sequence[SystemScores],
+    comparison: Comparison | None = None,
+    speakers: Mapping[str, str] | None = None,
 ) -> str:
     """The page for one or two systems scored against the same references."""
     total = systems[0].scores.total

@@ -15,12 +15,11 @@ from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels.sweep import best_words
-from loglin.lattice.archive import Keyed
+from loglin.lattice.archive import DirectoryLattices, Keyed
 from loglin.lattice.lattice import Lattice, naming_utterance
 from loglin.lattice.mbr import confusion_network
-from loglin.lattice.origin import WORDS_ADVICE, check_word_list, look_ahead
+from loglin.lattice.origin import WORDS_ADVICE, check_word_list, check_words_option, look_ahead
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, prune
-from loglin.lattice.reader import DirectoryLattices
 from loglin.lattice.scale import known_scale
 from loglin.lattice.spelling import check_words
 from loglin.lm.coverage import check_vocabulary_option, require_coverage
@@ -29,20 +28,20 @@ from loglin.runtime.options import Options, option, threads_option
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import progress
 from loglin.scoring import weights
-from loglin.scoring.misspelling import UTTERANCES, check_word_ids
 from loglin.scoring.wer import (
     Counts,
     Scores,
     Transcripts,
     Words,
-    check_coverage,
+    check_utterances,
     count_errors,
     read_transcripts,
     sum_by_speaker,
     word_counts,
 )
+from loglin.scoring.word_ids import UTTERANCES, check_word_ids
 
-WORDS_TO_JUDGE, LEAST_RIGHT = 500, 0.005
+ENOUGH_WORDS, LEAST_RIGHT = 500, 0.005
 SWEEP_CELLS = 1 << 22  # states times settings in one pass, which bounds the memory for a long lattice
 log = logging.getLogger(__name__)
 
@@ -59,6 +58,8 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepOptions(Options):
+    """The LM weights and word insertion penalties that scoring tries."""
+
     min_lmwt: float | None = option(
         None,
         "The lowest LM weight, by which acoustic costs are divided; by default as low as helps.",
@@ -74,13 +75,13 @@ class SweepOptions(Options):
     decode_mbr: bool = option(False, "Score the words of least Bayes risk, not the best path.")
     beam: float = option(6.0, "With --decode-mbr, prune the lattices to this beam first.", minimum=0)
     threads: int = threads_option()
-    check_words: bool = option(True, "Refuse a words.txt that is not the lattices' own.")
+    check_words: bool = check_words_option()
     check_vocabulary: bool = check_vocabulary_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.word_ins_penalty or (self.min_lmwt or 0) > (self.max_lmwt or np.inf):
-            raise LoglinError("the sweep is empty: it needs a penalty, and --min-lmwt at most --max-lmwt")
+            raise LoglinError("the sweep is empty: it needs a penalty, and `min_lmwt` at most `max_lmwt`")
 
     def settings_at(self, lm_weights: Sequence[float]) -> list[Setting]:
         penalties = dict.fromkeys(map(float, self.word_ins_penalty))
@@ -101,6 +102,11 @@ class Sweep(dict[Setting, Scores]):
     ) -> None:
         self._measure = measure
         self.acoustic_scale = acoustic_scale  # None if the lattices do not show it
+
+    def __repr__(self) -> str:
+        return (
+            f"<Sweep: {len(self)} settings, lowest WER {min(each.total.wer for each in self.values()):.2f}>"
+        )
 
     def __missing__(self, setting: Setting) -> Scores:
         self.add([Setting(weights.plain(setting[0]), float(setting[1]))])
@@ -125,10 +131,10 @@ class Sweep(dict[Setting, Scores]):
         best = min(self, key=lambda setting: round(self[setting].total.wer, 2))
         tried, penalties = map(set, zip(*self, strict=True))
         if len(tried) > 1 and best.lm_weight in (min(tried), max(tried)) and self[best].total.errors:
-            option_name = "--min-lmwt" if best.lm_weight == min(tried) else "--max-lmwt"
+            option_name = "`min_lmwt`" if best.lm_weight == min(tried) else "`max_lmwt`"
             log.warning("the best LM weight, %s, is at the edge of the sweep: see %s", best[0], option_name)
         if len(penalties) > 1 and best.penalty in (min(penalties), max(penalties)):
-            log.info("the best penalty, %s, is at the edge of the sweep: see --word-ins-penalty", best[1])
+            log.info("the best penalty, %s, is at the edge of the sweep: see `word_ins_penalty`", best[1])
         return best
 
     def held_out(self, speakers: Mapping[str, str]) -> tuple[Scores, dict[str, Setting]]:
@@ -200,7 +206,7 @@ def _scores_at(scorer: _UtteranceScorer, lattices: Iterable[Keyed], is_first: bo
         if result is not None:
             results[key] = result
     if is_first:
-        check_coverage(references, results, scorer.source)
+        check_utterances(references, results, scorer.source)
     missing = {key: count_errors(words, None) for key, words in references.items() if key not in results}
     swept = {}
     for k, setting in enumerate(scorer.settings):
@@ -256,7 +262,7 @@ def _check_spelling(best: Scores, symbols: SymbolTable, source: object) -> None:
     # Even a useless recogniser gets some common words right, unless they are spelled as other words.
     wrong = best.total.substitutions
     right = best.total.words - best.total.deletions - wrong
-    if wrong >= WORDS_TO_JUDGE and right < LEAST_RIGHT * wrong:
+    if wrong >= ENOUGH_WORDS and right < LEAST_RIGHT * wrong:
         cause = f"spells {right} words of {source} right and {wrong:,} wrong"
         raise InputError(symbols.source, f"{cause}, so it is not the lattices' words.txt: {WORDS_ADVICE}")
 

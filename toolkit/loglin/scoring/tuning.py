@@ -11,13 +11,12 @@ from loglin.io.files import PathLike
 from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.outputs import RESCORING, check_directory
 from loglin.kaldi.symbols import SymbolTable
-from loglin.lattice.archive import Keyed
-from loglin.lattice.directory import read_directory, rescore_directory
-from loglin.lattice.reader import DirectoryLattices
-from loglin.lattice.rescore import RescoreOptions, Rescorer
+from loglin.lattice.archive import DirectoryLattices, Keyed, read_lattices
+from loglin.lattice.directory import rescore_directory
+from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
 from loglin.lm.protocol import LanguageModel
-from loglin.scoring.sweep import DEFAULTS, Sweep, SweepOptions, sweep_lattices
-from loglin.scoring.wer import Transcripts, read_transcripts
+from loglin.scoring.sweep import DEFAULTS, Setting, Sweep, SweepOptions, sweep_lattices, unknown_words
+from loglin.scoring.wer import Counts, Transcripts, read_transcripts
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +49,14 @@ def tune_weights(
     count = len(rescorer.replacement.new)
     if count == 1:
         return Tuned((1.0,), {})
-    rescorer, lattices = rescorer.fitted(lattices, source)
+    rescorer, lattices = rescorer.for_lattices(lattices, source)
     expansions = list(rescorer.expand_all(((key, each.without_ids()) for key, each in lattices), source))
     # Whoever scores the result names the utterances that only one side has; here it would be once a mixture.
     expansions = [(key, each) for key, each in expansions if key in references and each.lattice.num_states]
     present = {key: references[key] for key, _ in expansions} or references
     errors: dict[Weights, int] = {}
 
-    def badness(shares: _Shares) -> tuple[int, int]:
+    def objective(shares: _Shares) -> tuple[int, int]:
         weights = _weights(shares)
         if weights not in errors:
             rescored = ((key, rescorer.rescored(each, weights)) for key, each in expansions)
@@ -67,7 +66,7 @@ def tune_weights(
         return errors[weights], sum(share**2 for share in shares)
 
     shares = tuple((STEPS + model) // count for model in range(count))
-    while (better := min(_moves(shares), key=badness)) != shares:
+    while (better := min(_moves(shares), key=objective)) != shares:
         shares = better
     return Tuned(_weights(shares), errors)
 
@@ -104,11 +103,11 @@ def tune_and_sweep(
         if output_dir:
             check_directory(Path(output_dir, name), RESCORING, [each.decode_dir for each in sets.values()])
         if name != "dev":
-            rescorer.fitted(read_directory(decode_dir), decode_dir)
+            rescorer.for_lattices(read_lattices(decode_dir), decode_dir)
     weights = options.weights
     if weights is None:
         references, decode_dir = sets["dev"]
-        lattices: Iterable[Keyed] = read_directory(decode_dir)
+        lattices: Iterable[Keyed] = read_lattices(decode_dir)
         weights = tune_weights(
             rescorer, lattices, references, symbols, sweep_options, ignore=ignore, source=decode_dir
         ).weights
@@ -119,11 +118,70 @@ def tune_and_sweep(
             rescore_directory(rescorer, decode_dir, Path(output_dir, name))
             lattices = DirectoryLattices(Path(output_dir, name))
         else:
-            lattices = rescorer.rescore_all(read_directory(decode_dir), decode_dir)
+            lattices = rescorer.rescore_all(read_lattices(decode_dir), decode_dir)
         sweeps[name] = sweep_lattices(
             lattices, references, symbols, sweep_options, ignore=ignore, source=decode_dir
         )
     return weights, sweeps
+
+
+class TunedRescoring(NamedTuple):
+    weights: Weights  # of the new models
+    setting: Setting  # the best on dev
+    totals: dict[str, Counts]  # of "dev" and "test" at that setting
+
+
+def tune_rescoring(
+    dev: tuple[PathLike, PathLike],
+    test: tuple[PathLike, PathLike] | None,
+    models: RescoringModels,
+    options: RescoreOptions | None = None,
+    sweep_options: SweepOptions = DEFAULTS,
+    *,
+    ignore: Collection[str] = (),
+    output_dir: PathLike | None = None,
+) -> TunedRescoring:
+    """Choose the mixture weights, the LM weight and the penalty on dev, as `loglin lattice tune` does.
+
+    Parameters
+    ----------
+    dev : (str or Path, str or Path)
+        A data directory and its decode directory.
+    test : (str or Path, str or Path) or None
+        The same for a set to which the choice is applied.
+    models : RescoringModels
+        The word list, the old model and the new ones.
+    options : RescoreOptions, optional
+        The search. Weights that it gives are kept.
+    sweep_options : SweepOptions, optional
+        The LM weights and penalties to try.
+    ignore : collection of str
+        Words to leave out of the WER, besides the unknown word.
+    output_dir : str or Path, optional
+        Where the rescored lattices go, in ``dev`` and ``test``.
+
+    Returns
+    -------
+    TunedRescoring
+        The `weights`, the `setting`, and each set's error counts in `totals`.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> new = ["rnnme.lm", "4gram.bin"]
+    >>> models = loglin.RescoringModels("data/lang/words.txt", "data/lang_test/G.fst", new)
+    >>> round(sum(loglin.tune_rescoring(("data/dev", "exp/tri2b/decode_dev"), None, models).weights), 6)
+    1.0
+    """
+    options = options or RescoreOptions()
+    dropped = {models.unknown, *ignore, *unknown_words(Path(models.words).parent)}
+    sets = {name: DecodedSet.read(*each, dropped) for name, each in (("dev", dev), ("test", test)) if each}
+    sweep_options = replace(sweep_options, threads=options.threads)
+    weights, sweeps = tune_and_sweep(
+        sets, *models.open(), options, sweep_options, ignore=dropped, output_dir=output_dir
+    )
+    setting = sweeps["dev"].best()
+    return TunedRescoring(weights, setting, {name: sweep[setting].total for name, sweep in sweeps.items()})
 
 
 def _weights(shares: _Shares) -> Weights:

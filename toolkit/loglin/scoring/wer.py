@@ -113,7 +113,7 @@ def _some(keys: Sequence[str]) -> str:
     return ", ".join(keys[:10]) + (f" and {len(keys) - 10} more" if len(keys) > 10 else "")
 
 
-def check_coverage(references: Transcripts, keys: Collection[str], source: object) -> None:
+def check_utterances(references: Transcripts, keys: Collection[str], source: object) -> None:
     """Names the utterances that only one side has, and refuses two sides with none in common."""
     if not any(references.values()):
         raise LoglinError("the references have no words, so there is no error rate")
@@ -138,7 +138,7 @@ def score(
     check_vocabulary: bool = True,
 ) -> Scores:
     """Scores word lists by utterance. `source` names the hypotheses in messages."""
-    check_coverage(references, hypotheses, source)
+    check_utterances(references, hypotheses, source)
     if check_vocabulary:
         heard = word_counts(words for key, words in hypotheses.items() if key in references)
         require_coverage(

@@ -7,9 +7,9 @@ import numpy as np
 from loglin.decode.decoder import DeadEndError, Decoder, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.errors import InputError
-from loglin.lattice.evidence import LATTICES, PathSample
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.old_model import check_paths
+from loglin.lattice.path_sample import LATTICES, PathSample
 from loglin.lattice.replacement import Replacement
 
 FRAMES, NOISE = 50, 1.5  # of a lattice, and the deviation of its log-likelihoods: about three words

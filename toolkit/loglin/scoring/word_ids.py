@@ -48,5 +48,5 @@ def check_word_ids(best: Mapping[str, Sequence[int]], references: Transcripts, s
                     symbols.source,
                     f"is not the lattices' word list: their id {found}, for one, stands for "
                     f"{symbols.words[found + shift]!r} in the references, and {len(run) - 1} ids before it "
-                    f"are off by {shift} too; give the words.txt of their graph, or --no-check-words",
+                    f"are off by {shift} too; give the words.txt of their graph, or `check_words=False`",
                 )

@@ -3,14 +3,14 @@ import pytest
 
 from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable, read_symbols
-from loglin.lattice.directory import read_directory
+from loglin.lattice.archive import read_lattices
 from loglin.lattice.paths import best_path
-from loglin.scoring.misspelling import check_word_ids
 from loglin.scoring.wer import read_transcripts
+from loglin.scoring.word_ids import check_word_ids
 
 
 def best_of(directory, scale=0.08):
-    return {key: best_path(each, scale).words.tolist() for key, each in read_directory(directory)}
+    return {key: best_path(each, scale).words.tolist() for key, each in read_lattices(directory)}
 
 
 def table(words):

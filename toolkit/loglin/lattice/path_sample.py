@@ -6,11 +6,10 @@ those of the candidate models and on the number of words.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import cheapest_path, nbest
 from loglin.lm.protocol import END, LanguageModel, score_by_steps, sentence_starts
@@ -24,17 +23,6 @@ LEAST_SHARE = 0.1  # of the variance that the claimed model leaves
 LEAST_SIGMAS = 4.0
 
 Bounds = tuple[float, float]
-
-
-def first_lattices(lattices: Iterable[Keyed]) -> tuple[list[Keyed], Iterator[Keyed]]:
-    """Enough lattices for a sample, and all of them again."""
-    rest, first, arcs = iter(lattices), [], 0
-    for keyed in rest:
-        first.append(keyed)
-        arcs += keyed[1].num_arcs
-        if len(first) == LATTICES or arcs > ARCS:
-            break
-    return first, itertools.chain(first, rest)
 
 
 def score_tokens(model: LanguageModel, words: Sequence[str], tokens: Ints) -> Floats:
