@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loglin.acoustic.fitting import Run
-from loglin.acoustic.frames import Frames
 from loglin.acoustic.options import FitOptions
+from loglin.linear.frames import Frames
+from loglin.linear.training import Setup
 
 
 def add_step_arguments(parser: argparse.ArgumentParser, jobs: list[str]) -> None:
@@ -38,9 +38,11 @@ def main() -> None:
     arguments = parser.parse_args()
     frames = synthetic(arguments)
     # The start at zero is our slowest case: flat posteriors give the least sparse errors.
-    run = Run.prepare(frames, None, FitOptions(sweeps=1, rate=1, start="zero", threads=1))
+    run = Setup.prepare(frames, None, FitOptions(sweeps=1, rate=1, start="zero", threads=1))
     if arguments.job == "sweep":
-        seconds = timed(lambda: list(run.method(run.objective, run.start.parameters, run.plan).advance(0, 1)))
+        seconds = timed(
+            lambda: list(run.method(run.objective, run.start.parameters, run.schedule).advance(0, 1))
+        )
     else:
         seconds = timed(lambda: run.objective.evaluate(run.start.parameters.astype(np.float64)))
     print(json.dumps({"rate": len(frames) / seconds}))

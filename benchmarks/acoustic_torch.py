@@ -12,10 +12,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from benchmarks.acoustic_steps import add_step_arguments, synthetic, timed
-from loglin.acoustic.corpus import Corpus
-from loglin.acoustic.frames import Frames
+from loglin.acoustic.utterances import AlignedUtterances
 from loglin.features.pipeline import FeaturePipeline
 from loglin.kaldi.transitions import read_transition_model
+from loglin.linear.frames import Frames
 
 BATCH, RATE, ALPHA = 1024, 0.002, 1e-5
 
@@ -75,15 +75,15 @@ class Model:
 
 
 def tensors(frames: Frames) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.from_numpy(frames[frames.everything()]), torch.from_numpy(frames.labels).long()
+    return torch.from_numpy(frames[frames.evenly_spaced(len(frames))]), torch.from_numpy(frames.labels).long()
 
 
 def on_libri(dtype: torch.dtype, began: float) -> dict[str, float]:
     system = FeaturePipeline.from_directory("exp/tri2b_ali"), read_transition_model("exp/tri2b_ali/final.mdl")
-    model = Model(Corpus.read("subset", "exp/tri2b_ali", *system).frames, dtype)
+    model = Model(AlignedUtterances.read("subset", "exp/tri2b_ali", *system).frames, dtype)
     model.sweep()
     seconds = time.process_time() - began
-    dev = Corpus.read("data/dev", "exp/tri2b_ali_dev", *system).frames
+    dev = AlignedUtterances.read("data/dev", "exp/tri2b_ali_dev", *system).frames
     return {"frames": len(model.labels), "seconds": seconds, "cross_entropy": model.cross_entropy(dev)}
 
 

@@ -19,11 +19,13 @@ from benchmarks.inputs import subset
 from benchmarks.parts import in_libri, parser_of_parts
 from benchmarks.projection import Job, print_projection
 from benchmarks.replicated import replicate
-from loglin.acoustic.fitting import Run
-from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
-from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, TrainOptions
-from loglin.acoustic.quick_sgd import spread_over
+from loglin.acoustic.options import TrainOptions
+from loglin.acoustic.training_data import Sources, TrainingData
+from loglin.linear.int8_sgd import parallel_schedule
+from loglin.linear.objective import check_int8
+from loglin.linear.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS
+from loglin.linear.training import Setup
 from loglin.optim.objective import Evaluation
 from loglin.optim.rprop import Rprop
 from loglin.runtime.parallel import single_threaded_blas
@@ -125,23 +127,23 @@ def projection(arguments: argparse.Namespace) -> None:
 
     model = AcousticModel.load("model")
     options = TrainOptions(threads=1, rate=1)
-    material = Material.read(Sources(f"{frames}/data", f"{frames}/ali"), options, model)
+    data = TrainingData.read(Sources(f"{frames}/data", f"{frames}/ali"), options, model)
     with single_threaded_blas():
-        sgd = Run.prepare(material.train, None, options, model.classifier)
-        objective, start, batch = sgd.objective, sgd.start.parameters, sgd.plan.batch_size
-        optimizer = sgd.method(objective, start, sgd.plan)
+        sgd = Setup.prepare(data.warped(options), None, options, model.classifier)
+        objective, start, batch = sgd.objective, sgd.start.parameters, sgd.schedule.batch_size
+        optimizer = sgd.method(objective, start, sgd.schedule)
         steps = optimizer.advance(0, 1)
         next(steps)
         step = cpu_seconds(lambda: [next(steps) for _ in range(20)]) / 20
         averaging = cpu_seconds(
             lambda: optimizer.restore(optimizer.state() | {"parameters": (start + start) / 2})
         )
-        empty_step = cpu_seconds(lambda: optimizer.step(objective.spread(1), 1))
-        exact, sample = start.astype(np.float64), objective.spread(8 * batch)
+        empty_step = cpu_seconds(lambda: optimizer.step(objective.evenly_spaced(1), 1))
+        exact, sample = start.astype(np.float64), objective.evenly_spaced(8 * batch)
         gradient = cpu_seconds(lambda: objective.evaluate(exact, sample)) / len(sample)
         objective.evaluate = lambda parameters: Evaluation(0, parameters - objective.anchor + 1)
-        update = cpu_seconds(Rprop(objective, exact, sgd.plan).iterate)
-        check = cpu_seconds(lambda: sgd.start.measured(material.train))
+        update = cpu_seconds(Rprop(objective, exact, sgd.schedule).iterate)
+        check = cpu_seconds(lambda: check_int8(sgd.start, objective.frames))
         addition = cpu_seconds(lambda: np.add(exact, exact, out=exact))
 
     heading("measured on one thread", "")
@@ -152,11 +154,11 @@ def projection(arguments: argparse.Namespace) -> None:
     )
     cells("rprop", f"{1e6 * gradient:.0f} µs a frame; {update + check:.2f} s, {exact.nbytes:,} bytes a step")
 
-    plan = replace(sgd.plan, sweeps=STOCHASTIC_SWEEPS)
-    all_steps = plan.sweeps * arguments.frames / batch
+    schedule = replace(sgd.schedule, sweeps=STOCHASTIC_SWEEPS)
+    all_steps = schedule.sweeps * arguments.frames / batch
 
     def averagings(ranks: int) -> float:
-        spread = spread_over(ranks, plan, arguments.frames, SYNC_STEPS)
+        spread = parallel_schedule(ranks, schedule, arguments.frames, SYNC_STEPS)
         return all_steps / spread.batches_at_once / spread.sync_steps + TRIAL_STEPS
 
     jobs = [

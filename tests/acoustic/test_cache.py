@@ -7,12 +7,13 @@ import shutil
 import numpy as np
 import pytest
 
-from loglin.acoustic import alignments, cache, room
-from loglin.acoustic.cache import Cache, CacheFile
-from loglin.acoustic.corpus import Corpus
+from loglin.acoustic import alignments, memory_plan
 from loglin.acoustic.model import AcousticModel
+from loglin.acoustic.utterances import AlignedUtterances
 from loglin.features.pipeline import FeaturePipeline
 from loglin.kaldi.transitions import read_transition_model
+from loglin.linear import cache
+from loglin.linear.cache import Cache, CacheFile
 from loglin.optim.objective import Batch
 
 WINDOW, CHUNKS = 512, 32
@@ -26,12 +27,15 @@ def both(system, monkeypatch):
     system.features["s04-8"] = system.features["s04-8"][:5]
     system.write()
 
-    def on_disk(extent):
-        rows = CacheFile(system.root, (extent.rows, extent.stored_dim), np.float32)
-        return Cache(rows, CacheFile(system.root, (extent.rows,), np.int32), WINDOW)
+    def on_disk(shape):
+        rows = CacheFile(system.root, (shape.rows, shape.stored_dim), np.float32)
+        return Cache(rows, CacheFile(system.root, (shape.rows,), np.int32), WINDOW)
 
     sources = system.data, system.ali, FeaturePipeline(), read_transition_model(system.ali / "final.mdl")
-    return [Corpus.read(*sources, mixed=True, **how).hold_out(0)[0] for how in ({}, {"allocate": on_disk})]
+    return [
+        AlignedUtterances.read(*sources, shuffle=True, **how).hold_out(0)[0]
+        for how in ({}, {"allocate": on_disk})
+    ]
 
 
 def test_the_cache_gives_the_frames_that_memory_does(both):
@@ -57,17 +61,17 @@ def test_each_sweep_has_every_frame_once_in_an_order_of_its_own(both):
 
 
 @pytest.fixture
-def no_room(monkeypatch):
+def least_memory(monkeypatch):
     """As if the least memory that training can work in were all there is."""
     monkeypatch.setattr(alignments, "KEPT_FRAMES", 1000)
-    monkeypatch.setattr(room, "SMALLEST_WINDOW", WINDOW)
-    monkeypatch.setattr(room, "CHUNKS", CHUNKS)
+    monkeypatch.setattr(memory_plan, "SMALLEST_WINDOW", WINDOW)
+    monkeypatch.setattr(cache, "SMALLEST_WINDOW", WINDOW)
     monkeypatch.setattr(cache, "CHUNKS", CHUNKS)
-    monkeypatch.setattr(room, "memory_budget", lambda size: 0 if size is None else 1 << 30)
+    monkeypatch.setattr(memory_plan, "memory_budget", lambda size: 0 if size is None else 1 << 30)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "rprop"])
-def test_training_from_the_cache_ends_alike(system, train, no_room, caplog, optimizer):
+def test_training_from_the_cache_ends_alike(system, train, least_memory, caplog, optimizer):
     def run(*options):
         dev = "--dev-data", system.data, "--dev-ali", system.ali
         options += ("--start", "zero", "--alpha", 0.02)
@@ -89,13 +93,13 @@ def test_too_little_memory_is_refused(system, train):
 
 
 def test_ranks_on_one_machine_cannot_each_have_all_its_memory(train, monkeypatch):
-    monkeypatch.setattr(room, "memory_limit", lambda: 1 << 30)
-    monkeypatch.setattr(room.Ranks, "on_host", 16)
+    monkeypatch.setattr(memory_plan, "memory_limit", lambda: 1 << 30)
+    monkeypatch.setattr(memory_plan.Ranks, "on_host", 16)
     message = train("--memory", "1G", fails=True)
     assert "may use 64.0 MB" in message and "fewer than 16 ranks" in message
 
 
-def test_too_little_disk_is_refused(system, train, no_room, monkeypatch):
+def test_too_little_disk_is_refused(system, train, least_memory, monkeypatch):
     usage = shutil.disk_usage(system.root)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=100_000))
     assert "the cache of frames needs" in train("--order", 1, fails=True)

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
-from loglin.acoustic.corpus import Corpus
-from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
+from loglin.acoustic.training_data import Sources, TrainingData
+from loglin.acoustic.utterances import AlignedUtterances
 from loglin.features.pipeline import FeaturePipeline
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir
@@ -69,9 +69,11 @@ def test_a_seed_decides_the_model(system, train):
 
 def test_held_out_frames_are_whole_speakers(system):
     transitions = read_transition_model(system.ali / "final.mdl")
-    corpus = Corpus.read(system.data, system.ali, FeaturePipeline(), transitions)
-    speakers = np.repeat(corpus.speakers, corpus.lengths)
-    kept, held = (set(speakers[np.isin(corpus.frames.starts, part.starts)]) for part in corpus.hold_out(0))
+    utterances = AlignedUtterances.read(system.data, system.ali, FeaturePipeline(), transitions)
+    speakers = np.repeat(utterances.speakers, utterances.lengths)
+    kept, held = (
+        set(speakers[np.isin(utterances.frames.starts, part.starts)]) for part in utterances.hold_out(0)
+    )
     assert held
     assert not held & kept
     assert len(held | kept) == 20
@@ -84,9 +86,9 @@ def test_training_sees_the_features_that_decoding_sees(system):
         FeaturePipeline(norm_vars=True),
         FeaturePipeline(left_context=1, right_context=2, matrix=affine),
     ):
-        frames = Corpus.read(system.data, system.ali, pipeline, transitions).frames
+        frames = AlignedUtterances.read(system.data, system.ali, pipeline, transitions).frames
         expected = np.concatenate([features for _, features in pipeline.read(DataDir(system.data))])
-        np.testing.assert_allclose(frames[frames.everything()], expected, atol=1e-4)
+        np.testing.assert_allclose(frames[frames.evenly_spaced(len(frames))], expected, atol=1e-4)
 
 
 def test_fmllr_transforms_are_needed_and_used(system, train, evaluate, loglin):
@@ -220,10 +222,11 @@ def test_warps_are_never_applied_blindly(system, caplog, archive, config, cmvn, 
     (system.root / "conf/mfcc.conf").write_text(config)
     (system.ali / "cmvn_opts").write_text(cmvn)
     with caplog.at_level(logging.INFO, "loglin"):
-        material = Material.read(Sources(system.data, system.ali), TrainOptions())
+        data = TrainingData.read(Sources(system.data, system.ali), TrainOptions())
+        warped = data.warped(TrainOptions())
     assert message in caplog.text
-    assert (len(material.train.projections.matrices) > 1) == message.startswith("warping")
-    assert len(material.held_out.projections.matrices) == 1
+    assert (len(warped.projections.matrices) > 1) == message.startswith("warping")
+    assert len(data.held_out.projections.matrices) == 1
 
 
 def test_the_model_keeps_the_configuration_of_its_front_end(system, train):
@@ -294,7 +297,7 @@ def test_alignments_without_a_model_keep_their_tree(system, train):
 
 def test_continuing_keeps_the_features_and_says_so(system, train):
     train("--order", 1)
-    assert "--clusters cannot change" in train("--initial", system.model, "--clusters", 4, fails=True)
+    assert "--clusters 4 cannot change" in train("--initial", system.model, "--clusters", 4, fails=True)
     assert "--no-normalise cannot change" in train("--initial", system.model, "--no-normalise", fails=True)
     train("--initial", system.model)
     assert AcousticModel.load(system.model).training["order"] == 1

@@ -5,12 +5,18 @@ import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from loglin.acoustic.estimator import LogLinearClassifier
-from loglin.acoustic.fitting import Run
-from loglin.acoustic.frames import Frames
+from loglin.acoustic.inference import evaluate
+from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import FitOptions
-from tests.acoustic.helpers import blobs
+from loglin.errors import InputError
+from loglin.features.pipeline import FeaturePipeline
+from loglin.kaldi.data import DataDir
+from loglin.linear.frames import Frames
+from loglin.linear.training import Setup
+from tests.linear.helpers import blobs
 
 NAMES = np.array(["ah", "b", "sil", "z"])
 
@@ -87,7 +93,9 @@ def test_warm_start_keeps_the_likelihoods_under_the_new_priors():
 @pytest.mark.parametrize(("schedule", "last_rate"), [("linear", 0), ("inverse", 1)])
 def test_the_schedule_decides_the_last_rate(schedule, last_rate):
     options = FitOptions(schedule=schedule, rate=3, sweeps=2, threads=1)
-    assert Run.prepare(Frames.of(*blobs(), 4), None, options).plan.rate_at(2) == pytest.approx(last_rate)
+    assert Setup.prepare(Frames.of(*blobs(), 4), None, options).schedule.rate_at(2) == pytest.approx(
+        last_rate
+    )
 
 
 def test_awkward_but_valid_input():
@@ -131,9 +139,9 @@ def test_overfitting_is_undone_on_held_out_data():
 @pytest.mark.parametrize(
     ("rows", "labels", "message"),
     [
-        ([[1], [np.nan]], [0, 1], "row 1 of X holds NaN"),
-        ([1, 2], [0, 1], "shape"),
-        ([[1], [2]], [0, 1, 1], "2 samples, but y has 3"),
+        ([[1], [np.nan]], [0, 1], "contains NaN"),
+        ([1, 2], [0, 1], "Expected 2D array"),
+        ([[1], [2]], [0, 1, 1], "inconsistent numbers of samples"),
         ([[1], [2]], [0, 0], "two classes"),
         ([[1], [2]], [0.5, 1], "continuous"),
     ],
@@ -144,17 +152,12 @@ def test_bad_arrays(rows, labels, message):
 
 
 def test_bad_use(fitted):
-    with pytest.raises(ValueError, match=r"\(samples, 3\)"):
+    with pytest.raises(ValueError, match="expecting 3 features"):
         fitted.predict(np.zeros((2, 4)))
     with pytest.raises(ValueError, match="not fitted"):
         LogLinearClassifier().predict([[1]])
-    with pytest.raises(ValueError, match="no setting 'swoops'"):
+    with pytest.raises(TypeError, match="swoops"):
         LogLinearClassifier(swoops=1)
-
-
-def test_score_needs_a_label_for_each_sample(fitted):
-    with pytest.raises(ValueError, match="X has 5 samples, but y has 1"):
-        fitted.score(np.zeros((5, 3)), fitted.classes_[:1])
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -163,7 +166,25 @@ def test_overflow_is_not_passed_off_as_a_prediction(fitted):
         fitted.predict([[0, 0, 0], [1e25, -1e25, 1e25]])
 
 
-def test_labels_that_cannot_be_saved(tmp_path):
-    model = LogLinearClassifier(sweeps=0).fit([[0], [1]], [b"a", b"b"])
-    with pytest.raises(ValueError, match="numbers or str"):
-        model.save(tmp_path / "model")
+@parametrize_with_checks([LogLinearClassifier(threads=1)])
+def test_the_checks_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+def test_a_classifier_of_pdfs_becomes_an_acoustic_model(system):
+    system.set_tree(system.ali, [0, 1, 2, 3, 4, 5, 6, 9])
+    rows = np.concatenate([features for _, features in FeaturePipeline().read(DataDir(system.data))])
+    states = (np.concatenate(list(system.alignments.values())) - 1) // 2
+    pdfs = np.where(states == 7, 9, states)
+    classifier = LogLinearClassifier(order=1, threads=1).fit(rows, pdfs)
+    classifier.to_acoustic_model(system.ali).save(system.model)
+    model, seen = AcousticModel.load(system.model), classifier.classes_
+    scores = model.log_likelihoods(rows)
+    expected = classifier.predict_log_proba(rows) - np.log(np.bincount(pdfs)[seen] / len(pdfs))
+    np.testing.assert_allclose(scores[:, seen], expected, atol=1e-4)
+    assert scores[:, 7:9].max() <= -100
+    assert np.abs(model.log_likelihoods(rows, True) - scores).mean() < 0.1
+    accuracy = 1 - evaluate(system.model, system.data, system.ali).frame_error
+    assert accuracy == pytest.approx(classifier.score(rows, pdfs), abs=1e-3)
+    with pytest.raises(InputError, match="pdfs 0 to 9, but the labels are 1 to 10"):
+        classifier.fit(rows, pdfs + 1).to_acoustic_model(system.ali)

@@ -4,40 +4,41 @@ import json
 
 import numpy as np
 
+from loglin.acoustic.inference import evaluate
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
-from loglin.acoustic.training import Sources, evaluate, train
+from loglin.acoustic.training import Sources, train
 from loglin.kaldi.alignment import alignment_writer
 
 # Each optimiser unbroken, and some again with a failure in the second rank half-way.
 BOTH_WAYS = """
 import json, sys
 from itertools import count
-from loglin.acoustic import quick_sgd
-from loglin.acoustic.checkpoints import Checkpoints
+from loglin.linear import int8_sgd as int8_sgd
+from loglin.linear.checkpointer import Checkpointer
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training import Sources, train
 from loglin.errors import LoglinError
 
-quick_sgd.LARGEST_BOOST = 1  # so that two ranks have momentum, as more do
-sources, offer = Sources("data/train", "ali"), Checkpoints.offer
+int8_sgd.LARGEST_BOOST = 1  # so that two ranks have momentum, as more do
+sources, offer = Sources("data/train", "ali"), Checkpointer.save_if_due
 
-def failing(checkpoints, state):
+def failing(checkpointer, state):
     if next(steps) == 3:
-        offer(checkpoints, state)
-        if not checkpoints._ranks.first:
+        offer(checkpointer, state)
+        if not checkpointer._ranks.first:
             raise LoglinError("lost")
 
 for name, settings in json.loads(sys.argv[1]).items():
     train(sources, name, TrainOptions(**settings))
     if name not in sys.argv[2:]:
         continue
-    Checkpoints.offer, steps = failing, count()
+    Checkpointer.save_if_due, steps = failing, count()
     try:
         train(sources, f"{name}-resumed", TrainOptions(**settings, checkpoint_minutes=0))
     except LoglinError as error:
         print(error)
-    Checkpoints.offer = offer
+    Checkpointer.save_if_due = offer
     train(sources, f"{name}-resumed", TrainOptions(**settings))
 """
 
@@ -70,7 +71,7 @@ def test_two_ranks_train_what_one_does_and_resume(system, mpiexec):
         np.testing.assert_array_equal(two.classifier.counts, alone.classifier.counts)
         if settings["sweeps"] == 6:
             np.testing.assert_allclose(two.classifier.parameters, alone.classifier.parameters, atol=1e-4)
-        ours, theirs = (evaluate(model, system.data, system.ali, 1).cross_entropy for model in (two, alone))
+        ours, theirs = (evaluate(model, system.data, system.ali).cross_entropy for model in (two, alone))
         assert ours < 1.01 * theirs, name
 
 

@@ -12,12 +12,12 @@ from itertools import count
 import numpy as np
 import pytest
 
-from loglin.acoustic.checkpoints import Checkpoints
 from loglin.acoustic.model import AcousticModel
 from loglin.features.pipeline import FeaturePipeline
 from loglin.io import store
 from loglin.io.checkpoint import claimed
 from loglin.kaldi.matrix import matrix_writer
+from loglin.linear.checkpointer import Checkpointer
 from loglin.optim.methods import OPTIMIZERS
 from loglin.runtime import memory
 
@@ -40,18 +40,18 @@ main()
 @pytest.fixture
 def interrupted(train, monkeypatch):
     """Trains until Ctrl-C comes at this step, or writes nothing on the way there."""
-    offer = Checkpoints.offer
+    offer = Checkpointer.save_if_due
 
     def run(step, *options, small=SMALL):
         steps = count()
 
-        def stop(checkpoints, state):
+        def stop(checkpointer, state):
             if next(steps) == step:
-                offer(checkpoints, state)
+                offer(checkpointer, state)
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patch:
-            patch.setattr(Checkpoints, "offer", stop)
+            patch.setattr(Checkpointer, "save_if_due", stop)
             train(*small, *options, fails=True)
 
     return run
@@ -76,7 +76,7 @@ def test_every_optimiser_resumes_bit_for_bit(system, train, interrupted, caplog,
     unbroken = outcome(system)
     for step in np.random.default_rng(len(str(options))).integers(1, 4 if batch else 19, size=2):
         interrupted(step, *options)
-    with caplog.at_level(logging.INFO, "loglin.acoustic"):
+    with caplog.at_level(logging.INFO, "loglin.linear"):
         train(*SMALL[:4], *options, "--memory", "1G")
     assert "resuming from sweep" in caplog.text
     assert outcome(system) == unbroken
@@ -168,7 +168,7 @@ def test_the_disk_that_a_checkpoint_has_is_not_asked_for_again(train, interrupte
 
 
 def test_the_alignments_may_go_once_they_are_read(system, train, monkeypatch):
-    monkeypatch.setattr(Checkpoints, "offer", lambda *_: shutil.rmtree(system.ali, ignore_errors=True))
+    monkeypatch.setattr(Checkpointer, "save_if_due", lambda *_: shutil.rmtree(system.ali, ignore_errors=True))
     train(*SMALL)
     assert AcousticModel.load(system.model) and (system.model / "tree").exists()
 

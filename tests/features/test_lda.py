@@ -1,10 +1,10 @@
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from loglin.acoustic.frames import Frames
-from loglin.acoustic.gaussians import pooled_moments
 from loglin.features.lda import estimate_lda
-from tests.acoustic.helpers import blobs
+from loglin.linear.frames import Frames
+from loglin.linear.gaussians import pooled_moments
+from tests.linear.helpers import blobs
 
 
 def test_lda_has_the_directions_of_scikit_learn():

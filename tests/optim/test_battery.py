@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from loglin.acoustic.quick_sgd import QuickSgd
-from loglin.optim.base import BatchOptimizer, Plan
+from loglin.linear.int8_sgd import Int8Sgd
+from loglin.optim.base import BatchOptimizer, Schedule
+from loglin.optim.descent import Descent, DivergenceError
 from loglin.optim.lbfgs import Lbfgs
 from loglin.optim.methods import OPTIMIZERS
 from loglin.optim.rprop import SinglePrecisionRprop
-from loglin.optim.run import Descent, DivergenceError
 from loglin.optim.sgd import Sgd
-from loglin.optim.tuning import descend, tune
-from tests.acoustic.helpers import problem, reference_value
+from loglin.optim.tuning import line_search, tune
+from tests.linear.helpers import problem, reference_value
 
-every_method = pytest.mark.parametrize("method", [*OPTIMIZERS.values(), QuickSgd, SinglePrecisionRprop])
+every_method = pytest.mark.parametrize("method", [*OPTIMIZERS.values(), Int8Sgd, SinglePrecisionRprop])
 
 
 @cache
@@ -29,17 +29,19 @@ def optimum():
     return reference_value(objective, np.column_stack([peer.coef_, peer.intercept_]))
 
 
-def finish(method, objective, plan, stops=None):
-    return list(Descent(method, objective, objective.anchor, plan).through(stops or [plan.sweeps]))[-1][1]
+def finish(method, objective, schedule, stops=None):
+    return list(Descent(method, objective, objective.anchor, schedule).through(stops or [schedule.sweeps]))[
+        -1
+    ][1]
 
 
 @every_method
 def test_reaches_the_optimum_of_scikit_learn(method):
     objective, exact = problem(), issubclass(method, BatchOptimizer)
-    plan = Plan(150 if exact else 400, method.natural_rate(objective, 200), 200)
+    schedule = Schedule(150 if exact else 400, method.natural_rate(objective, 200), 200)
     if not exact:
-        plan = tune(method, objective, objective.anchor, plan, 20 * objective.size)
-    gap = reference_value(objective, finish(method, objective, plan)) - optimum()
+        schedule = tune(method, objective, objective.anchor, schedule, 20 * objective.size)
+    gap = reference_value(objective, finish(method, objective, schedule)) - optimum()
     assert -1e-9 < gap < (1e-6 if exact else 5e-4)
     assert not objective.anchor.any()
 
@@ -47,13 +49,15 @@ def test_reaches_the_optimum_of_scikit_learn(method):
 @every_method
 def test_stopping_on_the_way_changes_nothing(method):
     objective = problem()
-    plan = Plan(4, method.natural_rate(objective, 100) / 10, 100)
-    np.testing.assert_array_equal(finish(method, objective, plan), finish(method, objective, plan, [1, 2, 4]))
+    schedule = Schedule(4, method.natural_rate(objective, 100) / 10, 100)
+    np.testing.assert_array_equal(
+        finish(method, objective, schedule), finish(method, objective, schedule, [1, 2, 4])
+    )
 
 
-def test_quick_sgd_does_not_depend_on_the_threads():
-    plan = Plan(2, 1.0, 500)
-    one, three = (finish(QuickSgd, problem(threads=threads, classes=40), plan) for threads in (1, 3))
+def test_int8_sgd_does_not_depend_on_the_threads():
+    schedule = Schedule(2, 1.0, 500)
+    one, three = (finish(Int8Sgd, problem(threads=threads, classes=40), schedule) for threads in (1, 3))
     np.testing.assert_array_equal(one, three)
 
 
@@ -61,23 +65,23 @@ def test_lbfgs_mostly_takes_the_unit_step():
     objective, calls = problem(), []
     evaluate = objective.evaluate
     objective.evaluate = lambda point: calls.append(point) or evaluate(point)
-    finish(Lbfgs, objective, Plan(8, 1.0, 1))
+    finish(Lbfgs, objective, Schedule(8, 1.0, 1))
     assert len(calls) <= 10
 
 
 def test_lbfgs_searches_when_the_step_is_too_long():
     objective = problem()
-    assert objective.value(finish(Lbfgs, objective, Plan(1, 1000.0, 1))) < np.log(4)
+    assert objective.value(finish(Lbfgs, objective, Schedule(1, 1000.0, 1))) < np.log(4)
 
 
 def test_the_schedules():
-    assert [Plan(10, 2.0, 1).rate_at(sweep) for sweep in (0, 5, 10)] == [2, 1, 0]
-    assert [Plan(10, 2.0, 1, tau=0.1).rate_at(sweep) for sweep in (0, 1, 3)] == pytest.approx([2, 1, 0.5])
+    assert [Schedule(10, 2.0, 1).rate_at(sweep) for sweep in (0, 5, 10)] == [2, 1, 0]
+    assert [Schedule(10, 2.0, 1, tau=0.1).rate_at(sweep) for sweep in (0, 1, 3)] == pytest.approx([2, 1, 0.5])
 
 
 @pytest.mark.parametrize("guess", [0.01, 4, 500])
 def test_the_search_finds_the_valley_from_either_side(guess):
-    found = descend(lambda rate: np.inf if rate > 50 else np.log(rate / 3) ** 2, guess, 2)
+    found = line_search(lambda rate: np.inf if rate > 50 else np.log(rate / 3) ** 2, guess, 2)
     assert 3 / np.sqrt(2) <= found <= 3 * np.sqrt(2)
 
 
@@ -88,20 +92,20 @@ def test_a_higher_rate_must_win_clearly(ends, rate):
     objective, outcomes = problem(), dict(zip((1, 2, 4), ends, strict=True))
     objective.value = lambda rate, _: outcomes.get(rate, 2)
 
-    def method(objective, start, plan):
-        return SimpleNamespace(parameters=plan.rate, advance=lambda *_: ())
+    def method(objective, start, schedule):
+        return SimpleNamespace(parameters=schedule.rate, advance=lambda *_: ())
 
-    assert tune(method, objective, None, Plan(1, 2.0, 1), 100, caution=0.02).rate == rate
+    assert tune(method, objective, None, Schedule(1, 2.0, 1), 100, caution=0.02).rate == rate
 
 
-@pytest.mark.parametrize("method", [Sgd, QuickSgd])
+@pytest.mark.parametrize("method", [Sgd, Int8Sgd])
 def test_divergence_is_rolled_back_and_explained(method, caplog):
     objective = problem()
-    result = finish(method, objective, Plan(10, 1e4, 100), [2, 4, 10])
+    result = finish(method, objective, Schedule(10, 1e4, 100), [2, 4, 10])
     assert objective.value(result) < optimum() + 0.02
     assert "diverged at rate 1e+04" in caplog.text
 
 
 def test_hopeless_divergence_is_an_error():
     with pytest.raises(DivergenceError, match="even at a rate of"):
-        finish(Sgd, problem(), Plan(1, 1e20, 100))
+        finish(Sgd, problem(), Schedule(1, 1e20, 100))

@@ -3,14 +3,12 @@
 import numpy as np
 import pytest
 
-from loglin.optim.base import Plan
+from loglin.optim.base import Schedule
+from loglin.optim.lbfgs import OnlineLbfgs
 from loglin.optim.objective import Batch, Evaluation
-from loglin.optim.olbfgs import OnlineLbfgs
 from loglin.optim.rprop import Rprop
-from loglin.optim.sgd import Sgd
-from loglin.optim.sgd_qn import SgdQn
-from loglin.optim.slm import StochasticLevenbergMarquardt
-from tests.acoustic.helpers import problem
+from loglin.optim.sgd import Sgd, SgdQn, StochasticLevenbergMarquardt
+from tests.linear.helpers import problem
 
 CURVATURES = np.array([[0.2, 1.0, 20.0], [3.0, 0.5, 1.0]])
 START = np.array([1.0, -2.0, 0.5])
@@ -28,7 +26,7 @@ class Bowls:
 
 
 def after(method, batches, rate):
-    optimizer = method(Bowls(), START, Plan(1, rate, 1))
+    optimizer = method(Bowls(), START, Schedule(1, rate, 1))
     for batch in batches:
         optimizer.step(batch, rate)
     return optimizer.parameters
@@ -60,14 +58,14 @@ def test_online_lbfgs_takes_the_step_of_dense_bfgs_on_a_damped_secant():
 
 
 def test_rprop_undoes_only_the_steps_that_overshot():
-    optimizer = Rprop(Bowls(), np.array([1.0, -2.0, 0.1]), Plan(3, 0.5, 1))
+    optimizer = Rprop(Bowls(), np.array([1.0, -2.0, 0.1]), Schedule(3, 0.5, 1))
     path = [optimizer.parameters.copy() for _ in optimizer.advance(0, 3)]
     np.testing.assert_allclose(path, [[0.5, -1.5, -0.4], [-0.1, -0.9, 0.1], [-0.1, -0.18, -0.15]])
 
 
 def test_each_sweep_has_its_own_order_and_each_sample_the_same_weight():
     objective, steps = problem(samples=10), []
-    optimizer = Sgd(objective, objective.anchor, Plan(2, 2.0, 3, tau=1e9))
+    optimizer = Sgd(objective, objective.anchor, Schedule(2, 2.0, 3, tau=1e9))
     optimizer.step = lambda batch, rate: steps.append((batch.indices, rate))
     assert list(optimizer.advance(0, 2)) == [0.3, 0.6, 0.9, 1.2, 1.5, 1.8, 2]
     first, second = np.concatenate([indices for indices, _ in steps]).reshape(2, 10).tolist()

@@ -39,11 +39,11 @@ class Alignments:
         if read_record(directory).tree not in (None, transitions.fingerprint):
             raise InputError(directory, "was aligned with another tree than the model's")
         self._files = job_files(directory, "ali", ".gz")[ranks.rank :: ranks.size]
-        found, tally, frames = [], np.zeros(2, np.int64), 0
+        found, counts, frames = [], np.zeros(2, np.int64), 0
         self._kept: deque[tuple[Path, str, Ints]] = deque()
         for path, key, ids in self._read():
             entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
-            tally += len(entered), int(np.count_nonzero(entered))
+            counts += len(entered), int(np.count_nonzero(entered))
             found.append((path, key, len(ids)))
             self._kept.append((path, key, ids))
             if (frames := frames + len(ids)) > KEPT_FRAMES:
@@ -54,8 +54,8 @@ class Alignments:
                 if key in self.lengths:
                     raise InputError(path, "is aligned twice", f"key {key}")
                 self.lengths[key] = length
-        ranks.sum(tally)
-        phones, broken = tally
+        ranks.sum(counts)
+        phones, broken = counts
         # Ids of another tree may all be in range, but their phones then begin in any state.
         if broken > BROKEN_SHARE * phones:
             cause = (
@@ -95,7 +95,7 @@ class Join:
             log.warning("skipped %s: %s has no alignment for it", key, alignments.directory)
         self._mismatched: list[str] = []
 
-    def fitting(
+    def matching(
         self, utterances: Iterable[tuple[str, Floats]], count: int
     ) -> Iterator[tuple[str, Floats, int]]:
         """Those that are about as long as their alignments, each with the shorter of the two lengths."""
@@ -107,8 +107,8 @@ class Join:
                 problem = f"{key}: {len(features)} frames of features, but {aligned} in the alignment"
                 self._mismatched.append(problem)
 
-    def conclude(self, lengths: Mapping[str, int], ranks: Ranks = ALONE) -> None:
-        """Takes the utterances that were kept, by all ranks."""
+    def report(self, lengths: Mapping[str, int], ranks: Ranks = ALONE) -> None:
+        """Logs or refuses the losses, given the lengths of the utterances that all ranks kept."""
         mismatched = sorted(problem for theirs in ranks.gather(self._mismatched) for problem in theirs)
         skipped = len(self._data.utterances) - len(lengths)
         reduced = " (a chain model's alignments have a reduced frame rate; take those of its GMM)"

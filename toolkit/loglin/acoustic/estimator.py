@@ -1,58 +1,57 @@
-"""The classifier on plain NumPy arrays, with scikit-learn's conventions and no need for scikit-learn."""
+"""The classifier on NumPy arrays as a scikit-learn estimator, and its way into an acoustic model."""
 
-from dataclasses import asdict, fields
+from dataclasses import field, fields, make_dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from loglin.acoustic.classifier import BLOCK, Classifier
-from loglin.acoustic.fitting import fit
-from loglin.acoustic.frames import Frames
-from loglin.acoustic.options import FitOptions
-from loglin.errors import LoglinError
+from loglin.acoustic.model import UNSEEN_PENALTY, AcousticModel
+from loglin.errors import InputError
+from loglin.features.pipeline import FeaturePipeline
 from loglin.io import store
 from loglin.io.files import PathLike
-from loglin.runtime.arrays import Floats, Ints
+from loglin.kaldi.transitions import read_transition_model
+from loglin.linear.classifier import BLOCK, Classifier
+from loglin.linear.frames import Frames
+from loglin.linear.options import FitOptions
+from loglin.linear.training import fit
+from loglin.runtime.arrays import Floats
 from loglin.runtime.parallel import ordered_map
 
 KIND, VERSION = "classifier", 1
-DEFAULTS = {field.name: field.default for field in fields(FitOptions)}
+# scikit-learn wants a constructor that names each setting, and stores it unchecked.
+_FIELDS = [(each.name, each.type, field(default=each.default)) for each in fields(FitOptions)]
+_Settings: Any = make_dataclass("_Settings", _FIELDS, kw_only=True, eq=False, repr=False)
 
 
-class DataError(LoglinError, ValueError):
-    """Arrays or settings that the estimator cannot take."""
+class LogLinearClassifier(ClassifierMixin, BaseEstimator, _Settings):  # type: ignore[misc]
+    """Multinomial logistic regression on polynomial features, as a scikit-learn estimator.
 
+    Parameters
+    ----------
+    **settings
+        The fields of `FitOptions`.
 
-class LogLinearClassifier:
-    """Multinomial logistic regression on polynomial features. Its settings are the fields of FitOptions.
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    n_features_in_ : int
+    history_ : list of dict
+        The figures of each check during `fit`.
 
-    After `fit` it has `classes_`, `n_features_in_` and `history_`.
+    Examples
+    --------
+    >>> import loglin
+    >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], ["same", "other", "other", "same"]
+    >>> loglin.LogLinearClassifier(optimizer="lbfgs").fit(X, y).predict([[2, 2], [2, -2]]).tolist()
+    ['same', 'other']
     """
-
-    def __init__(self, **settings: Any) -> None:
-        self.set_params(**DEFAULTS | settings)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in DEFAULTS}
-
-    def set_params(self, **settings: Any) -> Self:
-        if unknown := settings.keys() - DEFAULTS.keys():
-            raise DataError(f"there is no setting '{min(unknown)}'; choose from {', '.join(DEFAULTS)}")
-        vars(self).update(settings)
-        return self
-
-    def __repr__(self) -> str:
-        changed = (
-            f"{name}={value!r}" for name, value in self.get_params().items() if value != DEFAULTS[name]
-        )
-        return f"{type(self).__name__}({', '.join(changed)})"
-
-    def __sklearn_tags__(self) -> object:
-        """Only scikit-learn calls this."""
-        from sklearn.utils import ClassifierTags, Tags, TargetTags  # type: ignore[import-untyped]
-
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
     def fit(
         self,
@@ -62,55 +61,96 @@ class LogLinearClassifier:
         held_out: tuple[ArrayLike, ArrayLike] | None = None,
         warm_start: bool = False,
     ) -> Self:
-        """`held_out` is an (X, y) for early stopping. `warm_start` continues from the present model."""
+        """Train on the rows of X.
+
+        Parameters
+        ----------
+        X : array of shape (samples, features)
+        y : array of shape (samples,)
+        held_out : (X, y), optional
+            Data for early stopping. Without it nothing is held out.
+        warm_start : bool, default False
+            Continue from the present model.
+
+        Returns
+        -------
+        self
+        """
         options = FitOptions(**self.get_params())
         initial = self._fitted() if warm_start else None
-        classes = self.classes_ if warm_start else np.unique(_labels(y))
+        rows, labels = validate_data(self, X, y, reset=not warm_start, dtype=np.float32, order="C")
+        check_classification_targets(labels)
+        classes = self.classes_ if warm_start else np.unique(labels)
         if len(classes) < 2:
-            raise DataError(f"y needs at least two classes, and has {len(classes)} class(es)")
-        train = _frames(X, y, classes, self.n_features_in_ if warm_start else None)
-        judge = held_out and _frames(*held_out, classes, train.rows.shape[1])
-        self.classifier_, self.history_ = fit(train, judge, options, initial)
+            raise ValueError("y needs at least two classes, and has one class")
+        validation = held_out and validate_data(self, *held_out, reset=False, dtype=np.float32, order="C")
+        train, dev = _frames(classes, rows, labels), validation and _frames(classes, *validation)
+        self.classifier_, self.history_ = fit(train, dev, options, initial)
         self.classes_: NDArray[Any] = classes
-        self.n_features_in_: int = train.rows.shape[1]
         return self
 
     def predict_log_proba(self, X: ArrayLike) -> Floats:
-        """[samples, classes], in the order of `classes_`."""
+        """The log posteriors as [samples, classes], in the order of `classes_`."""
         classifier = self._fitted()
-        rows = _rows(X, self.n_features_in_)
+        rows = validate_data(self, X, reset=False, dtype=np.float32)
         blocks = np.array_split(rows, -(-len(rows) // BLOCK))
-        threads = self.get_params()["threads"]
-        scores = np.concatenate(list(ordered_map(classifier.log_posteriors, blocks, threads)))
+        scores = np.concatenate(list(ordered_map(classifier.log_posteriors, blocks, self.threads)))
         if np.isnan(scores.max()):
             row = np.isnan(scores).any(axis=1).argmax()
-            raise DataError(f"row {row} of X is so far from the training data that its scores overflow")
+            raise ValueError(f"row {row} of X is so far from the training data that its scores overflow")
         return scores
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """The posteriors as [samples, classes], in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The likeliest label of each row."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """The share of samples classified correctly."""
-        predicted = self.predict(X)
-        return float(np.mean(predicted == _labels(y, len(predicted))))
+    def to_acoustic_model(self, ali_dir: PathLike) -> AcousticModel:
+        """Make an acoustic model of a classifier whose labels are pdfs.
+
+        Parameters
+        ----------
+        ali_dir : path
+            The Kaldi system: its tree numbers the pdfs, and its feature pipeline made the rows of X.
+
+        Returns
+        -------
+        AcousticModel
+            Ready to decode with, or to save. Pdfs that were not among the labels get a very low score.
+        """
+        classifier, pdfs, system = self._fitted(), self.classes_, Path(ali_dir)
+        pipeline = FeaturePipeline.from_directory(system)
+        transitions = read_transition_model(system / "final.mdl")
+        count = transitions.num_pdfs
+        if pdfs.dtype.kind not in "iu" or pdfs.min() < 0 or pdfs.max() >= count:
+            raise InputError(
+                system, f"has the pdfs 0 to {count - 1}, but the labels are {pdfs[0]} to {pdfs[-1]}"
+            )
+        parameters, counts = np.zeros((count, classifier.feature_map.width), np.float32), np.zeros(count)
+        parameters[:, -1] = -UNSEEN_PENALTY
+        parameters[pdfs], counts[pdfs] = classifier.parameters, classifier.counts
+        model = AcousticModel(
+            replace(classifier, parameters=parameters, counts=counts), pipeline, transitions, system
+        )
+        if pipeline.matrix is not None:
+            model.check_dimension(len(pipeline.matrix), system)
+        return model
 
     def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which holds no code."""
         classifier = self._fitted()
-        settings = asdict(FitOptions(**self.get_params()))
+        settings = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
         del settings["threads"]  # they belong to the machine
-        settings = {name: np.asarray(value).item() for name, value in settings.items()}
-        if not all(isinstance(label, str | int | float) for label in self.classes_.tolist()):
-            raise DataError(f"only labels that are numbers or str can be saved, not {self.classes_.dtype}")
         header = {"settings": settings, "classes": self.classes_.tolist(), "history": self.history_}
         store.save(path, KIND, VERSION, classifier.header() | header, classifier.arrays())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read what `save` wrote."""
         with store.opened(path, KIND, VERSION) as stored:
             estimator = cls(**stored.header["settings"])
             estimator.classifier_ = Classifier.from_stored(stored)
@@ -120,37 +160,12 @@ class LogLinearClassifier:
         return estimator
 
     def _fitted(self) -> Classifier:
-        if not hasattr(self, "classifier_"):
-            raise DataError("this classifier is not fitted yet; call fit or load first")
+        check_is_fitted(self, "classifier_")
         return self.classifier_
 
 
-def _rows(X: ArrayLike, dim: int | None) -> Floats:
-    rows = np.ascontiguousarray(X, np.float32)
-    if rows.ndim != 2 or not rows.size or (dim and rows.shape[1] != dim):
-        raise DataError(
-            f"X must have the shape (samples, {dim or 'features'}) and not be empty; it has {rows.shape}"
-        )
-    if not np.isfinite([rows.min(), rows.max()]).all():
-        raise DataError(f"row {np.isfinite(rows).all(axis=1).argmin()} of X holds NaN or infinity")
-    return rows
-
-
-def _labels(y: ArrayLike, samples: int | None = None) -> NDArray[Any]:
-    labels = np.asarray(y)
-    if labels.ndim != 1:
-        raise DataError(f"y must have one label a sample; it has the shape {labels.shape}")
-    if samples is not None and samples != len(labels):
-        raise DataError(f"X has {samples} samples, but y has {len(labels)}")
-    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
-        raise DataError("y must hold class labels, not continuous values or NaN")
-    return labels
-
-
-def _frames(X: ArrayLike, y: ArrayLike, classes: NDArray[Any], dim: int | None) -> Frames:
-    rows = _rows(X, dim)
-    labels = _labels(y, len(rows))
-    indices: Ints = np.searchsorted(classes, labels).clip(max=len(classes) - 1).astype(np.int32)
+def _frames(classes: NDArray[Any], rows: Floats, labels: NDArray[Any]) -> Frames:
+    indices = np.searchsorted(classes, labels).clip(max=len(classes) - 1).astype(np.int32)
     if (strange := classes[indices] != labels).any():
-        raise DataError(f"the label {labels[strange.argmax()]} is not among the training classes")
+        raise ValueError(f"the label {labels[strange.argmax()]} is not among the training classes")
     return Frames.of(rows, indices, len(classes))

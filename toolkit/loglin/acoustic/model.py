@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from loglin.acoustic.classifier import Classifier
 from loglin.errors import InputError
 from loglin.features.description import MAX_APPENDED, FrontEndDescription
 from loglin.features.mfcc_options import MfccOptions
@@ -23,6 +22,7 @@ from loglin.kaldi.model_file import ModelFile
 from loglin.kaldi.outputs import MODEL, new_directory
 from loglin.kaldi.record import Record, read_record
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
+from loglin.linear.classifier import Classifier
 from loglin.runtime.arrays import Floats
 from loglin.runtime.options import flag
 

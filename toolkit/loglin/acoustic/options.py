@@ -1,59 +1,25 @@
-"""The options of the acoustic model's commands."""
+"""The options of `am train`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from loglin.io.checkpoint import checkpoint_option
-from loglin.optim.methods import OPTIMIZERS
+from loglin.linear.options import SYNC_STEPS, FitOptions
 from loglin.runtime.memory import check_temp_dir, memory_budget, memory_option
-from loglin.runtime.options import Options, inherited, option, seed_option, threads_option
-
-STOCHASTIC_SWEEPS = 3
-BATCH_SWEEPS = 50
-SYNC_STEPS = 32
-SINGLE_RPROP = "rprop-float32"
-
-
-@dataclass(frozen=True)
-class FitOptions(Options):
-    """The model and its optimisation, on any labelled frames."""
-
-    optimizer: str = option("sgd", "The optimiser.", choices=list(OPTIMIZERS))
-    sweeps: float | None = option(
-        None,
-        f"Passes over the data; may be a fraction. "
-        f"[default: {STOCHASTIC_SWEEPS}; {BATCH_SWEEPS} for rprop and lbfgs]",
-        minimum=0,
-        maximum=1e6,
-    )
-    alpha: float = option(
-        1e-5, "Weight of the squared distance of the weights from the start.", minimum=0, maximum=1e6
-    )
-    order: int = option(2, "Order of the polynomial features.", minimum=1, maximum=2)
-    clusters: int = option(
-        0, "Add soft assignments to this many clusters as features.", minimum=0, maximum=8192
-    )
-    normalise: bool = option(True, "Give each feature zero mean and unit variance.")
-    start: str = option(
-        "gaussians", "Start from a Gaussian for each state, or from zero.", choices=["gaussians", "zero"]
-    )
-    batch_size: int = option(2048, "Frames in a mini-batch.", minimum=1, maximum=2**20)
-    schedule: str = option(
-        "linear", "The rate falls linearly, or as tau / (tau + t).", choices=["linear", "inverse"]
-    )
-    rate: float | None = option(
-        None, "The first rate. [default: tuned on a subsample]", above=0, maximum=1e30
-    )
-    exact: bool = option(False, "Give sgd exact float32 gradients in place of 8-bit sampled ones.")
-    early_stopping: bool = option(True, "Keep, and shrink towards the start, what is best on held-out data.")
-    threads: int = threads_option()
-    seed: int = seed_option()
+from loglin.runtime.options import option
 
 
 @dataclass(frozen=True)
 class TrainOptions(FitOptions):
-    """Adds what is particular to speech, and to long runs."""
+    """The options of `train`: those of any classifier, and what is particular to speech and to long runs.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.TrainOptions(sweeps=0.5, lda_dim=20, memory="2G").sweeps
+    0.5
+    """
 
     warps: bool = option(
         True, "Simulate more speakers, where the features are MFCCs of a known configuration."
@@ -82,18 +48,6 @@ class TrainOptions(FitOptions):
 MACHINE_OPTIONS = ("threads", "memory", "temp_dir", "checkpoint_minutes")
 
 
-@dataclass(frozen=True)
-class ThreadOptions(Options):
-    threads: int = threads_option()
-
-
-@dataclass(frozen=True)
-class ForwardOptions(ThreadOptions):
-    quick: bool = option(
-        False, "Use 8-bit products: three times as fast, and within about 0.1 of the exact scores."
-    )
-
-
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "start": "zero",
@@ -105,20 +59,3 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warps": False,
     }
 }
-
-
-@dataclass(frozen=True)
-class CompareOptions(ThreadOptions):
-    optimizers: tuple[str, ...] = option(
-        (*OPTIMIZERS, SINGLE_RPROP), "The optimisers to compare.", choices=[*OPTIMIZERS, SINGLE_RPROP]
-    )
-    sweeps: float = option(PRESETS["paper"]["sweeps"], "Sweeps of the stochastic ones.", above=0, maximum=1e6)
-    iterations: int = option(100, "Iterations of the batch ones.", minimum=1)
-    frames: int | None = option(None, "Train on so many frames, evenly spaced. [default: all]", minimum=1)
-    utterances: int | None = option(
-        None, "Decode so many utterances, evenly spaced. [default: all]", minimum=1
-    )
-    alpha: float = inherited(TrainOptions, "alpha")
-    batch_size: int = inherited(TrainOptions, "batch_size", PRESETS["paper"]["batch_size"])
-    lda_dim: int | None = inherited(TrainOptions, "lda_dim")
-    seed: int = seed_option()

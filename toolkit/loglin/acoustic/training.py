@@ -1,4 +1,4 @@
-"""Training, evaluating and running an acoustic model on Kaldi's directories."""
+"""Training an acoustic model on Kaldi's directories."""
 
 import json
 import logging
@@ -9,30 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.acoustic.alignments import Alignments, Join
-from loglin.acoustic.checkpoints import Checkpoints
-from loglin.acoustic.classifier import BLOCK, Assessment
-from loglin.acoustic.fitting import Record, fit
-from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import MODEL_FILE, AcousticModel, system_files
-from loglin.acoustic.options import MACHINE_OPTIONS, ForwardOptions, TrainOptions
-from loglin.acoustic.start import feature_settings
+from loglin.acoustic.options import MACHINE_OPTIONS, TrainOptions
+from loglin.acoustic.training_data import MFCC_CONFIG, Sources, TrainingData
 from loglin.io.checkpoint import Identity, checkpoint_directory, claimed, identity
 from loglin.io.files import PathLike
-from loglin.kaldi.data import DataDir
-from loglin.kaldi.formats import Format
-from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.outputs import MODEL, check_directory
-from loglin.kaldi.table import check_output
+from loglin.linear.checkpointer import Checkpointer
+from loglin.linear.frames import FrameSet
+from loglin.linear.options import feature_settings
+from loglin.linear.training import History, fit
 from loglin.optim.base import StochasticOptimizer
+from loglin.optim.descent import DivergenceError
 from loglin.optim.methods import OPTIMIZERS
-from loglin.optim.run import DivergenceError
-from loglin.runtime.arrays import Floats, Ints
-from loglin.runtime.parallel import ordered_map
-from loglin.runtime.progress import progress
 from loglin.runtime.ranks import Ranks, mpi_ranks
 
-__all__ = ["Sources", "evaluate", "forward", "train", "write_log_likelihoods"]
+__all__ = ["Sources", "train"]
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +37,37 @@ def train(
     options: TrainOptions | None = None,
     initial_dir: PathLike | None = None,
     restart_if_changed: bool = False,
-) -> tuple[AcousticModel, list[Record]]:
-    """Trains a model, or continues the one in `initial_dir`, and saves it with its history.
+) -> tuple[AcousticModel, History]:
+    """Train an acoustic model on Kaldi's alignments and save it, as `loglin am train` does.
 
-    An unfinished run in `model_dir` is resumed. If it had other data or options that is an error, unless
-    `restart_if_changed`. Under mpiexec all ranks must make this call; they train one model, and all get it.
+    An unfinished run in `model_dir` is resumed. Under mpiexec all ranks must make this call; they train one
+    model, and all get it.
+
+    Parameters
+    ----------
+    sources : Sources
+        The data and alignment directories.
+    model_dir : path
+        Where the model and its history go.
+    options : TrainOptions, optional
+    initial_dir : path, optional
+        A model to continue from, with its features and its tree.
+    restart_if_changed : bool, default False
+        Discard an unfinished run that had other data or options. Otherwise that is an error.
+
+    Returns
+    -------
+    model : AcousticModel
+    history : list of dict
+        The figures of each check, as in history.jsonl. The last are the model's.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> sources = loglin.Sources("data/train", "exp/tri2b_ali")
+    >>> model, history = loglin.train(sources, "exp/short", loglin.TrainOptions(sweeps=0.1))
+    >>> history[-1]["sweep"]
+    0.1
     """
     model_dir, options = Path(model_dir), options or TrainOptions()
     with mpi_ranks() as ranks, ExitStack() as claim:
@@ -57,38 +75,53 @@ def train(
         if ranks.first:
             claim.enter_context(_claimed(model_dir, sources))
         directory = checkpoint_directory(model_dir / MODEL_FILE)
-        checkpoints = Checkpoints(directory, options.checkpoint_minutes, restart_if_changed, ranks)
-        checkpoints.identify(_identity(options, ranks, {}))
+        checkpointer = Checkpointer(directory, options.checkpoint_minutes, restart_if_changed, ranks)
+        checkpointer.identify(_identity(options, ranks, {}))
         ranks.wait()
         initial = None if initial_dir is None else AcousticModel.load(initial_dir)
         system_dir = initial.system_dir if initial else Path(sources.ali)
         # Read now: in some hours it may be gone, or another.
         system = initial.system_files() if initial else system_files(system_dir, with_gmm=not options.lda_dim)
-        material = Material.read(sources, options, initial, ranks, model_dir)
-        checkpoints.identify(_identity(options, ranks, material.digests))
+        data = TrainingData.read(sources, options, initial, ranks, model_dir)
+        frames = _frames_of_this_run(data, options, checkpointer, ranks)
+        start = initial.classifier if initial else None
         try:
-            start = initial.classifier if initial else None
-            classifier, history = fit(
-                material.train, material.held_out, options, start, checkpoints, options.sync_steps
-            )
+            classifier, history = fit(frames, data.held_out, options, start, checkpointer, options.sync_steps)
         except DivergenceError:
-            checkpoints.discard()  # it would only diverge again
+            checkpointer.discard()  # it would only diverge again
             raise
         if unseen := np.count_nonzero(classifier.counts == 0):
             message = "%d of %d states have no training frames, and get a very low score"
             log.warning(message, unseen, classifier.classes)
         settings = {name: value for name, value in asdict(options).items() if name not in MACHINE_OPTIONS}
         settings = json.loads(json.dumps(settings, default=str)) | feature_settings(classifier.feature_map)
-        settings["frames"] = material.train.total
-        pipeline = material.pipeline
+        settings["frames"] = frames.total
+        del settings["terms"]  # the classifier stores them
+        pipeline = data.pipeline
         model = AcousticModel(
-            classifier, pipeline, material.transitions, system_dir, settings, pipeline.front_end
+            classifier, pipeline, data.transitions, system_dir, settings, pipeline.front_end
         )
         if ranks.first:
             lines = "".join(json.dumps(record) + "\n" for record in history)
-            model.save(model_dir, {HISTORY_FILE: lines.encode(), **system, **material.front_end_files})
-            checkpoints.discard()
+            model.save(model_dir, {HISTORY_FILE: lines.encode(), **system, **data.front_end_files})
+            checkpointer.discard()
     return replace(model, system_dir=model_dir), history
+
+
+def _frames_of_this_run(
+    data: TrainingData, options: TrainOptions, checkpointer: Checkpointer, ranks: Ranks
+) -> FrameSet:
+    """Settles whether the checkpoint is this run's, and with that whether the frames are warped.
+
+    A run that began when no MFCC configuration was found for its data goes on as it began, without warps.
+    """
+    unwarped = _identity(options, ranks, data.digests | {MFCC_CONFIG: 0})
+    if data.digests[MFCC_CONFIG] and checkpointer.holds(unwarped):
+        log.info("no warps: the unfinished run began without an MFCC configuration")
+        checkpointer.identify(unwarped)
+        return data.train
+    checkpointer.identify(_identity(options, ranks, data.digests))
+    return data.warped(options) if options.warps else data.train
 
 
 def _identity(options: TrainOptions, ranks: Ranks, digests: dict[str, object]) -> Identity:
@@ -110,65 +143,3 @@ def _claimed(model_dir: Path, sources: Sources) -> Iterator[None]:
         if not existed:
             with suppress(OSError):  # it holds the model, or a checkpoint
                 model_dir.rmdir()
-
-
-def evaluate(
-    model: AcousticModel,
-    data: PathLike,
-    ali_dir: PathLike,
-    threads: int,
-    transform_dir: PathLike | None = None,
-) -> Assessment:
-    """Streams the features. The labels are in memory, at two bytes a frame."""
-    alignments = Alignments(ali_dir, model.transitions)
-    join, small = Join(DataDir(data), alignments), np.min_scalar_type(model.classifier.classes)
-    labels = {key: pdfs.astype(small) for key, pdfs in alignments.labels()}
-    transforms = transform_dir or (ali_dir if model.pipeline.fmllr else None)
-    utterances = model.pipeline.read(DataDir(data, only=join.keys), transforms)
-    lengths: dict[str, int] = {}
-
-    def blocks() -> Iterator[tuple[Floats, Ints]]:
-        inputs, pdfs = np.empty((0, model.classifier.feature_map.dim), np.float32), np.empty(0, np.int32)
-        for key, features, lengths[key] in join.fitting(utterances, len(join.keys)):
-            model.check_dimension(features.shape[1], data)
-            inputs = np.concatenate([inputs, features[: lengths[key]]])
-            pdfs = np.concatenate([pdfs, labels[key][: lengths[key]]])
-            while len(pdfs) >= BLOCK:
-                yield inputs[:BLOCK], pdfs[:BLOCK]
-                inputs, pdfs = inputs[BLOCK:], pdfs[BLOCK:]
-        yield inputs, pdfs
-
-    tally = sum(ordered_map(lambda block: model.classifier.tally(*block), blocks(), threads), np.zeros(3))
-    join.conclude(lengths)
-    return Assessment.of(tally)
-
-
-def forward(
-    model: AcousticModel, data: DataDir, options: ForwardOptions, transform_dir: PathLike | None = None
-) -> Iterator[tuple[str, Floats]]:
-    """The log-likelihoods of each utterance, in order."""
-
-    def score(utterance: tuple[str, Floats]) -> tuple[str, Floats]:
-        key, features = utterance
-        if len(features):
-            model.check_dimension(features.shape[1], data.path)
-        return key, model.log_likelihoods(features, options.quick)
-
-    return ordered_map(score, model.pipeline.read(data, transform_dir), options.threads)
-
-
-def write_log_likelihoods(
-    model: AcousticModel,
-    data: DataDir,
-    wspec: PathLike,
-    options: ForwardOptions,
-    transform_dir: PathLike | None = None,
-) -> None:
-    """Writes what `forward` gives as a table of matrices."""
-    inputs = [*model.files(), data.file("feats.scp"), data.file("cmvn.scp")]
-    inputs += Path(transform_dir).glob("trans.*") if transform_dir else ()
-    check_output(wspec, [Format.MATRICES], inputs)
-    scored = forward(model, data, options, transform_dir)
-    with matrix_writer(wspec) as write:
-        for key, scores in progress(scored, total=len(data.utterances), desc="scoring", unit="utterances"):
-            write(key, scores)

@@ -1,13 +1,14 @@
 """The commands of the acoustic model."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from loglin.acoustic import comparison, training
+from loglin.acoustic import inference, training
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.nnet3 import export_nnet3
-from loglin.acoustic.options import PRESETS, CompareOptions, ForwardOptions, ThreadOptions, TrainOptions
+from loglin.acoustic.options import PRESETS, TrainOptions
 from loglin.cli.common import (
     NAME,
     PATH,
@@ -18,8 +19,7 @@ from loglin.cli.common import (
     transform_dir_option,
     writes,
 )
-from loglin.errors import LoglinError
-from loglin.kaldi.data import DataDir
+from loglin.comparison.options import CompareOptions
 from loglin.runtime.ranks import mpi_ranks
 
 
@@ -30,7 +30,7 @@ def _use_preset(context: click.Context, _: click.Parameter, name: str | None) ->
 
 @click.command()
 @click.argument("data", type=PATH)
-@click.argument("ali_dir", type=PATH)
+@click.argument("ali", metavar="ALI_DIR", type=PATH)
 @click.argument("model_dir", type=PATH)
 @click.option("--dev-data", type=PATH, help="Held-out data. [default: some of DATA's speakers]")
 @click.option("--dev-ali", type=PATH, help="Its alignments.")
@@ -45,20 +45,16 @@ def _use_preset(context: click.Context, _: click.Parameter, name: str | None) ->
     callback=_use_preset,
     help="Take the defaults from the set-up of Wiesler et al. (2013).",
 )
-@options_from(TrainOptions)
+@options_from(TrainOptions, without=["terms"])  # a user's own classes are known only in Python
 @json_option
 @writes()
 def train(
-    data: Path,
-    ali_dir: Path,
     model_dir: Path,
-    dev_data: Path | None,
-    dev_ali: Path | None,
-    transform_dir: Path | None,
     initial: Path | None,
     restart_if_changed: bool,
     options: TrainOptions,
     as_json: bool,
+    **sources: Any,
 ) -> None:
     """Train a log-linear model of the states that ALI_DIR gives the frames of DATA.
 
@@ -69,8 +65,9 @@ def train(
       loglin am train data/train exp/tri2b_ali exp/loglin
     """
     with mpi_ranks(command=True) as ranks:
-        sources = training.Sources(data, ali_dir, dev_data, dev_ali, transform_dir)
-        model, history = training.train(sources, model_dir, options, initial, restart_if_changed)
+        model, history = training.train(
+            training.Sources(**sources), model_dir, options, initial, restart_if_changed
+        )
     if ranks.first:
         states, features = model.classifier.parameters.shape
         sizes = {"frames": model.training["frames"], "states": states, "features": features - 1}
@@ -82,24 +79,16 @@ def train(
 @click.argument("data", type=PATH)
 @click.argument("ali_dir", type=PATH)
 @transform_dir_option
-@options_from(ThreadOptions)
+@options_from(inference.EvaluateOptions)
 @json_option
-def evaluate(
-    model_dir: Path,
-    data: Path,
-    ali_dir: Path,
-    transform_dir: Path | None,
-    options: ThreadOptions,
-    as_json: bool,
-) -> None:
+def evaluate(model_dir: Path, as_json: bool, **arguments: Any) -> None:
     """Cross-entropy (nats a frame) and frame error (0 to 1) against alignments.
 
     \b
     Example:
       loglin am evaluate exp/loglin data/dev exp/tri2b_ali_dev
     """
-    found = training.evaluate(AcousticModel.load(model_dir), data, ali_dir, options.threads, transform_dir)
-    report(found._asdict(), as_json)
+    report(inference.evaluate(model_dir, **arguments)._asdict(), as_json)
 
 
 @click.command()
@@ -107,11 +96,9 @@ def evaluate(
 @click.argument("data", type=PATH)
 @click.argument("wspec", type=NAME)
 @transform_dir_option
-@options_from(ForwardOptions)
+@options_from(inference.ForwardOptions)
 @writes()
-def forward(
-    model_dir: Path, data: Path, wspec: str, transform_dir: Path | None, options: ForwardOptions
-) -> None:
+def forward(model_dir: Path, **arguments: Any) -> None:
     """Write unscaled log-likelihoods, one column for each pdf.
 
     \b
@@ -119,9 +106,7 @@ def forward(
       loglin am forward exp/loglin data/dev ark:- |
         latgen-faster-mapped exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst ark:- ark:lat.1
     """
-    training.write_log_likelihoods(
-        AcousticModel.load(model_dir), DataDir(data), wspec, options, transform_dir
-    )
+    inference.forward(model_dir, **arguments)
 
 
 @click.command()
@@ -149,15 +134,7 @@ def export(model_dir: Path, output: Path) -> None:
 @click.option("--transform-dir", type=PATH, help="Its fMLLR transforms.")
 @options_from(CompareOptions)
 @writes()
-def compare(
-    data: Path,
-    ali_dir: Path,
-    output_dir: Path,
-    dev_data: Path | None,
-    graph_dir: Path | None,
-    transform_dir: Path | None,
-    options: CompareOptions,
-) -> None:
+def compare(**arguments: Any) -> None:
     """Run every optimiser as in Wiesler et al. (2013), with and without normalisation.
 
     Prints objective and WER by optimiser and sweep, and plots the objective against sweeps and time.
@@ -168,12 +145,6 @@ def compare(
       loglin am compare data/train exp/tri2b_ali exp/compare --frames 200000 --lda-dim 20 \\
         --dev-data data/dev --graph-dir exp/tri2b/graph --utterances 100
     """
-    if (dev_data is None) != (graph_dir is None):
-        raise LoglinError("--dev-data and --graph-dir go together")
-    judge = None
-    if dev_data and graph_dir:
-        from loglin.recipe.judge import word_error_rate  # no other command here should wait for the decoder
+    from loglin.comparison.experiment import compare_optimizers  # the other commands need no decoder
 
-        judge = word_error_rate(dev_data, graph_dir, ali_dir, transform_dir, options)
-    points = comparison.compare(training.Sources(data, ali_dir), output_dir, options, judge)
-    click.echo(comparison.table(points), nl=False)
+    click.echo(compare_optimizers(**arguments), nl=False)

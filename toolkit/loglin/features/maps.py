@@ -1,34 +1,76 @@
 """Fixed maps from a frame to the features of the log-linear model. Being fixed, they keep training convex."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from loglin.errors import LoglinError
 from loglin.io.store import checked_array
 from loglin.kernels.simd import expansion, posteriors
 from loglin.runtime.arrays import Floats
 
 BLOCK = 512  # frames expanded at once while measuring
 CONSTANT = 1e-4  # a feature with a smaller deviation, on standardised inputs, is left unscaled
+K_MEANS_ITERATIONS = 5
+STATISTICS = ("input_mean", "input_scale", "mean", "scale")
+
+TERMS: "dict[str, type[Term]]" = {}
 
 
-class Term(Protocol):
-    """A group of features."""
+class Term(ABC):
+    """A group of features of the log-linear model.
+
+    A new kind is a subclass with `name`, `width` and `fill`. Defining it registers it, so that
+    `FitOptions.terms` can name it and models that have it can be loaded. One that learns from the data
+    is a dataclass with a `fit`. Its fields have defaults, and are stored with the model as arrays.
+
+    Examples
+    --------
+    >>> import loglin, numpy as np
+    >>> class Magnitudes(loglin.Term):
+    ...     name = "magnitudes"
+    ...     def width(self, dim):
+    ...         return dim
+    ...     def fill(self, inputs, out, column):
+    ...         out[:, column : column + inputs.shape[1]] = np.abs(inputs)
+    >>> model = loglin.LogLinearClassifier(order=1, terms=("magnitudes",), optimizer="lbfgs")
+    >>> model.fit([[-2], [0], [2]], ["far", "near", "far"]).predict([[-3], [0]]).tolist()
+    ['far', 'near']
+    """
 
     name: ClassVar[str]
 
-    def width(self, dim: int) -> int: ...
+    def __init_subclass__(cls) -> None:
+        TERMS[cls.name] = cls
 
+    @abstractmethod
+    def width(self, dim: int) -> int:
+        """The number of features, for inputs of this dimension. It is the same before and after `fit`."""
+
+    @abstractmethod
     def fill(self, inputs: Floats, out: Floats, column: int) -> None:
-        """Writes the features to `out`, from `column` on."""
+        """Writes the features of these standardised inputs to `out`, from `column` on."""
+
+    def fit(self, inputs: Floats, random: "np.random.Generator") -> Self:
+        """The term as learned from a sample of standardised inputs."""
+        return self
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """What is stored with a model."""
+        return {key: np.asarray(value) for key, value in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], dim: int) -> Self:
+        """The term again, from what `arrays` gave."""
+        return cls(**{key: array if array.ndim else array.item() for key, array in arrays.items()})
 
 
-@dataclass(frozen=True)
-class Linear:
-    name: ClassVar[str] = "linear"
+class Linear(Term):
+    name = "linear"
 
     def width(self, dim: int) -> int:
         return dim
@@ -37,11 +79,10 @@ class Linear:
         out[:, column : column + inputs.shape[1]] = inputs
 
 
-@dataclass(frozen=True)
-class Quadratic:
+class Quadratic(Term):
     """x[i] * x[j] for i <= j, in the order of `numpy.triu_indices`."""
 
-    name: ClassVar[str] = "quadratic"
+    name = "quadratic"
 
     def width(self, dim: int) -> int:
         return dim * (dim + 1) // 2
@@ -51,21 +92,25 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
-class Clusters:
+class Clusters(Term):
     """Soft assignments to k-means centres, with which a class can have several modes."""
 
-    name: ClassVar[str] = "clusters"
-    centres: Floats
+    name = "clusters"
+    centres: Floats  # before `fit`, only their number counts
 
-    @classmethod
-    def estimate(cls, inputs: Floats, count: int, random: "np.random.Generator", iterations: int = 5) -> Self:
+    def fit(self, inputs: Floats, random: "np.random.Generator") -> Self:
+        count = len(self.centres)
         centres = random.choice(inputs, count, replace=count > len(inputs))
-        for _ in range(iterations):
-            nearest = cls(centres)._closeness(inputs).argmax(axis=1)
+        for _ in range(K_MEANS_ITERATIONS):
+            nearest = Clusters(centres)._closeness(inputs).argmax(axis=1)
             sums = centres.copy()  # the old centre counts as a member, so no cluster is empty
             np.add.at(sums, nearest, inputs)
             centres = (sums / (1 + np.bincount(nearest, minlength=count))[:, None]).astype(np.float32)
-        return cls(centres)
+        return replace(self, centres=centres)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], dim: int) -> Self:
+        return cls(checked_array(arrays, "centres", np.float32, None, dim))
 
     def _closeness(self, inputs: Floats) -> Floats:
         """-|x - centre|^2 / 2, but for a constant of the frame."""
@@ -82,8 +127,15 @@ class Clusters:
         np.exp(scores.clip(min=-40), out=out[:, column : column + len(self.centres)])
 
 
-TERMS: dict[str, Any] = {term.name: term for term in (Linear, Quadratic, Clusters)}
-STATISTICS = ("input_mean", "input_scale", "mean", "scale")
+def term_class(name: str) -> type[Term]:
+    if name not in TERMS:
+        raise LoglinError(f"the feature term '{name}' is not defined; import the module that has its class")
+    return TERMS[name]
+
+
+def total_width(terms: Sequence[Term], dim: int) -> int:
+    """The number of features, with the constant one."""
+    return sum(term.width(dim) for term in terms) + 1
 
 
 @dataclass(frozen=True)
@@ -97,8 +149,8 @@ class FeatureMap:
     scale: Floats
 
     @classmethod
-    def estimate(
-        cls, sample: Floats, order: int = 2, clusters: int = 0, normalise: bool = True, seed: int = 0
+    def fit(
+        cls, sample: Floats, terms: Sequence[Term], normalise: bool = True, seed: int = 0
     ) -> "FeatureMap":
         """The map whose features have zero mean and unit variance on `sample`, if `normalise`."""
         dim = sample.shape[1]
@@ -107,10 +159,8 @@ class FeatureMap:
             deviation = sample.std(axis=0, dtype=np.float64)
             shift[:] = sample.mean(axis=0, dtype=np.float64)
             np.divide(1, deviation, out=factor, where=deviation > 1e-6 * np.abs(shift))
-        terms: tuple[Term, ...] = (Linear(), Quadratic())[:order]
-        if clusters:
-            terms += (Clusters.estimate((sample - shift) * factor, clusters, np.random.default_rng(seed)),)
-        width = sum(term.width(dim) for term in terms) + 1
+        inputs, random = (sample - shift) * factor, np.random.default_rng(seed)
+        terms, width = tuple(term.fit(inputs, random) for term in terms), total_width(terms, dim)
         plain = cls(terms, shift, factor, np.zeros(width, np.float32), np.ones(width, np.float32))
         return plain._normalised(sample) if normalise else plain
 
@@ -156,22 +206,21 @@ class FeatureMap:
     def header(self) -> list[str]:
         return [term.name for term in self.terms]
 
-    def arrays(self) -> dict[str, Floats]:
-        own = {f"map.{name}": getattr(self, name) for name in STATISTICS}
-        return own | {
-            f"map.{term.name}.{key}": value for term in self.terms for key, value in vars(term).items()
-        }
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {f"map.{name}": getattr(self, name) for name in STATISTICS}
+        for term in self.terms:
+            arrays |= {f"map.{term.name}.{key}": array for key, array in term.arrays().items()}
+        return arrays
 
     @classmethod
     def from_stored(cls, header: list[str], arrays: Mapping[str, NDArray[Any]]) -> Self:
-        dim = len(checked_array(arrays, "map.input_mean", np.float32, None))
-
-        def term(name: str) -> Any:
-            if name == Clusters.name:
-                return Clusters(checked_array(arrays, "map.clusters.centres", np.float32, None, dim))
-            return TERMS[name]()
-
-        terms = tuple(map(term, header))
-        width = sum(term.width(dim) for term in terms) + 1
+        dim, terms = len(checked_array(arrays, "map.input_mean", np.float32, None)), []
+        for name in header:
+            prefix = f"map.{name}."
+            own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+            terms.append(term_class(name).from_arrays(own, dim))
+        width = total_width(terms, dim)
         sizes = zip(STATISTICS, (dim, dim, width, width), strict=True)
-        return cls(terms, *(checked_array(arrays, f"map.{name}", np.float32, size) for name, size in sizes))
+        return cls(
+            tuple(terms), *(checked_array(arrays, f"map.{name}", np.float32, size) for name, size in sizes)
+        )

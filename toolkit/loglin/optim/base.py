@@ -1,4 +1,4 @@
-"""The two families of optimiser, and the plan of a run."""
+"""The two families of optimiser, and the schedule of a run."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ State = dict[str, Any]  # JSON, but for arrays at any depth
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """A run's length and rates. A sweep is one pass over the samples: an iteration, for batch methods."""
 
     sweeps: float
@@ -23,7 +23,7 @@ class Plan:
     tau: float | None = None  # as a share of the run; None lets the rate fall linearly to zero
     seed: int = 0
     # For a method whose ranks step by themselves: the batches that they take between them in one step,
-    # and the steps after which they meet.
+    # and the steps after which they average their parameters.
     batches_at_once: int = 1
     sync_steps: int = 1
 
@@ -36,15 +36,17 @@ class Optimizer(ABC):
     """Improves its own copy of the parameters."""
 
     precision: ClassVar[type[np.floating[Any]]]
+    # The attributes that later steps depend on, beside the parameters. Checkpoints have these names.
+    state_names: ClassVar[tuple[str, ...]] = ()
     # Memory, in copies of the parameters.
-    remembered: ClassVar[int] = 0  # between steps, in float32
-    scratch: ClassVar[int] = 2  # within a step, in `precision`
-    sums: ClassVar[int] = 1  # that each piece of a batch yields
+    state_copies: ClassVar[int] = 0  # between steps, in float32
+    scratch_copies: ClassVar[int] = 2  # within a step, in `precision`
+    derivatives: ClassVar[int] = 1  # that each piece of a batch yields: the gradient, perhaps the diagonal
 
-    def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
+    def __init__(self, objective: Objective, parameters: Array, schedule: Schedule) -> None:
         self.objective = objective
         self.parameters: Array = parameters.astype(self.precision)
-        self.plan = plan
+        self.schedule = schedule
 
     @classmethod
     @abstractmethod
@@ -53,14 +55,15 @@ class Optimizer(ABC):
 
     @abstractmethod
     def advance(self, start: float, stop: float) -> Iterator[float]:
-        """Do the part of the plan between two sweeps, yielding the sweep reached wherever the ranks agree."""
+        """Runs from one sweep to another, yielding the sweep reached wherever the ranks agree."""
 
     def state(self) -> State:
         """All that later steps depend on. The arrays are not copies."""
-        return {"parameters": self.parameters}
+        return {name: getattr(self, name) for name in ("parameters", *self.state_names)}
 
     def restore(self, state: State) -> None:
-        self.parameters = state["parameters"]
+        for name in ("parameters", *self.state_names):
+            setattr(self, name, state[name])
 
 
 class BatchOptimizer(Optimizer):
@@ -90,16 +93,16 @@ class StochasticOptimizer(Optimizer):
         return min(batch_size / objective.curvature, 0.5 / objective.alpha if objective.alpha else math.inf)
 
     def advance(self, start: float, stop: float) -> Iterator[float]:
-        size, plan, ranks = self.objective.size, self.plan, self.objective.ranks
+        size, schedule, ranks = self.objective.size, self.schedule, self.objective.ranks
         position, end = round(start * size), round(stop * size)
-        full = plan.batch_size * plan.batches_at_once
+        full = schedule.batch_size * schedule.batches_at_once
         while position < end:
             count = min(full, end - position)
             first, last = ((at + ranks.rank) // ranks.size for at in (position, position + count))
-            indices = self.objective.shuffled(plan.seed, first, last - first)
+            indices = self.objective.shuffled(schedule.seed, first, last - first)
             # A short batch takes a short step, so that every sample has the same weight.
-            rate = plan.rate_at(position / size) * count / full
-            self.step(Batch(indices, plan.seed + position + ranks.share(count).start), rate)
+            rate = schedule.rate_at(position / size) * count / full
+            self.step(Batch(indices, schedule.seed + position + ranks.share(count).start), rate)
             position += count
             yield position / size
 

@@ -1,56 +1,100 @@
-"""L-BFGS (Liu and Nocedal, 1989)."""
+"""L-BFGS (Liu and Nocedal, 1989), and online L-BFGS (Schraudolph, Yu and Guenter, 2007)."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, ClassVar
 
 import numpy as np
 
-from loglin.optim.base import BatchOptimizer, Plan, State
-from loglin.optim.objective import Array, Evaluation, Objective
-from loglin.optim.secants import Secants
+from loglin.optim.base import BatchOptimizer, StochasticOptimizer
+from loglin.optim.objective import Array, Batch, Evaluation, Objective
 
-HISTORY = 20
 SUFFICIENT_DECREASE = 1e-4
 MAX_TRIALS = 12
+DAMPING = 0.1  # online, no direction gets more than ten times SGD's natural rate
+
+# A step s, its change of gradient y, s.y and s.y / y.y
+Secant = tuple[Array, Array, float, float]
 
 
-class Lbfgs(BatchOptimizer):
+class InverseHessian:
+    """A model made of the latest secants. Single precision is enough for a search direction."""
+
+    history: ClassVar[int]
+    secants: Sequence[Secant] = ()
+
+    def add_secant(self, step: Array, change: Array) -> None:
+        step, change = step.astype(np.float32, copy=False), change.astype(np.float32, copy=False)
+        product, length = float(np.vdot(step, change)), float(np.vdot(change, change))
+        if product > 0 and length > 0:  # convexity promises this; rounding does not
+            self.secants = [*self.secants, (step, change, product, product / length)][-self.history :]
+
+    def scales(self) -> list[float]:
+        """Each secant's estimate of the inverse curvature."""
+        return [scale for *_, scale in self.secants]
+
+    def solve(self, gradient: Array, scale: float) -> Array:
+        """H^-1 gradient by the two-loop recursion, starting from `scale` times the identity."""
+        result = gradient.astype(np.float32)
+        shares = []
+        for step, change, product, _ in reversed(self.secants):
+            shares.append(float(np.vdot(step, result)) / product)
+            result -= shares[-1] * change
+        result *= scale
+        for (step, change, product, _), share in zip(self.secants, reversed(shares), strict=True):
+            result += (share - float(np.vdot(change, result)) / product) * step
+        return result
+
+
+class Lbfgs(InverseHessian, BatchOptimizer):
     """Takes the unit step, whose evaluation is also the next gradient, and searches only if that fails."""
 
-    remembered, scratch = 2 * HISTORY + 2, 6
-
-    def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
-        super().__init__(objective, parameters, plan)
-        self._secants = Secants(HISTORY)
-        self._here: Evaluation | None = None
-        self._converged = False
+    history = 20
+    state_names = "secants", "here", "converged"
+    state_copies, scratch_copies = 2 * history + 2, 6
+    here: dict[str, Any] | None = None  # the Evaluation of the present parameters
+    converged = False
 
     @classmethod
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         return 1.0  # the length of the first step
 
-    def state(self) -> State:
-        own = {"secants": list(self._secants.pairs), "here": self._here and vars(self._here)}
-        return super().state() | own | {"converged": self._converged}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._secants.restore(state["secants"])
-        self._here, self._converged = state["here"] and Evaluation(**state["here"]), state["converged"]
-
     def iterate(self) -> None:
-        here = self._here = self._here or self.objective.evaluate(self.parameters)
+        here = Evaluation(**self.here) if self.here else self.objective.evaluate(self.parameters)
+        self.here = vars(here)
         length = float(np.linalg.norm(here.gradient))
-        if self._converged or length == 0:
+        if self.converged or length == 0:
             return
-        pairs = self._secants.pairs
-        step = -self._secants.solve(here.gradient, pairs[-1].scale if pairs else self.plan.rate / length)
+        scales = self.scales() or [self.schedule.rate / length]
+        step = -self.solve(here.gradient, scales[-1])
         for _ in range(MAX_TRIALS):
             slope = float(np.vdot(here.gradient, step))
             there = self.objective.evaluate(self.parameters + step)
             rise = there.value - here.value
             if rise <= SUFFICIENT_DECREASE * slope:
                 self.parameters += step
-                self._secants.add(step, there.gradient - here.gradient)
-                self._here = there
+                self.add_secant(step, there.gradient - here.gradient)
+                self.here = vars(there)
                 return
             # The minimum of the parabola through both values and the slope, kept within reason.
             step *= min(0.5, max(0.1, slope / (2 * (slope - rise)))) if rise > slope else 0.1
-        self._converged = True  # what is left to gain is below the rounding of the objective
+        self.converged = True  # what is left to gain is below the rounding of the objective
+
+
+class OnlineLbfgs(InverseHessian, StochasticOptimizer):
+    """L-BFGS on mini-batches. Both gradients of a secant come from one batch, so its noise cancels."""
+
+    history = 10
+    state_names = ("secants",)
+    state_copies, scratch_copies = 2 * history, 6
+
+    @classmethod
+    def natural_rate(cls, objective: Objective, batch_size: int) -> float:
+        return 0.25
+
+    def step(self, batch: Batch, rate: float) -> None:
+        sgd_rate = StochasticOptimizer.natural_rate(self.objective, self.schedule.batch_size)
+        gradient = self.objective.evaluate(self.parameters, batch).gradient
+        step = self.move(self.solve(gradient, fmean(self.scales() or [DAMPING * sgd_rate])), rate)
+        change = self.objective.evaluate(self.parameters, batch).gradient - gradient
+        self.add_secant(step, change + DAMPING / sgd_rate * step)

@@ -29,7 +29,7 @@ class Batch:
         return [self[at : at + size] for at in range(0, len(self), size)]
 
     @classmethod
-    def spread(cls, total: int, limit: int) -> "Batch":
+    def evenly_spaced(cls, total: int, limit: int) -> "Batch":
         """At most `limit` of `total` samples, evenly spaced."""
         count = min(total, limit)
         return cls(np.arange(count, dtype=np.int64) * total // max(count, 1))
@@ -54,7 +54,7 @@ class Objective(Protocol):
     curvature: float  # roughly the largest curvature of one sample's loss: it sets the scale of rates
     relative_rates: Array  # each parameter's share of the rate; broadcasts against the parameters
 
-    def spread(self, limit: int) -> Batch:
+    def evenly_spaced(self, limit: int) -> Batch:
         """This rank's part of at most `limit` evenly spaced samples."""
 
     def shuffled(self, seed: int, position: int, count: int) -> NDArray[np.int64]:

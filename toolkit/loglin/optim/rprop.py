@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from loglin.optim.base import BatchOptimizer, Plan, State
+from loglin.optim.base import BatchOptimizer, Schedule
 from loglin.optim.objective import Array, Objective
 
 GROWTH, SHRINKAGE = 1.2, 0.5
@@ -17,38 +17,32 @@ class Rprop(BatchOptimizer):
     Where the sign flips the size shrinks, and the last step is undone if the objective rose.
     """
 
-    remembered, scratch = 4, 6
+    state_names = ("last",)
+    state_copies, scratch_copies = 4, 6
 
-    def __init__(self, objective: Objective, parameters: Array, plan: Plan) -> None:
-        super().__init__(objective, parameters, plan)
-        self._sizes = np.full_like(self.parameters, plan.rate)
-        self._signs = np.zeros_like(self.parameters)
-        self._value = math.inf
+    def __init__(self, objective: Objective, parameters: Array, schedule: Schedule) -> None:
+        super().__init__(objective, parameters, schedule)
+        # The step sizes, the derivatives' signs and the objective, after the last iteration.
+        self.last = np.full_like(self.parameters, schedule.rate), np.zeros_like(self.parameters), math.inf
 
     @classmethod
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         # All parameters move at once, so the first step must be small.
         return min(0.01, 2 / objective.curvature)
 
-    def state(self) -> State:
-        return super().state() | {"last": (self._sizes, self._signs, self._value)}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._sizes, self._signs, self._value = state["last"]
-
     def iterate(self) -> None:
+        sizes, last_signs, last_value = self.last
         here = self.objective.evaluate(self.parameters)
         signs = np.sign(here.gradient)
-        agreement = signs * self._signs
+        agreement = signs * last_signs
         flipped = agreement < 0
-        if here.value > self._value:
-            self.parameters += flipped * self._signs * self._sizes
-        self._sizes *= np.where(flipped, SHRINKAGE, np.where(agreement > 0, GROWTH, 1))
-        np.clip(self._sizes, SMALLEST_STEP, LARGEST_STEP, out=self._sizes)
+        if here.value > last_value:
+            self.parameters += flipped * last_signs * sizes
+        sizes *= np.where(flipped, SHRINKAGE, np.where(agreement > 0, GROWTH, 1))
+        np.clip(sizes, SMALLEST_STEP, LARGEST_STEP, out=sizes)
         signs *= ~flipped
-        self.parameters -= signs * self._sizes
-        self._signs, self._value = signs, here.value
+        self.parameters -= signs * sizes
+        self.last = sizes, signs, here.value
 
 
 class SinglePrecisionRprop(Rprop):

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 
 from loglin.optim.objective import Array
-from loglin.runtime.parallel import ordered_map
+from loglin.runtime.parallel import READ_AHEAD, ordered_map
 from loglin.runtime.ranks import Ranks
 
 LARGEST_PIECE = 2048
 SMALLEST_PIECE = 256
+
+
+def pieces_at_once(count: int | None, threads: int) -> int:
+    """The most pieces whose terms `mean_over` holds in memory. None stands for any number of samples."""
+    most = READ_AHEAD * threads + 1
+    return min(most, -(-count // SMALLEST_PIECE), count // LARGEST_PIECE + threads) if count else most
 
 
 def mean_over(

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from loglin.optim.base import Optimizer, Plan
+from loglin.optim.base import Optimizer, Schedule
 from loglin.optim.objective import Array, Objective
 
 log = logging.getLogger(__name__)
@@ -17,17 +17,22 @@ MAX_MOVES = 12
 
 
 def tune(
-    method: type[Optimizer], objective: Objective, start: Array, plan: Plan, samples: int, caution: float = 0
-) -> Plan:
-    """`plan` with the rate, and tau if it has one, that end lowest in a run of `samples` samples.
+    method: type[Optimizer],
+    objective: Objective,
+    start: Array,
+    schedule: Schedule,
+    samples: int,
+    caution: float = 0,
+) -> Schedule:
+    """`schedule` with the rate, and tau if it has one, that end lowest in a run of `samples` samples.
 
-    Each doubling above the plan's own rate must gain at least `caution`.
+    Each doubling above the schedule's own rate must gain at least `caution`.
     """
-    probe = objective.spread(max(samples // 4, 2048))
+    probe = objective.evenly_spaced(max(samples // 4, 2048))
 
     @cache
     def outcome(rate: float, tau: float | None) -> float:
-        trial = replace(plan, sweeps=samples / objective.size, rate=rate, tau=tau)
+        trial = replace(schedule, sweeps=samples / objective.size, rate=rate, tau=tau)
         optimizer = method(objective, start, trial)
         with np.errstate(all="ignore"):  # too high a rate may overflow; it then loses
             for _ in optimizer.advance(0, trial.sweeps):
@@ -37,17 +42,17 @@ def tune(
         return value if math.isfinite(value) else math.inf
 
     def cost(rate: float) -> float:
-        return outcome(rate, plan.tau) + caution * max(math.log2(rate / plan.rate), 0)
+        return outcome(rate, schedule.tau) + caution * max(math.log2(rate / schedule.rate), 0)
 
-    rate = descend(cost, plan.rate, 2)
-    if plan.tau is None:
-        return replace(plan, rate=rate)
-    tau = descend(lambda tau: outcome(rate, tau), plan.tau, 2, moves=1)
+    rate = line_search(cost, schedule.rate, 2)
+    if schedule.tau is None:
+        return replace(schedule, rate=rate)
+    tau = line_search(lambda tau: outcome(rate, tau), schedule.tau, 2, moves=1)
     # SGD's best mean rate goes as one over the root of a run's length, so a longer run must fall further.
-    return replace(plan, rate=rate, tau=tau * math.sqrt(samples / (plan.sweeps * objective.size)))
+    return replace(schedule, rate=rate, tau=tau * math.sqrt(samples / (schedule.sweeps * objective.size)))
 
 
-def descend(loss: Callable[[float], float], guess: float, factor: float, moves: int = MAX_MOVES) -> float:
+def line_search(loss: Callable[[float], float], guess: float, factor: float, moves: int = MAX_MOVES) -> float:
     """A local minimum of `loss` among `guess` times the powers of `factor`."""
     best, lowest = guess, loss(guess)
     for ratio in (1 / factor, factor):

@@ -1,19 +1,18 @@
 """The classifier that training starts from: zero, a Gaussian for each class, or an earlier model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from loglin.acoustic.classifier import Classifier
-from loglin.acoustic.frames import FrameSet
-from loglin.acoustic.gaussians import gaussian_scores
-from loglin.acoustic.options import FitOptions
 from loglin.errors import LoglinError
-from loglin.features.maps import Clusters, FeatureMap, Quadratic
-from loglin.optim.tuning import descend
+from loglin.features.maps import FeatureMap, total_width
+from loglin.linear.classifier import Classifier
+from loglin.linear.frames import FrameSet
+from loglin.linear.gaussians import gaussian_scores, gaussian_scores_bytes
+from loglin.linear.objective import check_int8, frame_metrics
+from loglin.linear.options import FitOptions, feature_settings
+from loglin.optim.tuning import line_search
 from loglin.runtime.arrays import Doubles, Floats
-from loglin.runtime.options import flag
 
 NORMALISATION_FRAMES = 65536
 CHOICE_FRAMES = 8192  # for choosing a single number
@@ -30,25 +29,31 @@ def _log_shares(counts: Doubles) -> Floats:
 
 def feature_count(dim: int, classes: int, options: FitOptions) -> int:
     """With the constant one."""
-    width = dim * (dim + 3) // 2 if options.order == 2 else dim
-    if (width + options.clusters) * classes > MAX_PARAMETERS or width > 2**15:
+    terms = options.feature_terms()
+    width, polynomials = total_width(terms, dim) - 1, total_width(terms[: options.order], dim) - 1
+    if width * classes > MAX_PARAMETERS or polynomials > 2**15:
         raise LoglinError(
             f"{dim} dimensions give {width:,} features for each of {classes:,} classes, "
-            "which is too many; reduce the dimension, or use order 1"
+            "which is too many; reduce the dimension, or give `order=1`"
         )
-    return width + options.clusters + 1
+    return width + 1
 
 
-def fresh_start(train: FrameSet, judge: FrameSet, options: FitOptions) -> Classifier:
+def start_bytes(frames: int, dim: int, classes: int, width: int, options: FitOptions) -> int:
+    """The peak memory of `fresh_start`: first the sample for the feature map, then the Gaussians."""
+    sample = min(frames, NORMALISATION_FRAMES) * (20 * dim + 8 * options.clusters)
+    if options.start == "zero":
+        return sample
+    gaussians = gaussian_scores_bytes(dim, classes, options.order == 2, options.threads)
+    return max(sample, gaussians + 3 * 4 * classes * width)
+
+
+def fresh_start(train: FrameSet, validation: FrameSet, options: FitOptions) -> Classifier:
     feature_count(train.dim, train.classes, options)
-    feature_map = FeatureMap.estimate(
-        train.sample(NORMALISATION_FRAMES), options.order, options.clusters, options.normalise, options.seed
-    )
-    zero = Classifier(
-        feature_map,
-        np.zeros((train.classes, feature_map.width), np.float32),
-        train.counts().astype(np.float64),
-    )
+    terms = options.feature_terms()
+    feature_map = FeatureMap.fit(train.sample(NORMALISATION_FRAMES), terms, options.normalise, options.seed)
+    zeros = np.zeros((train.classes, feature_map.width), np.float32)
+    zero = Classifier(feature_map, zeros, train.counts().astype(np.float64))
     if options.start == "zero":
         return zero
     gaussians = gaussian_scores(train, feature_map, options.threads)
@@ -60,18 +65,10 @@ def fresh_start(train: FrameSet, judge: FrameSet, options: FitOptions) -> Classi
 
     # Gaussians are overconfident, by a factor that depends on the features.
     def loss(scale: float) -> float:
-        found = scaled(scale).assess(judge, options.threads, CHOICE_FRAMES, quick=not options.exact)
-        return found.cross_entropy
+        return frame_metrics(scaled(scale), validation, CHOICE_FRAMES, options).cross_entropy
 
-    zero = replace(zero, quantisable=scaled(GAUSSIAN_SCALE).measured(train).quantisable)
-    return scaled(descend(loss, GAUSSIAN_SCALE, 1.25, moves=4))
-
-
-def feature_settings(feature_map: FeatureMap) -> dict[str, Any]:
-    """The options that made this map."""
-    widths = {term.name: term.width(feature_map.dim) for term in feature_map.terms}
-    order, clusters = 2 if Quadratic.name in widths else 1, widths.get(Clusters.name, 0)
-    return {"order": order, "clusters": clusters, "normalise": feature_map.normalised}
+    zero = replace(zero, quantisable=check_int8(scaled(GAUSSIAN_SCALE), train).quantisable)
+    return scaled(line_search(loss, GAUSSIAN_SCALE, 1.25, moves=4))
 
 
 def continued_start(initial: Classifier, train: FrameSet, options: FitOptions) -> Classifier:
@@ -83,9 +80,10 @@ def continued_start(initial: Classifier, train: FrameSet, options: FitOptions) -
             f"but the data has {dim} and {train.classes}"
         )
     for name, own in feature_settings(initial.feature_map).items():
-        if getattr(options, name) not in (own, getattr(FitOptions, name)):
-            given, has = (flag(f"no_{name}"), "normalised ones") if own is True else (flag(name), own)
-            raise LoglinError(f"{given} cannot change the features of the initial model, which has {has}")
+        if (given := getattr(options, name)) not in (own, getattr(FitOptions, name)):
+            raise LoglinError(
+                f"`{name}={given}` cannot change the features of the initial model, which has `{name}={own}`"
+            )
     kept = min(1, OLD_FRAMES_A_CLASS * initial.classes / initial.counts.sum())
     counts: Doubles = initial.counts * kept + train.counts()
     parameters = initial.parameters.copy()

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from loglin.acoustic.frames import FrameSet
 from loglin.features.maps import FeatureMap, Quadratic
 from loglin.kernels.simd import moments
+from loglin.linear.frames import FrameSet
 from loglin.runtime.arrays import Doubles, Floats, Ints
 from loglin.runtime.parallel import ordered_map
 
@@ -25,11 +25,11 @@ def _moments(
     """Of `prepare(frames)`: each class's mean, the upper triangles of `slots` sums of outer products that
     the classes take in turn, and the covariance within the classes."""
     sums, squares = np.zeros((frames.classes, frames.dim)), np.zeros((slots, frames.dim, frames.dim))
-    room = np.empty((min(len(frames), BLOCK), frames.dim), np.float32)
+    block = np.empty((min(len(frames), BLOCK), frames.dim), np.float32)
 
     def fill(at: int) -> Ints:
-        inputs, labels = frames.take(frames.stretch(slice(at, min(at + PIECE, len(frames)))))
-        room[at % BLOCK :][: len(inputs)] = prepare(inputs)
+        inputs, labels = frames.take(frames.consecutive(slice(at, min(at + PIECE, len(frames)))))
+        block[at % BLOCK :][: len(inputs)] = prepare(inputs)
         return labels
 
     for first in range(0, len(frames), BLOCK):
@@ -38,7 +38,7 @@ def _moments(
         # NumPy sorts 16-bit keys by radix, several times faster.
         order = np.argsort(labels.astype(np.min_scalar_type(frames.classes)), kind="stable")
         bounds = np.cumsum(np.bincount(labels + 1, minlength=frames.classes + 1))
-        add = partial(moments.add, room, order, bounds, sums, squares, parts=PARTS)
+        add = partial(moments.add, block, order, bounds, sums, squares, parts=PARTS)
         list(ordered_map(add, range(PARTS), threads))
     frames.ranks.sum(sums)
     frames.ranks.sum(squares)
@@ -50,10 +50,21 @@ def _symmetric(upper: Doubles) -> Doubles:
     return upper + np.triu(upper, 1).swapaxes(-1, -2)
 
 
+def pooled_moments_bytes(dim: int, classes: int) -> int:
+    """The peak memory of `pooled_moments`, with an eigendecomposition of its results."""
+    return dim * (8 * dim * (PARTS + 8) + 4 * BLOCK + 24 * classes)
+
+
 def pooled_moments(frames: FrameSet, threads: int) -> tuple[Doubles, Doubles, Doubles]:
     """The classes' counts and means, and the covariance within them."""
     means, _, within = _moments(frames, lambda inputs: inputs, min(PARTS, frames.classes), threads)
     return frames.counts().astype(np.float64), means, within
+
+
+def gaussian_scores_bytes(dim: int, classes: int, quadratic: bool, threads: int) -> int:
+    """The peak memory of `gaussian_scores`, beside the parameters: its sums, and each thread's inverses."""
+    matrices = classes + threads * 6 * CLASSES_AT_ONCE if quadratic else PARTS + threads * 6
+    return 8 * dim * dim * matrices + 4 * dim * BLOCK
 
 
 def gaussian_scores(frames: FrameSet, feature_map: FeatureMap, threads: int) -> Floats:

@@ -10,10 +10,10 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from loglin.acoustic.options import SINGLE_RPROP
+from loglin.comparison.options import SINGLE_RPROP
 
 if TYPE_CHECKING:
-    from loglin.acoustic.comparison import Point
+    from loglin.comparison.experiment import Point
 
 
 def plot(points: Sequence["Point"], path: Path) -> None:

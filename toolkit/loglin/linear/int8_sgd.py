@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from loglin.acoustic.classifier import BLOCK, QUANTISED_BLOCK, column_balance
-from loglin.acoustic.objective import BIAS_SHARE, CrossEntropy
 from loglin.kernels.simd import posteriors, quantised
-from loglin.optim.base import Plan, State, StochasticOptimizer
+from loglin.linear.classifier import BLOCK, INT8_BLOCK, column_balance
+from loglin.linear.objective import BIAS_SHARE, CrossEntropy
+from loglin.optim.base import Schedule, State, StochasticOptimizer
 from loglin.optim.objective import Array, Batch
 from loglin.runtime.arrays import Floats
 from loglin.runtime.parallel import single_threaded_blas
@@ -20,14 +20,16 @@ LARGEST_BOOST = 2  # of a rank's own rate
 LONGEST_MEMORY = SYNCS / 6  # of the momentum, in averagings
 
 
-def spread_over(ranks: int, plan: Plan, samples: int, sync_steps: int) -> Plan:
+def parallel_schedule(ranks: int, schedule: Schedule, samples: int, sync_steps: int) -> Schedule:
     """Gives each rank a whole batch, and averages every `sync_steps` steps, if the run is long enough."""
-    batches = plan.sweeps * samples / plan.batch_size / min(SYNCS, 8 * ranks)
+    batches = schedule.sweeps * samples / schedule.batch_size / min(SYNCS, 8 * ranks)
     at_once = int(np.clip(batches, 1, ranks))
-    return replace(plan, batches_at_once=at_once, sync_steps=int(np.clip(batches / at_once, 1, sync_steps)))
+    return replace(
+        schedule, batches_at_once=at_once, sync_steps=int(np.clip(batches / at_once, 1, sync_steps))
+    )
 
 
-class QuickSgd(StochasticOptimizer):
+class Int8Sgd(StochasticOptimizer):
     """Threads share out the frames to find the errors, then the classes to apply them.
 
     No sum depends on who does what, so the result is the same for any number of threads.
@@ -38,28 +40,25 @@ class QuickSgd(StochasticOptimizer):
     """
 
     objective: CrossEntropy
+    state_names = "balance", "average"
 
-    def __init__(self, objective: CrossEntropy, parameters: Array, plan: Plan) -> None:
-        super().__init__(objective, parameters, plan)
+    def __init__(self, objective: CrossEntropy, parameters: Array, schedule: Schedule) -> None:
+        super().__init__(objective, parameters, schedule)
         self._quantise(column_balance(self.parameters))
-        self._boost = min(plan.batches_at_once, LARGEST_BOOST)
-        self._momentum = 1 - 1 / min(plan.batches_at_once / self._boost, LONGEST_MEMORY)
-        self._average = self.parameters.copy() if self._momentum else None
-        self._classes = np.empty((plan.batch_size, DRAWS + 1), np.int32)
-        self._errors = np.empty((plan.batch_size, DRAWS + 1), np.float32)
+        self._boost = min(schedule.batches_at_once, LARGEST_BOOST)
+        self._momentum = 1 - 1 / min(schedule.batches_at_once / self._boost, LONGEST_MEMORY)
+        self.average = self.parameters.copy() if self._momentum else None
+        self._classes = np.empty((schedule.batch_size, DRAWS + 1), np.int32)
+        self._errors = np.empty((schedule.batch_size, DRAWS + 1), np.float32)
 
     def _quantise(self, balance: Floats) -> None:
-        self._balance = balance
+        self.balance = balance
         self._weights = quantised.Weights(self.parameters, balance)
-        self._features = quantised.Features(self.plan.batch_size, balance)
-
-    def state(self) -> State:
-        return super().state() | {"balance": self._balance, "average": self._average}
+        self._features = quantised.Features(self.schedule.batch_size, balance)
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._quantise(state["balance"])
-        self._average = state["average"]
+        self._quantise(self.balance)
 
     def advance(self, start: float, stop: float) -> Iterator[float]:
         # One pool for all the steps: they are too short to start threads for.
@@ -68,22 +67,22 @@ class QuickSgd(StochasticOptimizer):
             for steps, sweep in enumerate(super().advance(start, stop), 1):
                 if ranks.size == 1:
                     yield sweep
-                elif steps % self.plan.sync_steps == 0 or round(sweep * size) == round(stop * size):
-                    self._meet(last=round(sweep * size) == round(self.plan.sweeps * size))
+                elif steps % self.schedule.sync_steps == 0 or round(sweep * size) == round(stop * size):
+                    self._average_ranks(last=round(sweep * size) == round(self.schedule.sweeps * size))
                     yield sweep
 
-    def _meet(self, last: bool) -> None:
+    def _average_ranks(self, last: bool) -> None:
         self.objective.ranks.sum(self.parameters)
         self.parameters /= self.objective.ranks.size
-        if self._average is not None and not last:
-            earlier, self._average = self._average, self.parameters.copy()
-            self.parameters += self._momentum * (self._average - earlier)
-        self._quantise(self._balance)
+        if self.average is not None and not last:
+            earlier, self.average = self.average, self.parameters.copy()
+            self.parameters += self._momentum * (self.average - earlier)
+        self._quantise(self.balance)
 
     def step(self, batch: Batch, rate: float) -> None:
         objective, size = self.objective, len(batch)
         phases = np.random.default_rng(batch.seed).random(size, np.float32)
-        block = QUANTISED_BLOCK if quantised.FAST else BLOCK // 4
+        block = INT8_BLOCK if quantised.FAST else BLOCK // 4
         pending = iter(enumerate(batch.split(block)))
 
         def find_errors(_: int) -> None:

@@ -1,35 +1,32 @@
 """The log-linear model itself: p(class | x) = softmax(parameters @ features(x))."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loglin.acoustic.frames import FrameSet
 from loglin.errors import LoglinError
 from loglin.features.maps import FeatureMap
 from loglin.io.store import Stored, checked_array
 from loglin.kernels.simd import posteriors, quantised
-from loglin.optim.objective import Batch
 from loglin.runtime.arrays import Doubles, Floats, Ints
-from loglin.runtime.parallel import ordered_map
 
 BLOCK = 1024  # frames scored at once in float32: enough for BLAS to amortise its packing
-QUANTISED_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
-ASSESSED_BLOCK = 4 * QUANTISED_BLOCK  # each thread holds the scores of so many
-ROUNDING_LOSS = 0.02  # nats a frame that quantising may cost; on speech it costs a tenth of that
+INT8_BLOCK = 96  # and in bytes: few enough for features and scores to stay in cache
 
 
-class Assessment(NamedTuple):
-    cross_entropy: float  # nats a frame
+class FrameMetrics(NamedTuple):
+    """The cross-entropy in nats a frame, the share of frames that are wrong, and the number of frames."""
+
+    cross_entropy: float
     frame_error: float
     frames: int
 
     @classmethod
-    def of(cls, tally: Doubles) -> "Assessment":
-        loss, errors, frames = tally.tolist()
+    def of(cls, totals: Doubles) -> "FrameMetrics":
+        loss, errors, frames = totals.tolist()
         return cls(loss / frames, errors / frames, int(frames))
 
 
@@ -42,56 +39,43 @@ class Classifier:
     counts: Doubles  # training frames of each class
     quantisable: bool = False  # whether 8-bit products were found to be accurate enough
 
+    def __repr__(self) -> str:
+        return f"<Classifier: {self.classes:,} classes, {self.feature_map.width - 1:,} features>"
+
     @property
     def classes(self) -> int:
         return len(self.parameters)
 
-    def log_posteriors(self, frames: Floats, quick: bool = False) -> Floats:
-        """[frames, classes]. `quick` allows 8-bit products, where they are faster and accurate."""
+    def log_posteriors(self, frames: Floats, int8: bool = False) -> Floats:
+        """[frames, classes]. `int8` allows 8-bit products, where they are faster and accurate."""
         if frames.ndim != 2 or (len(frames) and frames.shape[1] != self.feature_map.dim):
             raise LoglinError(
                 f"the model takes {self.feature_map.dim} features a frame, not shape {frames.shape}"
             )
-        return self._log_posteriors(frames, quick and self.quantisable and quantised.FAST)
+        return self._log_posteriors(frames, int8 and self.quantisable and quantised.FAST)
 
-    def _log_posteriors(self, frames: Floats, quick: bool) -> Floats:
+    def _log_posteriors(self, frames: Floats, int8: bool) -> Floats:
         out = np.empty((len(frames), self.classes), np.float32)
-        block = QUANTISED_BLOCK if quick else BLOCK
-        room = quantised.Features(block, self._balance) if quick else None
+        block = INT8_BLOCK if int8 else BLOCK
+        rounded = quantised.Features(block, self._balance) if int8 else None
         for at in range(0, len(frames), block):
             features, scores = self.feature_map(frames[at : at + block]), out[at : at + block]
-            if room is None:
+            if rounded is None:
                 np.matmul(features, self.parameters.T, out=scores)
             else:
-                room.fill(features, 0)
-                self._weights.score(room, 0, scores)
+                rounded.fill(features, 0)
+                self._weights.score(rounded, 0, scores)
             posteriors.log_softmax(scores)
         return out
 
-    def measured(self, frames: FrameSet) -> Self:
-        """With `quantisable` set. Correlated inputs make large weights that cancel, and round badly."""
-        sample = frames.sample(512)
-        exact, rounded = (self._log_posteriors(sample, quick) for quick in (False, True))
-        divergence = (np.exp(exact) * (exact - rounded)).sum(axis=1).mean()
-        return replace(self, quantisable=frames.ranks.broadcast(bool(divergence <= ROUNDING_LOSS)))
+    def int8_loss(self, frames: Floats) -> float:
+        """The mean divergence, in nats, of the posteriors by 8-bit products from the exact ones."""
+        exact, rounded = (self._log_posteriors(frames, int8) for int8 in (False, True))
+        return float((np.exp(exact) * (exact - rounded)).sum(axis=1).mean())
 
-    def assess(
-        self, frames: FrameSet, threads: int, limit: int | None = None, quick: bool = False
-    ) -> Assessment:
-        """On all the frames, or on `limit` of them, evenly spaced."""
-
-        batch = frames.spread(limit or frames.total)
-
-        def totals(piece: Batch) -> Doubles:
-            return self.tally(*frames.take(piece), quick)
-
-        tally = sum(ordered_map(totals, batch.split(ASSESSED_BLOCK), threads), np.zeros(3))
-        frames.ranks.sum(tally)
-        return Assessment.of(tally)
-
-    def tally(self, inputs: Floats, labels: Ints, quick: bool = False) -> Doubles:
-        """The summed loss, the errors and the frames."""
-        scores = self.log_posteriors(inputs, quick)
+    def metric_sums(self, inputs: Floats, labels: Ints, int8: bool = False) -> Doubles:
+        """The summed loss, the errors and the frames, for `FrameMetrics.of`."""
+        scores = self.log_posteriors(inputs, int8)
         loss = -scores[np.arange(len(labels)), labels].sum(dtype=np.float64)
         return np.array([loss, np.count_nonzero(scores.argmax(axis=1) != labels), len(labels)])
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from loglin.acoustic.frames import Frames, FrameSet, Projections, ranges
 from loglin.io.staging import naming
+from loglin.linear.frames import Frames, FrameSet, Projections, ranges
 from loglin.optim.objective import Batch
 from loglin.runtime.arrays import Floats, Ints, Longs
 from loglin.runtime.ranks import Ranks
 
-CHUNKS = 2048  # stretches of speech in a window
-LARGEST_WINDOW = 1 << 21  # frames; more would not shuffle better
+CHUNKS = 2048  # runs of consecutive frames in a window
+SMALLEST_WINDOW, LARGEST_WINDOW = 1 << 17, 1 << 21  # frames; more would not shuffle better
 MOST_PASSES = 4
 MAPPED_BYTES = 4 << 20
 
@@ -74,6 +74,18 @@ class Cache:
     window: int
 
 
+def window_frame_bytes(stored_dim: int, span: int) -> float:
+    """The memory of a frame in a window: its row, its indices, and its share of each chunk's last context."""
+    return 4 * stored_dim * (1 + span * CHUNKS / SMALLEST_WINDOW) + 52
+
+
+@dataclass(frozen=True)
+class _SweepOrder:
+    key: tuple[int, int]  # the seed and the sweep
+    windows: list[tuple[int, Longs]]  # the pass and the chunks of each
+    begins: Longs  # where in the sweep each begins
+
+
 @dataclass(frozen=True)
 class _Window:
     key: tuple[int, int, int]  # the seed, the sweep, and the window's number in it
@@ -83,7 +95,7 @@ class _Window:
 
 
 class CachedFrames(FrameSet):
-    """A pass deals the chunks of consecutive frames out to windows at random, and shuffles each window.
+    """A pass assigns the chunks of consecutive frames to windows at random, and shuffles each window.
 
     Neighbouring frames are nearly the same, and a small window would bring them all within a few steps.
     A sweep is then several passes, each of which takes every so-manyth frame.
@@ -106,11 +118,11 @@ class CachedFrames(FrameSet):
         self._shifts = firsts - (self._ends - lengths)
         self._passes = min(LARGEST_WINDOW // cache.window, MOST_PASSES)
         self._chunk = cache.window // CHUNKS  # a multiple of the passes
-        self._dealt: tuple[tuple[int, int], list[tuple[int, Longs]], Longs] | None = None
+        self._order: _SweepOrder | None = None
         self._window: _Window | None = None
 
-    def under(self, projections: Projections | None) -> "CachedFrames":
-        frames = super().under(projections)
+    def with_projections(self, projections: Projections | None) -> "CachedFrames":
+        frames = super().with_projections(projections)
         frames._window = None
         return frames
 
@@ -141,34 +153,39 @@ class CachedFrames(FrameSet):
             counts += np.bincount(labels, minlength=self.classes)
         return counts
 
+    @property
+    def _chunks(self) -> int:
+        return -(-len(self) // self._chunk)
+
     def _sizes(self, chunks: Longs) -> Longs:
         return np.minimum(len(self) - chunks * self._chunk, self._chunk)
 
     def _in_order(self, seed: int, sweep: int, offset: int, count: int) -> Longs:
-        if not self._dealt or self._dealt[0] != (seed, sweep):
-            self._dealt = (seed, sweep), *self._deal(np.random.default_rng([seed, sweep, self.ranks.rank]))
-        _, hands, begins = self._dealt
+        if not self._order or self._order.key != (seed, sweep):
+            self._order = self._sweep_order(seed, sweep)
+        begins = self._order.begins
         number = int(np.searchsorted(begins, offset, "right")) - 1
         if not self._window or self._window.key != (seed, sweep, number):
-            self._window = None  # there is room for one
-            self._window = self._load((seed, sweep, number), *hands[number])
+            self._window = None  # memory holds only one
+            self._window = self._load((seed, sweep, number), *self._order.windows[number])
         return self._window.order[offset - begins[number] :][:count].copy()
 
-    def _deal(self, random: "np.random.Generator") -> tuple[list[tuple[int, Longs]], Longs]:
-        """The pass and the chunks of each window, and where in the sweep each begins."""
-        chunks, windows = -(-len(self) // self._chunk), -(-len(self) // self._cache.window)
-        hands = [
-            (phase, np.sort(hand))
+    def _sweep_order(self, seed: int, sweep: int) -> _SweepOrder:
+        random = np.random.default_rng([seed, sweep, self.ranks.rank])
+        windows = [
+            (phase, np.sort(chunks))
             for phase in random.permutation(self._passes).tolist()
-            for hand in np.array_split(random.permutation(chunks), windows)
+            for chunks in np.array_split(
+                random.permutation(self._chunks), -(-len(self) // self._cache.window)
+            )
         ]
-        sizes = (-((phase - self._sizes(hand)) // self._passes).sum() for phase, hand in hands)
-        return hands, np.cumsum([0, *sizes])
+        sizes = (-((phase - self._sizes(chunks)) // self._passes).sum() for phase, chunks in windows)
+        return _SweepOrder((seed, sweep), windows, np.cumsum([0, *sizes]))
 
     def _load(self, key: tuple[int, int, int], phase: int, chunks: Longs) -> _Window:
         indices = ranges(chunks * self._chunk, self._sizes(chunks))
         frames = self.subset(indices)
-        shifts = np.full(-(-len(self) // self._chunk), -len(self))
+        shifts = np.full(self._chunks, -len(self))
         shifts[chunks] = (np.arange(len(chunks)) - chunks) * self._chunk
         order = indices[indices % self._passes == phase]
         np.random.default_rng([*key, self.ranks.rank, 1]).shuffle(order)

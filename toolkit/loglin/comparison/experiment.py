@@ -8,22 +8,26 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from loglin.acoustic.fitting import Run
-from loglin.acoustic.material import Material, Sources
 from loglin.acoustic.model import AcousticModel
-from loglin.acoustic.options import PRESETS, SINGLE_RPROP, CompareOptions, TrainOptions
+from loglin.acoustic.options import PRESETS, TrainOptions
+from loglin.acoustic.training_data import Sources, TrainingData
+from loglin.comparison.options import SINGLE_RPROP, CompareOptions
+from loglin.comparison.wer import word_error_rate
+from loglin.errors import LoglinError
 from loglin.io.files import PathLike
 from loglin.kaldi.outputs import Kind, check_directory, new_directory
 from loglin.kaldi.record import Record
+from loglin.linear.classifier import Classifier
+from loglin.linear.frames import FrameSet
+from loglin.linear.training import Setup
 from loglin.optim.base import BatchOptimizer
+from loglin.optim.descent import DivergenceError
 from loglin.optim.rprop import SinglePrecisionRprop
-from loglin.optim.run import DivergenceError
 from loglin.runtime.extras import extra
 from loglin.runtime.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
 
-WordErrorRate = Callable[[AcousticModel], float]
 POINTS = 10  # on each curve
 COMPARISON = Kind("a comparison of optimisers", "points.jsonl", ("points.jsonl", "table.md", "objective.svg"))
 
@@ -42,63 +46,100 @@ class Point:
     wer: float | None = None
 
 
-def compare(
-    sources: Sources,
+def compare_optimizers(
+    data: PathLike,
+    ali_dir: PathLike,
     output_dir: PathLike,
-    options: CompareOptions,
-    word_error_rate: WordErrorRate | None = None,
-) -> list[Point]:
-    """Writes table.md, objective.svg and points.jsonl."""
+    options: CompareOptions | None = None,
+    *,
+    dev_data: PathLike | None = None,
+    graph_dir: PathLike | None = None,
+    transform_dir: PathLike | None = None,
+) -> str:
+    """Run the optimisers from zero, with and without normalisation, as `loglin am compare` does.
+
+    Parameters
+    ----------
+    data, ali_dir : path
+        The training data and its alignments.
+    output_dir : path
+        Where table.md, objective.svg and points.jsonl go.
+    options : CompareOptions, optional
+    dev_data, graph_dir : path, optional
+        Data to decode for the WER columns, and the graph to decode it with.
+    transform_dir : path, optional
+        The dev data's fMLLR transforms.
+
+    Returns
+    -------
+    str
+        The table, in Markdown.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> options = loglin.CompareOptions(optimizers=("lbfgs",), iterations=2, frames=500, lda_dim=3)
+    >>> "| lbfgs | 2 |" in loglin.compare_optimizers("data/train", "exp/tri2b_ali", "exp/compare", options)
+    True
+    """
+    if (dev_data is None) != (graph_dir is None):
+        raise LoglinError("`dev_data` and `graph_dir` go together")
+    sources, options = Sources(data, ali_dir), options or CompareOptions()
+    wer = (
+        word_error_rate(dev_data, graph_dir, ali_dir, transform_dir, options)
+        if dev_data and graph_dir
+        else None
+    )
     with extra("plot"):
-        from loglin.acoustic.comparison_plot import plot
+        from loglin.comparison.plot import plot
     check_directory(output_dir, COMPARISON, sources.directories())
     own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
     paper = TrainOptions(**PRESETS["paper"] | own)
-    material = Material.read(sources, paper)
+    training = TrainingData.read(sources, paper)
+    frames = training.train
     if options.frames:
-        material = replace(
-            material, train=material.train.subset(material.train.spread(options.frames).indices)
-        )
+        frames = frames.subset(frames.evenly_spaced(options.frames).indices)
+
+    def measure(classifier: Classifier) -> float | None:
+        model = AcousticModel(classifier, training.pipeline, training.transitions, Path(ali_dir))
+        return wer(model) if wer else None
+
     points: list[Point] = []
     with new_directory(output_dir, COMPARISON, Record()) as scratch, single_threaded_blas():
         for name in options.optimizers:
             for normalise in (True, False):
                 settings = replace(paper, optimizer=name.replace(SINGLE_RPROP, "rprop"), normalise=normalise)
                 try:
-                    points.extend(
-                        _curve(name, material, settings, options, Path(sources.ali), word_error_rate)
-                    )
+                    points.extend(_curve(name, frames, settings, options, measure))
                 except DivergenceError as error:
                     log.warning("%s: %s", name, error)
         (scratch / "points.jsonl").write_text("".join(json.dumps(asdict(point)) + "\n" for point in points))
         (scratch / "table.md").write_text(table(points))
         plot(points, scratch / "objective.svg")
-    return points
+    return table(points)
 
 
 def _curve(
     name: str,
-    material: Material,
+    frames: FrameSet,
     settings: TrainOptions,
     options: CompareOptions,
-    system_dir: Path,
-    word_error_rate: WordErrorRate | None,
+    measure_wer: Callable[[Classifier], float | None],
 ) -> Iterator[Point]:
-    run = Run.prepare(material.train, None, replace(settings, sweeps=options.sweeps))
+    setup = Setup.prepare(frames, None, replace(settings, sweeps=options.sweeps))
     stops = [options.sweeps * (point + 1) / POINTS for point in range(POINTS)]
-    if issubclass(run.method, BatchOptimizer):
+    if issubclass(setup.method, BatchOptimizer):
         stops = [math.ceil(options.iterations * (point + 1) / POINTS) for point in range(POINTS)]
     if name == SINGLE_RPROP:
-        run = replace(run, method=SinglePrecisionRprop)
+        setup = replace(setup, method=SinglePrecisionRprop)
     spent, resumed = 0.0, time.process_time()
-    for sweep, classifier in run.models(run.descent(), sorted(set(stops))):
+    for sweep, classifier in setup.models(setup.descent(), sorted(set(stops))):
         spent += time.process_time() - resumed
         in_table = sweep in (stops[POINTS // 2 - 1], stops[-1])
-        objective = run.objective.value(classifier.parameters)
-        point = Point(name, settings.normalise, run.plan.rate, sweep, spent, objective, in_table)
+        objective = setup.objective.value(classifier.parameters)
+        point = Point(name, settings.normalise, setup.schedule.rate, sweep, spent, objective, in_table)
         if in_table:
-            model = AcousticModel(classifier, material.pipeline, material.transitions, system_dir)
-            point = replace(point, wer=word_error_rate(model) if word_error_rate else None)
+            point = replace(point, wer=measure_wer(classifier))
             log.info("%s", point)
         yield point
         resumed = time.process_time()

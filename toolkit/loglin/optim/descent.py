@@ -1,4 +1,4 @@
-"""Running an optimiser to the end of its plan, and recovering when it diverges."""
+"""Running an optimiser to the end of its schedule, and recovering when it diverges."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from loglin.errors import LoglinError
-from loglin.optim.base import Optimizer, Plan, State
+from loglin.optim.base import Optimizer, Schedule, State
 from loglin.optim.objective import Array, Objective
 from loglin.runtime.progress import Progress, progress
 
@@ -25,18 +25,20 @@ class DivergenceError(LoglinError):
 class Descent:
     """A run of an optimiser. A stretch that ends far above the starting objective is done again, slower."""
 
-    def __init__(self, method: type[Optimizer], objective: Objective, start: Array, plan: Plan) -> None:
-        self._method, self._objective, self._plan = method, objective, plan
-        self._probe = objective.spread(PROBE_SAMPLES)
+    def __init__(
+        self, method: type[Optimizer], objective: Objective, start: Array, schedule: Schedule
+    ) -> None:
+        self._method, self._objective, self._schedule = method, objective, schedule
+        self._probe = objective.evenly_spaced(PROBE_SAMPLES)
         self._first = objective.value(start, self._probe)
-        self._optimizer = method(objective, start, plan)
+        self._optimizer = method(objective, start, schedule)
         self._good, self._good_sweep = start, 0.0  # at the last stop
         self._sweep, self._rollbacks = 0.0, 0
 
     def state(self) -> State:
         return {
             "optimizer": self._optimizer.state(),
-            "rate": self._plan.rate,
+            "rate": self._schedule.rate,
             "good": (self._good, self._good_sweep),
             "sweep": self._sweep,
             "rollbacks": self._rollbacks,
@@ -49,16 +51,16 @@ class Descent:
         self._optimizer.restore(state["optimizer"])
 
     def _restart(self, rate: float) -> None:
-        self._plan = replace(self._plan, rate=rate)
+        self._schedule = replace(self._schedule, rate=rate)
         del self._optimizer  # it may hold dozens of copies of the parameters
-        self._optimizer = self._method(self._objective, self._good, self._plan)
+        self._optimizer = self._method(self._objective, self._good, self._schedule)
 
     def through(
-        self, stops: Sequence[float], pause: Callable[[], None] = lambda: None
+        self, stops: Sequence[float], after_step: Callable[[], None] = lambda: None
     ) -> Iterator[tuple[float, Array]]:
         """Yields the sweep and a copy of the parameters at each of the increasing `stops` still ahead.
 
-        Calls `pause` wherever all ranks have the same `state`, and a run restored from it would go on alike.
+        Calls `after_step` wherever all ranks have the same `state`, from which a run can resume.
         """
         size, shown = self._objective.size, self._sweep
         bar: Progress[None] = progress(
@@ -71,7 +73,7 @@ class Descent:
                         for reached in self._optimizer.advance(self._sweep, stop):
                             bar.update(max(reached - shown, 0) * size)
                             self._sweep, shown = reached, max(reached, shown)
-                            pause()
+                            after_step()
                         # Ranks on different CPUs round differently, and must not drift apart.
                         self._objective.ranks.broadcast_array(self._optimizer.parameters)
                         value = self._objective.value(self._optimizer.parameters, self._probe)
@@ -83,7 +85,7 @@ class Descent:
                         self._roll_back(value, stop)
 
     def _roll_back(self, value: float, stop: float) -> None:
-        rate, cause = self._plan.rate, f"from {self._first:.3g} to {value:.3g} by sweep {stop:.3g}"
+        rate, cause = self._schedule.rate, f"from {self._first:.3g} to {value:.3g} by sweep {stop:.3g}"
         self._rollbacks += 1
         if self._rollbacks > MAX_ROLLBACKS:
             raise DivergenceError(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loglin.io import store
-from loglin.io.checkpoint import CheckpointTimer, Identity, checked_header, is_same_run
+from loglin.io.checkpoint import CheckpointTimer, Identity, checked_header, differences, is_same_run
 from loglin.optim.base import State
 from loglin.runtime.ranks import Ranks
 
@@ -20,14 +20,20 @@ KIND, VERSION = "acoustic checkpoint", 1
 ARRAY = "stored array"
 
 
-class Checkpoints:
+class Checkpointer:
+    """Writes and reads a run's state: JSON, with arrays at any depth."""
+
     def __init__(self, directory: Path, minutes: float, restart_if_changed: bool, ranks: Ranks) -> None:
         self._directory, self._path = directory, directory / "checkpoint"
-        self._schedule, self._restart, self._ranks = CheckpointTimer(minutes), restart_if_changed, ranks
+        self._timer, self._restart, self._ranks = CheckpointTimer(minutes), restart_if_changed, ranks
         self._identity: Identity = {}
         self._earlier: Identity | None = None
         if ranks.first and self._path.exists():
             self._earlier = checked_header(self._path, KIND, VERSION)["identity"]
+
+    def holds(self, run: Identity) -> bool:
+        """Whether there is a checkpoint of this run."""
+        return self._ranks.broadcast(self._earlier is not None and not differences(self._earlier, run))
 
     def identify(self, present: Identity) -> None:
         """Refuses, or if allowed discards, another run's checkpoint. The data may be left to a later call."""
@@ -55,9 +61,9 @@ class Checkpoints:
 
         return json.loads(text, object_hook=with_arrays)  # type: ignore[no-any-return]
 
-    def offer(self, state: Callable[[], State]) -> None:
+    def save_if_due(self, state: Callable[[], State]) -> None:
         """Writes the state if it is time to. The other ranks need not know: they have the same."""
-        if not (self._ranks.first and self._schedule.due()):
+        if not (self._ranks.first and self._timer.due()):
             return
         arrays: dict[str, NDArray[Any]] = {}
 
@@ -65,6 +71,6 @@ class Checkpoints:
             arrays[name := str(len(arrays))] = array
             return {ARRAY: name, "shape": array.shape, "dtype": array.dtype.str}
 
-        with self._schedule.writing():
+        with self._timer.writing():
             header = {"identity": self._identity, "state": json.dumps(state(), default=reference)}
             store.save(self._path, KIND, VERSION, header, arrays)

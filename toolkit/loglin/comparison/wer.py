@@ -1,28 +1,35 @@
-"""Judging acoustic models by decoding, for the comparison of optimisers."""
+"""The comparison's WER columns."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from loglin.acoustic.comparison import WordErrorRate
 from loglin.acoustic.model import AcousticModel
-from loglin.acoustic.options import CompareOptions
+from loglin.comparison.options import CompareOptions
 from loglin.decode.corpus import DecodeOptions, decode_utterances
 from loglin.decode.graph import Graph
+from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.lang import read_words
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.objective import Batch
 from loglin.scoring.sweep import SweepOptions, sweep_lattices, unknown_words
 
+WordErrorRate = Callable[[AcousticModel], float]
+
 
 def word_error_rate(
-    data_dir: Path, graph_dir: Path, ali_dir: Path, transform_dir: Path | None, options: CompareOptions
+    data_dir: PathLike,
+    graph_dir: PathLike,
+    ali_dir: PathLike,
+    transform_dir: PathLike | None,
+    options: CompareOptions,
 ) -> WordErrorRate:
     """Decodes with default options, and scores at the best LM weight and penalty."""
     keys = DataDir(data_dir).utterances
-    chosen = Batch.spread(len(keys), options.utterances or len(keys)).indices
+    chosen = Batch.evenly_spaced(len(keys), options.utterances or len(keys)).indices
     data = DataDir(data_dir, [keys[index] for index in chosen])
-    graph = Graph.from_directory(graph_dir, read_transition_model(ali_dir / "final.mdl"))
+    graph = Graph.from_directory(graph_dir, read_transition_model(Path(ali_dir, "final.mdl")))
     words, ignore = read_words(graph_dir), unknown_words(graph_dir)
     references = {key: [w for w in said if w not in ignore] for key, said in data.transcripts().items()}
     decoding, sweeping = DecodeOptions(threads=options.threads), SweepOptions(threads=options.threads)

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from loglin.acoustic.frames import Frames
-from loglin.acoustic.objective import CrossEntropy
 from loglin.features.maps import FeatureMap
+from loglin.linear.frames import Frames
+from loglin.linear.objective import CrossEntropy
+from loglin.linear.options import FitOptions
 
 
 def blobs(samples=600, dim=3, classes=4, seed=0):
@@ -21,9 +22,13 @@ def blobs(samples=600, dim=3, classes=4, seed=0):
     return rows.astype(np.float32), labels
 
 
+def fitted_map(rows, normalise=True, **options):
+    return FeatureMap.fit(rows, FitOptions(**options).feature_terms(), normalise)
+
+
 def problem(alpha=0.02, threads=1, classes=4, **shape):
     rows, labels = blobs(classes=classes, **shape)
-    return CrossEntropy(Frames.of(rows, labels, classes), FeatureMap.estimate(rows), alpha, threads)
+    return CrossEntropy(Frames.of(rows, labels, classes), fitted_map(rows), alpha, threads)
 
 
 def reference_value(objective, parameters):

@@ -1,15 +1,40 @@
-"""The training criterion: mean negative log posterior of the labels, plus a penalty on the weights."""
+"""The training criterion, and the other measures of a classifier on labelled frames."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from loglin.acoustic.frames import FrameSet
 from loglin.features.maps import FeatureMap
 from loglin.kernels.simd import posteriors
+from loglin.linear.classifier import INT8_BLOCK, Classifier, FrameMetrics
+from loglin.linear.frames import FrameSet
+from loglin.linear.options import FitOptions
 from loglin.optim.objective import Array, Batch, Evaluation
 from loglin.optim.summation import mean_over
-from loglin.runtime.arrays import Floats, Longs
+from loglin.runtime.arrays import Doubles, Floats, Longs
+from loglin.runtime.parallel import ordered_map
 
 BIAS_SHARE = 0.1  # of the rate
+METRICS_BLOCK = 4 * INT8_BLOCK  # each thread holds the scores of so many frames
+MAX_INT8_LOSS = 0.02  # nats a frame; on speech, quantising costs a tenth of that
+
+
+def frame_metrics(model: Classifier, frames: FrameSet, limit: int, options: FitOptions) -> FrameMetrics:
+    """On at most `limit` of the frames, evenly spaced."""
+
+    def sums(piece: Batch) -> Doubles:
+        return model.metric_sums(*frames.take(piece), int8=not options.exact)
+
+    pieces = frames.evenly_spaced(limit).split(METRICS_BLOCK)
+    totals = sum(ordered_map(sums, pieces, options.threads), np.zeros(3))
+    frames.ranks.sum(totals)
+    return FrameMetrics.of(totals)
+
+
+def check_int8(model: Classifier, frames: FrameSet) -> Classifier:
+    """With `quantisable` set. Correlated inputs make large weights that cancel, and round badly."""
+    accurate = model.int8_loss(frames.sample(512)) <= MAX_INT8_LOSS
+    return replace(model, quantisable=frames.ranks.broadcast(accurate))
 
 
 class CrossEntropy:
@@ -30,8 +55,8 @@ class CrossEntropy:
         self.relative_rates: Array = np.ones(feature_map.width, np.float32)
         self.relative_rates[-1] = BIAS_SHARE
 
-    def spread(self, limit: int) -> Batch:
-        return self.frames.spread(limit)
+    def evenly_spaced(self, limit: int) -> Batch:
+        return self.frames.evenly_spaced(limit)
 
     def shuffled(self, seed: int, position: int, count: int) -> Longs:
         return self.frames.shuffled(seed, position, count)
@@ -63,7 +88,9 @@ class CrossEntropy:
         weights = parameters.astype(np.float32, copy=False)
 
         def terms(piece: slice) -> list[Array]:
-            inputs, labels = self.frames.take(self.frames.stretch(piece) if batch is None else batch[piece])
+            inputs, labels = self.frames.take(
+                self.frames.consecutive(piece) if batch is None else batch[piece]
+            )
             features = self.feature_map(inputs)
             errors = features @ weights.T
             found: list[Array] = [np.array(posteriors.errors(errors, labels))]

@@ -1,6 +1,7 @@
 """Labelled frames, kept as small as they came and transformed when a batch needs them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,10 +12,11 @@ import numpy as np
 from loglin.errors import LoglinError
 from loglin.kernels.simd import expansion
 from loglin.optim.objective import Batch
-from loglin.runtime.arrays import Bools, Floats, Ints, Longs
+from loglin.runtime.arrays import Bools, Doubles, Floats, Ints, Longs
 from loglin.runtime.ranks import ALONE, Ranks
 
 SAMPLED_AT_ONCE = 8192
+FRAME_BYTES = 36  # of a frame in memory, beside its row: two labels, a start, its place in two sweeps' orders
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,16 @@ class Projections:
         dim = matrices.shape[2]
         padding = ((0, 0), (0, 0), (0, -dim % expansion.COLUMN_MULTIPLE))
         return cls(np.ascontiguousarray(np.pad(matrices, padding), np.float32), dim)
+
+    @classmethod
+    def composed(cls, transform: Floats, variations: Iterable[Doubles]) -> Self:
+        """A linear or affine transform, laid out as Kaldi's, after each of these linear maps of a window."""
+        matrices = []
+        for variation in variations:
+            window = len(variation)
+            offset = transform[:, window] if transform.shape[1] > window else np.zeros(len(transform))
+            matrices.append(np.vstack([(transform[:, :window] @ variation).T, offset]).astype(np.float32))
+        return cls.of(np.array(matrices))
 
 
 class FrameSet(ABC):
@@ -71,21 +83,18 @@ class FrameSet(ABC):
     def dim(self) -> int:
         return self.projections.dim if self.projections else self.stored_dim
 
-    def under(self, projections: Projections | None) -> Self:
+    def with_projections(self, projections: Projections | None) -> Self:
         """The same frames, whose windows must hold what these projections take."""
         frames = copy(self)
         frames.projections = projections
         return frames
 
-    def stretch(self, place: slice) -> Batch:
+    def consecutive(self, place: slice) -> Batch:
         return Batch(np.arange(place.start, place.stop), self._first + place.start)
 
-    def everything(self) -> Batch:
-        return self.stretch(slice(0, len(self)))
-
-    def spread(self, limit: int) -> Batch:
+    def evenly_spaced(self, limit: int) -> Batch:
         """This rank's part of at most `limit` evenly spaced frames of the whole."""
-        indices = Batch.spread(self.total, limit).indices - self._first
+        indices = Batch.evenly_spaced(self.total, limit).indices - self._first
         start, stop = np.searchsorted(indices, [0, len(self)])
         return Batch(indices[start:stop], int(start))
 
@@ -99,7 +108,7 @@ class FrameSet(ABC):
 
     def sample(self, limit: int) -> Floats:
         """The inputs of at most `limit` evenly spaced frames of the whole, on every rank."""
-        pieces = [self[piece] for piece in self.spread(limit).split(SAMPLED_AT_ONCE)]
+        pieces = [self[piece] for piece in self.evenly_spaced(limit).split(SAMPLED_AT_ONCE)]
         return self.ranks.concatenate(np.concatenate([np.empty((0, self.dim), np.float32), *pieces]))
 
     def counts(self) -> Longs:
@@ -143,9 +152,9 @@ class Frames(FrameSet):
     def of(cls, rows: Floats, labels: Ints, classes: int) -> Self:
         return cls(rows, np.arange(len(rows)), labels, classes)
 
-    def under(self, projections: Projections | None) -> Self:
+    def with_projections(self, projections: Projections | None) -> Self:
         self._check_windows(projections)
-        return super().under(projections)
+        return super().with_projections(projections)
 
     def take(self, batch: Batch) -> tuple[Floats, Ints]:
         starts, labels = self.starts[batch.indices], self.labels[batch.indices]

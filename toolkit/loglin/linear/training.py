@@ -4,33 +4,35 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from loglin.acoustic.checkpoints import Checkpoints
-from loglin.acoustic.classifier import Assessment, Classifier
-from loglin.acoustic.frames import FrameSet
-from loglin.acoustic.objective import CrossEntropy
-from loglin.acoustic.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, FitOptions
-from loglin.acoustic.quick_sgd import QuickSgd, spread_over
-from loglin.acoustic.start import continued_start, fresh_start
 from loglin.features.maps import FeatureMap
-from loglin.optim.base import BatchOptimizer, Optimizer, Plan, State, StochasticOptimizer
+from loglin.linear.checkpointer import Checkpointer
+from loglin.linear.classifier import Classifier
+from loglin.linear.frames import FrameSet
+from loglin.linear.int8_sgd import Int8Sgd, parallel_schedule
+from loglin.linear.objective import METRICS_BLOCK, CrossEntropy, check_int8, frame_metrics
+from loglin.linear.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS, FitOptions
+from loglin.linear.start import continued_start, fresh_start
+from loglin.optim.base import BatchOptimizer, Optimizer, Schedule, State, StochasticOptimizer
+from loglin.optim.descent import Descent
 from loglin.optim.methods import OPTIMIZERS
-from loglin.optim.run import Descent
+from loglin.optim.summation import LARGEST_PIECE, pieces_at_once
 from loglin.optim.tuning import tune
 from loglin.runtime.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
 
-Record = dict[str, Any]
+History = list[dict[str, float]]  # the figures of each check
 
 CHECK_FRAMES = 32768  # for the history and early stopping
 OBJECTIVE_FRAMES = 4096
 CHECKS = 8
+CHECK_COPIES = 5  # of the model, made while checking, shrinking and saving
 PATIENCE = 4  # checks in a row that get worse
-SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
+SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)  # of the way from the start, to which a model may shrink
 CLEAR_GAIN = 0.05  # nats a frame
 # One trial of a rate is as long as the run divided by these, within limits. From zero it may be a long one.
 TRIALS_IN_A_RUN, LONG_TRIALS_IN_A_RUN = 64, 12
@@ -40,13 +42,13 @@ TRIAL_NOISE = 0.02  # nats a frame; a rate that won by less would, once raised, 
 
 
 @dataclass(frozen=True)
-class Run:
+class Setup:
     """Everything that is decided before the first step."""
 
     start: Classifier
     objective: CrossEntropy
     method: type[Optimizer]
-    plan: Plan
+    schedule: Schedule
 
     @classmethod
     def prepare(
@@ -57,55 +59,59 @@ class Run:
         initial: Classifier | None = None,
         sync_steps: int = SYNC_STEPS,
     ) -> Self:
-        judge = train if held_out is None else held_out
-        start = continued_start(initial, train, options) if initial else fresh_start(train, judge, options)
-        start = train.ranks.broadcast(start).measured(train)
+        validation = train if held_out is None else held_out
+        start = (
+            continued_start(initial, train, options) if initial else fresh_start(train, validation, options)
+        )
+        start = check_int8(train.ranks.broadcast(start), train)
         objective, method = _problem(start, train, options)
         stochastic = issubclass(method, StochasticOptimizer)
         usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
         sweeps = usual_sweeps if options.sweeps is None else options.sweeps
         batch_size = min(options.batch_size, max(train.total // 16, 1))
-        plan = Plan(
+        schedule = Schedule(
             sweeps=sweeps,
             rate=train.ranks.broadcast(options.rate or method.natural_rate(objective, batch_size)),
             batch_size=batch_size,
             tau=0.5 if options.schedule == "inverse" else None,
             seed=options.seed,
         )
-        if stochastic and options.rate is None and plan.sweeps:
-            plan = _tuned(cls(start, objective, method, plan), options.start == "gaussians" and not initial)
-        if method is QuickSgd:
-            plan = spread_over(train.ranks.size, plan, train.total, sync_steps)
-        return cls(start, objective, method, plan)
+        if stochastic and options.rate is None and schedule.sweeps:
+            schedule = _tuned(
+                cls(start, objective, method, schedule), options.start == "gaussians" and not initial
+            )
+        if method is Int8Sgd:
+            schedule = parallel_schedule(train.ranks.size, schedule, train.total, sync_steps)
+        return cls(start, objective, method, schedule)
 
     def state(self) -> State:
         start = self.start
         feature_map = start.feature_map.header(), start.feature_map.arrays()
         model = start.parameters, start.counts, start.quantisable
-        return {"feature map": feature_map, "start": model, "plan": asdict(self.plan)}
+        return {"feature map": feature_map, "start": model, "plan": asdict(self.schedule)}
 
     @classmethod
     def restored(cls, state: State, train: FrameSet, options: FitOptions) -> Self:
         start = Classifier(FeatureMap.from_stored(*state["feature map"]), *state["start"])
-        return cls(start, *_problem(start, train, options), Plan(**state["plan"]))
+        return cls(start, *_problem(start, train, options), Schedule(**state["plan"]))
 
     def descent(self) -> Descent:
-        return Descent(self.method, self.objective, self.start.parameters, self.plan)
+        return Descent(self.method, self.objective, self.start.parameters, self.schedule)
 
     def models(
-        self, descent: Descent, stops: Sequence[float], pause: Callable[[], None] = lambda: None
+        self, descent: Descent, stops: Sequence[float], after_step: Callable[[], None] = lambda: None
     ) -> Iterator[tuple[float, Classifier]]:
         """The model at each of these sweeps."""
-        for sweep, parameters in descent.through(stops, pause):
+        for sweep, parameters in descent.through(stops, after_step):
             model = replace(self.start, parameters=parameters.astype(np.float32, copy=False))
-            yield sweep, model.measured(self.objective.frames)
+            yield sweep, check_int8(model, self.objective.frames)
 
 
 def _problem(start: Classifier, train: FrameSet, options: FitOptions) -> tuple[CrossEntropy, type[Optimizer]]:
     objective = CrossEntropy(train, start.feature_map, options.alpha, options.threads, start.parameters)
     if options.optimizer == "sgd" and not options.exact:
         if start.quantisable and start.feature_map.normalised:
-            return objective, QuickSgd
+            return objective, Int8Sgd
         log.info("8-bit products are too coarse for these features, so the gradients are exact")
     return objective, OPTIMIZERS[options.optimizer]
 
@@ -115,18 +121,18 @@ def fit(
     held_out: FrameSet | None,
     options: FitOptions,
     initial: Classifier | None = None,
-    checkpoints: Checkpoints | None = None,
+    checkpointer: Checkpointer | None = None,
     sync_steps: int = SYNC_STEPS,
-) -> tuple[Classifier, list[Record]]:
+) -> tuple[Classifier, History]:
     """The trained classifier, and a record of each check on the way. The last is of that classifier."""
     began = time.perf_counter()
-    history: list[Record] = []
+    history: History = []
 
     def check(model: Classifier, sweep: float, **more: float) -> float:
-        sample = train.spread(OBJECTIVE_FRAMES)
-        record = {"sweep": sweep, **more, "objective": run.objective.value(model.parameters, sample)}
+        sample = train.evenly_spaced(OBJECTIVE_FRAMES)
+        record = {"sweep": sweep, **more, "objective": setup.objective.value(model.parameters, sample)}
         if held_out is not None:
-            found = _assess(model, held_out, options, CHECK_FRAMES)
+            found = frame_metrics(model, held_out, CHECK_FRAMES, options)
             record["held_out_cross_entropy"], record["held_out_frame_error"], _ = found
         record["seconds"] = time.perf_counter() - began
         log.info("%s", ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in record.items()))
@@ -136,84 +142,103 @@ def fit(
     def state() -> State:
         choice = {"best": (best.parameters, best.quantisable, best_sweep), "losses": losses}
         past = {"history": history, "seconds": time.perf_counter() - began}
-        return {"run": run.state(), "descent": descent.state(), **choice, **past}
+        return {"run": setup.state(), "descent": descent.state(), **choice, **past}
 
-    def pause() -> None:
-        if checkpoints:
-            checkpoints.offer(state)
+    def after_step() -> None:
+        if checkpointer:
+            checkpointer.save_if_due(state)
 
     with single_threaded_blas():
-        if saved := checkpoints and checkpoints.resumed():
-            run = Run.restored(saved["run"], train, options)
-            descent = run.descent()
+        if saved := checkpointer and checkpointer.resumed():
+            setup = Setup.restored(saved["run"], train, options)
+            descent = setup.descent()
             descent.restore(saved["descent"])
             parameters, quantisable, best_sweep = saved["best"]
-            best = replace(run.start, parameters=parameters, quantisable=quantisable)
+            best = replace(setup.start, parameters=parameters, quantisable=quantisable)
             losses, history, began = saved["losses"], saved["history"], began - saved["seconds"]
-            log.info("resuming from sweep %.4g of %.4g", saved["descent"]["sweep"], run.plan.sweeps)
+            log.info("resuming from sweep %.4g of %.4g", saved["descent"]["sweep"], setup.schedule.sweeps)
             del saved, parameters  # the run replaces these arrays, which must then be freed
         else:
-            run = Run.prepare(train, held_out, options, initial, sync_steps)
-            descent = run.descent()
-            best, best_sweep, losses = run.start, 0.0, [check(run.start, 0, rate=run.plan.rate)]
-        judge = held_out if options.early_stopping else None
-        for sweep, model in run.models(descent, _stops(run), pause) if run.plan.sweeps else ():
+            setup = Setup.prepare(train, held_out, options, initial, sync_steps)
+            descent = setup.descent()
+            best, best_sweep, losses = setup.start, 0.0, [check(setup.start, 0, rate=setup.schedule.rate)]
+        validation = held_out if options.early_stopping else None
+        for sweep, model in setup.models(descent, _stops(setup), after_step) if setup.schedule.sweeps else ():
             losses.append(check(model, sweep))
             # The start is left out: shrinking comes back to it if need be.
-            if judge is None or losses[-1] <= min(losses[1:]):
+            if validation is None or losses[-1] <= min(losses[1:]):
                 best, best_sweep = model, sweep
             elif len(losses) > PATIENCE + 1 and (np.diff(losses[-PATIENCE - 1 :]) > 0).all():
                 log.info("stopped early: the held-out cross-entropy keeps rising")
                 break
-        if judge is not None and best_sweep:
-            best, share = _shrunk(best, run.start, judge, options)
+        if validation is not None and best_sweep:
+            best, share = _shrunk(best, setup.start, validation, options)
             if share < 1 or best_sweep < history[-1]["sweep"]:
                 check(best, best_sweep, kept_share=share)
     return best, history
 
 
 def _shrunk(
-    model: Classifier, start: Classifier, judge: FrameSet, options: FitOptions
+    model: Classifier, start: Classifier, validation: FrameSet, options: FitOptions
 ) -> tuple[Classifier, float]:
     """Regularises after the event: keeps only a share of the way from the start, if that is better.
 
     Cross-entropy alone would always shrink a little, to soften the posteriors, and that costs word errors.
     """
-    best, share, found = model, 1.0, _assess(model, judge, options, CHECK_FRAMES)
+    best, share, found = model, 1.0, frame_metrics(model, validation, CHECK_FRAMES, options)
     for smaller in SHARES:
         trial = replace(model, parameters=start.parameters + smaller * (model.parameters - start.parameters))
-        there = _assess(trial, judge, options, CHECK_FRAMES)
+        there = frame_metrics(trial, validation, CHECK_FRAMES, options)
         if there.cross_entropy > found.cross_entropy - CLEAR_GAIN or there.frame_error > found.frame_error:
             break
         best, share, found = trial, smaller, there
     return best, share
 
 
-def _tuned(run: Run, from_gaussians: bool) -> Plan:
+def _tuned(setup: Setup, from_gaussians: bool) -> Schedule:
     """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
-    plan, length = run.plan, run.plan.sweeps * run.objective.size
+    schedule, length = setup.schedule, setup.schedule.sweeps * setup.objective.size
     if from_gaussians:
-        wanted = min(length / TRIALS_IN_A_RUN, WARM_TRIAL_STEPS * plan.batch_size)
+        wanted = min(length / TRIALS_IN_A_RUN, WARM_TRIAL_STEPS * schedule.batch_size)
     else:
-        long_trial = min(length / LONG_TRIALS_IN_A_RUN, COLD_TRIAL_STEPS * plan.batch_size)
+        long_trial = min(length / LONG_TRIALS_IN_A_RUN, COLD_TRIAL_STEPS * schedule.batch_size)
         wanted = max(min(length / TRIALS_IN_A_RUN, TRIAL_FRAMES), long_trial)
-    samples = round(max(wanted, FEWEST_TRIAL_STEPS * plan.batch_size))
-    raised = from_gaussians and plan.tau is None
-    plan = tune(run.method, run.objective, run.start.parameters, plan, samples, TRIAL_NOISE if raised else 0)
+    samples = round(max(wanted, FEWEST_TRIAL_STEPS * schedule.batch_size))
+    raised = from_gaussians and schedule.tau is None
+    schedule = tune(
+        setup.method, setup.objective, setup.start.parameters, schedule, samples, TRIAL_NOISE if raised else 0
+    )
     if raised:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.
-        return replace(plan, rate=plan.rate * float(np.clip((length / samples) ** 0.2, 1, 3)))
-    return plan
+        return replace(schedule, rate=schedule.rate * float(np.clip((length / samples) ** 0.2, 1, 3)))
+    return schedule
 
 
-def _stops(run: Run) -> list[float]:
+def _stops(setup: Setup) -> list[float]:
     """Every iteration; for stochastic methods two checks a sweep, or one in long runs."""
-    sweeps = run.plan.sweeps
-    if issubclass(run.method, BatchOptimizer):
+    sweeps = setup.schedule.sweeps
+    if issubclass(setup.method, BatchOptimizer):
         return [*range(1, int(np.ceil(sweeps))), sweeps]
     checks = int(np.clip(2 * sweeps, 1, max(CHECKS, sweeps)))
     return [sweeps * (number + 1) / checks for number in range(checks)]
 
 
-def _assess(model: Classifier, frames: FrameSet, options: FitOptions, limit: int) -> Assessment:
-    return model.assess(frames, options.threads, limit, quick=not options.exact)
+def state_bytes(classes: int, width: int, options: FitOptions) -> int:
+    """What `fit` keeps between steps, which is also the size of a checkpoint."""
+    method = OPTIMIZERS[options.optimizer]
+    # The start and the best model are float32. The present one and the last check's are the optimiser's.
+    return classes * width * (4 * (2 + method.state_copies) + 2 * np.dtype(method.precision).itemsize)
+
+
+def descent_bytes(classes: int, width: int, options: FitOptions, continued: bool) -> int:
+    """The peak memory of `fit` after the start. Int8Sgd counts as exact, since it may not be usable."""
+    method, threads, model = OPTIMIZERS[options.optimizer], options.threads, 4 * classes * width
+    stochastic = issubclass(method, StochasticOptimizer)
+    frames = LARGEST_PIECE * threads
+    if stochastic and options.start == "gaussians" and not continued:  # `tune` scores a quarter of a trial
+        frames = min(frames, max(WARM_TRIAL_STEPS // 4 * options.batch_size, OBJECTIVE_FRAMES))
+    scores = 4 * (classes + width) * (frames + METRICS_BLOCK * threads)
+    pieces = pieces_at_once(options.batch_size if stochastic else None, threads)
+    step = pieces * method.derivatives + np.dtype(method.precision).itemsize // 4 * method.scratch_copies
+    state = state_bytes(classes, width, options)
+    return state + max(scores + model * max(step, CHECK_COPIES), state)  # resuming maps a second state

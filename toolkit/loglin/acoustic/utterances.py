@@ -1,6 +1,6 @@
 """From Kaldi's data and alignment directories to labelled frames, of which each rank reads its share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Self
@@ -9,24 +9,24 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from loglin.acoustic.alignments import Alignments, Join
-from loglin.acoustic.cache import Cache, CachedFrames
-from loglin.acoustic.frames import Frames, FrameSet, Projections, ranges
 from loglin.errors import InputError, LoglinError
 from loglin.features.pipeline import FeaturePipeline
 from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.transitions import TransitionModel
-from loglin.runtime.arrays import Bools, Doubles, Floats, Ints, Longs
+from loglin.linear.cache import Cache, CachedFrames
+from loglin.linear.frames import Frames, FrameSet, Projections, ranges
+from loglin.runtime.arrays import Bools, Floats, Ints, Longs
 from loglin.runtime.ranks import ALONE, Ranks
 
 HELD_OUT_SHARE = 0.04
 HELD_OUT_FRAMES = 200_000
-PARCEL = 256  # alignments that a rank reads before it passes them to their owners
+LABELS_AT_ONCE = 256  # alignments that a rank reads before it passes them to their owners
 
 
 @dataclass(frozen=True)
-class Extent:
-    """What is known of a rank's share before it is read."""
+class TableShape:
+    """What is known of a rank's share before it is read: the size of its tables of rows and labels."""
 
     rows: int
     stored_dim: int
@@ -41,15 +41,15 @@ class InMemory:
     labels: Ints
 
     @classmethod
-    def of(cls, extent: Extent) -> Self:
-        return cls(np.zeros((extent.rows, extent.stored_dim), np.float32), np.zeros(extent.rows, np.int32))
+    def of(cls, shape: TableShape) -> Self:
+        return cls(np.zeros((shape.rows, shape.stored_dim), np.float32), np.zeros(shape.rows, np.int32))
 
 
-Allocate = Callable[[Extent], InMemory | Cache]
+Allocate = Callable[[TableShape], InMemory | Cache]
 
 
 @dataclass(frozen=True)
-class Corpus:
+class AlignedUtterances:
     """Utterances laid end to end, with their edges repeated to fill the context."""
 
     tables: InMemory | Cache
@@ -72,7 +72,7 @@ class Corpus:
         transform_dir: PathLike | None = None,
         *,
         project: bool = True,
-        mixed: bool = False,
+        shuffle: bool = False,
         ranks: Ranks = ALONE,
         allocate: Allocate = InMemory.of,
     ) -> Self:
@@ -80,49 +80,54 @@ class Corpus:
 
         Features are kept as they are after CMVN, which takes a third of the memory and lets them be warped.
         Only under fMLLR, where each speaker has a transform, are the final features kept.
-        `mixed` puts the utterances in a fixed random order, so that every rank's share has many speakers.
+        `shuffle` puts the utterances in a fixed random order, so that every rank's share has many speakers.
         """
         data, alignments = DataDir(data_dir), Alignments(ali_dir, transitions, ranks)
         join, context = Join(data, alignments), (0, 0) if pipeline.fmllr else pipeline.context
         keys = join.keys
-        if mixed:
+        if shuffle:
             keys = [keys[index] for index in np.random.default_rng(0).permutation(len(keys))]
         owners, firsts, rows = _layout({key: alignments.lengths[key] + sum(context) for key in keys}, ranks)
 
         share = DataDir(data_dir, only=firsts)
         checksums: dict[str, int] = {}
         if pipeline.fmllr:
-            utterances = join.fitting(pipeline.read(share, transform_dir or ali_dir, checksums), len(firsts))
+            utterances = join.matching(pipeline.read(share, transform_dir or ali_dir, checksums), len(firsts))
         else:
             pipeline.read_transforms(share, transform_dir)  # refuses transforms that would be ignored
-            utterances = join.fitting(pipeline.read_normalised(share), len(firsts))
+            utterances = join.matching(pipeline.read_normalised(share), len(firsts))
         opening = list(islice(utterances, 1))
         dims = set(chain(*ranks.gather([features.shape[1] for _, features, _ in opening])))
         if not dims:
-            join.conclude({}, ranks)
+            join.report({}, ranks)
         if len(dims) > 1:
             raise InputError(data.file("feats.scp"), f"has {min(dims)} and {max(dims)} features a frame")
         stored_dim, span = dims.pop(), sum(context) + 1
         projections = None if pipeline.fmllr else _projections(pipeline, stored_dim, project, data)
         dim = projections.dim if projections else stored_dim
-        tables = allocate(Extent(rows, stored_dim, span, dim, len(data.utterances)))
+        tables = allocate(TableShape(rows, stored_dim, span, dim, len(data.utterances)))
 
         own, digests = {}, np.zeros(2, np.int64)
-        for key, features, own[key] in chain(opening, utterances):
-            padded = features.take(np.arange(-context[0], own[key] + context[1]), axis=0, mode="clip")
+        for key, features, length in chain(opening, utterances):
+            own[key] = length
+            padded = features.take(np.arange(-context[0], length + context[1]), axis=0, mode="clip")
             tables.rows[firsts[key] : firsts[key] + len(padded)] = padded
             checksum = checksums.pop(key) if pipeline.fmllr else crc32(padded.data)
             digests[0] += crc32(f"{key} {data.speaker(key)}".encode(errors="replace"), checksum)
-        for key, pdfs in _delivered(alignments, owners, ranks):
+        for key, pdfs in _own_labels(alignments, owners, ranks):
             tables.labels[firsts[key] : firsts[key] + len(pdfs)] = pdfs
             digests[1] += crc32(pdfs.data, crc32(key.encode(errors="replace")))
         kept = {key: length for theirs in ranks.gather(own) for key, length in theirs.items()}
-        join.conclude(kept, ranks)
+        join.report(kept, ranks)
         keys = [key for key in keys if key in kept]
         ranks.sum(digests)
         order = crc32(" ".join(keys).encode(errors="replace"))
         return cls(
-            *(tables, span, transitions.num_pdfs, projections, ranks),
+            tables,
+            span,
+            transitions.num_pdfs,
+            projections,
+            ranks,
             lengths=np.array([kept[key] for key in keys]),
             speakers=[data.speaker(key) for key in keys],
             firsts=np.array([firsts.get(key, -1) for key in keys]),
@@ -155,23 +160,13 @@ class Corpus:
         return self.frames, None
 
 
-def folded(matrix: Floats, variations: Iterable[Doubles]) -> Projections:
-    """A Kaldi transform (linear or affine) that follows a random one of the variations."""
-    matrices = []
-    for variation in variations:
-        window = len(variation)
-        offset = matrix[:, window] if matrix.shape[1] > window else np.zeros(len(matrix))
-        matrices.append(np.vstack([(matrix[:, :window] @ variation).T, offset]).astype(np.float32))
-    return Projections.of(np.array(matrices))
-
-
 def _projections(pipeline: FeaturePipeline, stored_dim: int, project: bool, data: DataDir) -> Projections:
     window = stored_dim * (sum(pipeline.context) + 1)
     try:
         matrix = pipeline.projection(stored_dim) if project else np.eye(window, dtype=np.float32)
     except LoglinError as error:
         raise InputError(data.file("feats.scp"), str(error)) from error
-    return folded(matrix, [np.eye(window)])
+    return Projections.composed(matrix, [np.eye(window)])
 
 
 def _layout(rows: Mapping[str, int], ranks: Ranks) -> tuple[dict[str, int], dict[str, int], int]:
@@ -187,13 +182,15 @@ def _layout(rows: Mapping[str, int], ranks: Ranks) -> tuple[dict[str, int], dict
     return owners, firsts, used
 
 
-def _delivered(alignments: Alignments, owners: Mapping[str, int], ranks: Ranks) -> Iterator[tuple[str, Ints]]:
+def _own_labels(
+    alignments: Alignments, owners: Mapping[str, int], ranks: Ranks
+) -> Iterator[tuple[str, Ints]]:
     """The labels of this rank's utterances, whichever rank reads their file."""
     wanted = ((key, pdfs) for key, pdfs in alignments.labels() if key in owners)
     while True:
-        parcels: list[list[tuple[str, Ints]]] = [[] for _ in range(ranks.size)]
-        for key, pdfs in islice(wanted, PARCEL):
-            parcels[owners[key]].append((key, pdfs))
-        if not any(ranks.gather(any(parcels))):
+        by_owner: list[list[tuple[str, Ints]]] = [[] for _ in range(ranks.size)]
+        for key, pdfs in islice(wanted, LABELS_AT_ONCE):
+            by_owner[owners[key]].append((key, pdfs))
+        if not any(ranks.gather(any(by_owner))):
             return
-        yield from chain(*ranks.all_to_all(parcels))
+        yield from chain(*ranks.all_to_all(by_owner))

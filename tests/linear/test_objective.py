@@ -3,12 +3,11 @@ import pytest
 from scipy.special import log_softmax
 from scipy.stats import multivariate_normal
 
-from loglin.acoustic import gaussians
-from loglin.acoustic.frames import Frames, Projections
 from loglin.errors import LoglinError
-from loglin.features.maps import FeatureMap
+from loglin.linear import gaussians
+from loglin.linear.frames import Frames, Projections
 from loglin.optim.objective import Batch
-from tests.acoustic.helpers import blobs, problem, reference_value
+from tests.linear.helpers import blobs, fitted_map, problem, reference_value
 
 
 def test_derivatives_match_finite_differences():
@@ -56,7 +55,7 @@ def test_frames_refuse_what_a_kernel_would_read_out_of_bounds():
 def test_the_start_is_the_smoothed_gaussians(order, normalise):
     rows, labels = blobs()
     rows = 3 * rows + 2
-    feature_map = FeatureMap.estimate(rows, order, normalise=normalise)
+    feature_map = fitted_map(rows, normalise, order=order)
     parameters = gaussians.gaussian_scores(Frames.of(rows, labels, 4), feature_map, threads=1)
     members = [rows[labels == label].astype(np.float64) for label in range(4)]
     scatters = [np.cov(own.T, bias=True) * len(own) for own in members]

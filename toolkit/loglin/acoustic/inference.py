@@ -1,0 +1,144 @@
+"""Running a trained model on a data directory: its log-likelihoods, and its frame errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from loglin.acoustic.alignments import Alignments, Join
+from loglin.acoustic.model import AcousticModel
+from loglin.io.files import PathLike
+from loglin.kaldi.data import DataDir
+from loglin.kaldi.formats import Format
+from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.table import check_output
+from loglin.linear.classifier import BLOCK, FrameMetrics
+from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.options import Options, option, threads_option
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Options):
+    """The options of `evaluate`."""
+
+    threads: int = threads_option()
+
+
+@dataclass(frozen=True)
+class ForwardOptions(EvaluateOptions):
+    """The options of `forward`."""
+
+    int8: bool = option(
+        False, "Use 8-bit products: three times as fast, and within about 0.1 of the exact scores."
+    )
+
+
+def evaluate(
+    model: AcousticModel | PathLike,
+    data: PathLike,
+    ali_dir: PathLike,
+    options: EvaluateOptions | None = None,
+    transform_dir: PathLike | None = None,
+) -> FrameMetrics:
+    """Measure a model against alignments, as `loglin am evaluate` does.
+
+    The features are streamed. The labels are in memory, at two bytes a frame.
+
+    Parameters
+    ----------
+    model : AcousticModel or path
+        The model, or its directory.
+    data : path
+        A Kaldi data directory.
+    ali_dir : path
+        Its alignments, from the model's tree.
+    options : EvaluateOptions, optional
+    transform_dir : path, optional
+        The speakers' fMLLR transforms, if `ali_dir` lacks them.
+
+    Returns
+    -------
+    FrameMetrics
+        `cross_entropy` in nats a frame, `frame_error` from 0 to 1, and the number of `frames`.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.evaluate("exp/loglin", "data/dev", "exp/tri2b_ali_dev").frame_error < 0.9
+    True
+    """
+    model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
+    alignments = Alignments(ali_dir, model.transitions)
+    join, small = Join(DataDir(data), alignments), np.min_scalar_type(model.classifier.classes)
+    labels = {key: pdfs.astype(small) for key, pdfs in alignments.labels()}
+    transforms = transform_dir or (ali_dir if model.pipeline.fmllr else None)
+    utterances = model.pipeline.read(DataDir(data, only=join.keys), transforms)
+    lengths: dict[str, int] = {}
+
+    def blocks() -> Iterator[tuple[Floats, Ints]]:
+        inputs, pdfs = np.empty((0, model.classifier.feature_map.dim), np.float32), np.empty(0, np.int32)
+        for key, features, length in join.matching(utterances, len(join.keys)):
+            lengths[key] = length
+            model.check_dimension(features.shape[1], data)
+            inputs = np.concatenate([inputs, features[:length]])
+            pdfs = np.concatenate([pdfs, labels[key][:length]])
+            while len(pdfs) >= BLOCK:
+                yield inputs[:BLOCK], pdfs[:BLOCK]
+                inputs, pdfs = inputs[BLOCK:], pdfs[BLOCK:]
+        yield inputs, pdfs
+
+    threads = (options or EvaluateOptions()).threads
+    totals = sum(
+        ordered_map(lambda block: model.classifier.metric_sums(*block), blocks(), threads), np.zeros(3)
+    )
+    join.report(lengths)
+    return FrameMetrics.of(totals)
+
+
+def forward(
+    model: AcousticModel | PathLike,
+    data: PathLike,
+    wspec: PathLike,
+    options: ForwardOptions | None = None,
+    transform_dir: PathLike | None = None,
+) -> None:
+    """Write each utterance's unscaled log-likelihoods, as `loglin am forward` does.
+
+    Parameters
+    ----------
+    model : AcousticModel or path
+        The model, or its directory.
+    data : path
+        A Kaldi data directory.
+    wspec : str or path
+        The table of matrices to write, with a column for each pdf.
+    options : ForwardOptions, optional
+    transform_dir : path, optional
+        The speakers' fMLLR transforms, for a model that takes them.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.forward("exp/loglin", "data/dev", "ark:likelihoods.ark")
+    """
+    model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
+    directory, options = DataDir(data), options or ForwardOptions()
+    inputs = [*model.files(), directory.file("feats.scp"), directory.file("cmvn.scp")]
+    inputs += Path(transform_dir).glob("trans.*") if transform_dir else ()
+    check_output(wspec, [Format.MATRICES], inputs)
+
+    def score(utterance: tuple[str, Floats]) -> tuple[str, Floats]:
+        key, features = utterance
+        if len(features):
+            model.check_dimension(features.shape[1], data)
+        return key, model.log_likelihoods(features, options.int8)
+
+    scored = ordered_map(score, model.pipeline.read(directory, transform_dir), options.threads)
+    with matrix_writer(wspec) as write:
+        for key, scores in progress(
+            scored, total=len(directory.utterances), desc="scoring", unit="utterances"
+        ):
+            write(key, scores)
