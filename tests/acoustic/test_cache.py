@@ -11,9 +11,10 @@ from loglin.acoustic import alignments, memory_plan
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.utterances import AlignedUtterances
 from loglin.features.pipeline import FeaturePipeline
+from loglin.io import scratch
 from loglin.kaldi.transitions import read_transition_model
 from loglin.linear import cache
-from loglin.linear.cache import Cache, CacheFile
+from loglin.linear.cache import Cache
 from loglin.optim.objective import Batch
 
 WINDOW, CHUNKS = 512, 32
@@ -22,14 +23,14 @@ WINDOW, CHUNKS = 512, 32
 @pytest.fixture
 def both(system, monkeypatch):
     monkeypatch.setattr(cache, "CHUNKS", CHUNKS)
-    monkeypatch.setattr(cache, "MAPPED_BYTES", 10_000)
+    monkeypatch.setattr(scratch, "MAPPED_BYTES", 10_000)
     system.features["s01-2"] = system.features["s01-2"][:-2]
     system.features["s04-8"] = system.features["s04-8"][:5]
     system.write()
 
     def on_disk(shape):
-        rows = CacheFile(system.root, (shape.rows, shape.stored_dim), np.float32)
-        return Cache(rows, CacheFile(system.root, (shape.rows,), np.int32), WINDOW)
+        rows = scratch.ScratchArray(system.root, (shape.rows, shape.stored_dim), np.float32)
+        return Cache(rows, scratch.ScratchArray(system.root, (shape.rows,), np.int32), WINDOW)
 
     sources = system.data, system.ali, FeaturePipeline(), read_transition_model(system.ali / "final.mdl")
     return [

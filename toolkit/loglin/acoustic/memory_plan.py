@@ -13,7 +13,8 @@ from loglin.acoustic.model import MODEL_FILE
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.utterances import InMemory, TableShape
 from loglin.io.checkpoint import checkpoint_directory, held_bytes
-from loglin.linear.cache import LARGEST_WINDOW, SMALLEST_WINDOW, Cache, CacheFile, window_frame_bytes
+from loglin.io.scratch import ScratchArray
+from loglin.linear.cache import LARGEST_WINDOW, SMALLEST_WINDOW, Cache, window_frame_bytes
 from loglin.linear.frames import FRAME_BYTES
 from loglin.linear.gaussians import pooled_moments_bytes
 from loglin.linear.start import feature_count, start_bytes
@@ -67,8 +68,8 @@ class MemoryPlan:
         disk = size + (0 if self.options.temp_dir else model_disk)
         require_disk(directory, disk, "the cache of frames", "; raise `memory`, or name another `temp_dir`")
         log.info("the frames do not fit in memory, so %s go to a cache in %s", size_text(size), directory)
-        rows = CacheFile(directory, (shape.rows, shape.stored_dim), np.float32)
-        return Cache(rows, CacheFile(directory, (shape.rows,), np.int32), window)
+        rows = ScratchArray(directory, (shape.rows, shape.stored_dim), np.float32)
+        return Cache(rows, ScratchArray(directory, (shape.rows,), np.int32), window)
 
     def _reserve(self, shape: TableShape, least_for_frames: int) -> tuple[int, int]:
         """Refuses what cannot fit. Returns the memory left for frames, and the disk needed for the rest."""

@@ -1,18 +1,10 @@
 """Frames that do not fit in memory: a cache on disk, read and shuffled a window at a time."""
 
-import mmap
-import os
-import sys
-import tempfile
-import weakref
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-from loglin.io.staging import naming
+from loglin.io.scratch import ScratchArray
 from loglin.linear.frames import Frames, FrameSet, Projections, ranges
 from loglin.optim.objective import Batch
 from loglin.runtime.arrays import Floats, Ints, Longs
@@ -21,56 +13,14 @@ from loglin.runtime.ranks import Ranks
 CHUNKS = 2048  # runs of consecutive frames in a window
 SMALLEST_WINDOW, LARGEST_WINDOW = 1 << 17, 1 << 21  # frames; more would not shuffle better
 MOST_PASSES = 4
-MAPPED_BYTES = 4 << 20
-
-
-class CacheFile:
-    """An array in a file that has no name, so that it goes with the process, however that ends."""
-
-    def __init__(self, directory: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.shape, self._directory = shape, directory
-        self._row = np.dtype((dtype, shape[1:]))
-        size = max(shape[0] * self._row.itemsize, 1)
-        with naming(directory):
-            self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            self._file.truncate(size)
-            if sys.platform == "linux":  # ranks that share a disk find out now, not after reading
-                os.posix_fallocate(self._file.fileno(), 0, size)
-
-    def __setitem__(self, place: slice, rows: NDArray[Any]) -> None:
-        with naming(self._directory):
-            self._file.seek(place.start * self._row.itemsize)
-            self._file.write(np.ascontiguousarray(rows, self._row.base).data)
-            self._file.flush()
-
-    def gather(self, firsts: Longs, lengths: Longs) -> NDArray[Any]:
-        """These increasing ranges of rows, end to end. Mapped pages count as memory, so few are at a time."""
-        out, size, used = np.empty(lengths.sum(), self._row), self._row.itemsize, 0
-        target = out.reshape(-1).view(np.uint8).data
-        begins = firsts * size
-        spans = np.column_stack([begins, begins + lengths * size])
-        for near in np.split(spans, np.flatnonzero(np.diff(begins // MAPPED_BYTES)) + 1) if len(out) else ():
-            offset = int(near[0, 0] - near[0, 0] % mmap.ALLOCATIONGRANULARITY)
-            pairs = (near - offset).tolist()
-            with mmap.mmap(self._file.fileno(), pairs[-1][1], access=mmap.ACCESS_READ, offset=offset) as data:
-                # Ask for just these pages, and all at once: reading ahead would fetch ten times as much.
-                data.madvise(mmap.MADV_RANDOM)
-                for begin, end in pairs:
-                    page = begin - begin % mmap.PAGESIZE
-                    data.madvise(mmap.MADV_WILLNEED, page, end - page)
-                for begin, end in pairs:
-                    target[used : used + end - begin] = data[begin:end]
-                    used += end - begin
-        return out
 
 
 @dataclass(frozen=True)
 class Cache:
     """A row and a label for each stored frame, and how many frames may be in memory at once."""
 
-    rows: CacheFile
-    labels: CacheFile
+    rows: ScratchArray
+    labels: ScratchArray
     window: int
 
 
