@@ -1,5 +1,6 @@
 """What an output may replace, and the record of a directory."""
 
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -27,6 +28,7 @@ def egs(demo, tmp_path, monkeypatch):
     """With a few lattices in lat.1.gz, at its top."""
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "egs"))
     write_lattices("ark:lat.1.gz", list(read_lattices(f"ark:{FIRST_PASS}"))[:3])
+    Path("cmd.sh").write_text("export train_cmd=run.pl\n")
     return Path.cwd()
 
 
@@ -58,6 +60,9 @@ def contents(directory):
         f"lattice mbr ark:lat.1.gz conf/mfcc.conf {WORDS}",
         f"lattice mbr ark:lat.1.gz samples/test00-00.flac {WORDS}",
         f"lattice mbr ark:lat.1.gz exp/tri2b/cmvn_opts {WORDS}",
+        f"lattice mbr ark:lat.1.gz lm/vocab.txt {WORDS}",
+        f"lattice mbr ark:lat.1.gz cmd.sh {WORDS}",
+        "lattice best-path ark:lat.1.gz 'ark,t:|sort >lm/first_pass.arpa.gz'",
         "ngram train lm/dev.txt --output lm/train.txt.gz",
         "ngram train lm/dev.txt --output data/lang_test/G.fst",
     ],
@@ -79,7 +84,7 @@ def test_a_slip_loses_nothing(loglin, egs, line):
         "lattice copy ark:lat.1.gz 'ark:|gzip -9 >out'",
         f"lattice copy ark:lat.1.gz slf:out {WORDS}",
         "lattice best-path ark:lat.1.gz ark:out --alignments ark,t:ali",
-        f"lattice best-path ark:lat.1.gz 'ark,t:|cat - data/lang/words.txt >>out' {WORDS}",
+        f"lattice best-path ark:lat.1.gz 'ark,t:|sort - data/lang/oov.txt >out' {WORDS}",
         f"lattice nbest ark:lat.1.gz ark,t:data/dev/out --costs ark,t:costs --lattices ark:paths {WORDS}",
         f"lattice mbr ark:lat.1.gz out --network {WORDS}",
         f"lattice ctm ark:lat.1.gz out --model exp/tri2b/final.mdl {WORDS}",
@@ -102,7 +107,7 @@ def test_a_command_replaces_its_own_output(loglin, egs, line):
 def test_the_rule_can_be_lifted(loglin, egs):
     loglin("lattice", "copy", "ark:lat.1.gz", "ark:data/dev/text", "--overwrite")
     assert len(list(read_lattices("ark:data/dev/text"))) == 3
-    with pytest.raises(OverwriteError, match=r"with overwriting\(\)"):
+    with pytest.raises(OverwriteError, match=r"with loglin.overwriting\(\)"):
         write_lattices("ark:data/test/text", [])
     with overwriting():
         write_lattices("ark:data/test/text", [])
@@ -110,8 +115,31 @@ def test_the_rule_can_be_lifted(loglin, egs):
 
 
 def test_a_pipe_that_only_gzips_keeps_the_earlier_output_until_the_end(egs):
-    write_lattices("ark:|gzip -c >lat.1.gz", read_lattices("ark:lat.1.gz"))
-    assert len(list(read_lattices("ark:lat.1.gz"))) == 3
+    os.rename("lat.1.gz", "lats")
+    write_lattices("ark:|gzip -c >lats", read_lattices("ark:gunzip -c <lats|"))
+    assert len(list(read_lattices("ark:gunzip -c <lats|"))) == 3
+
+
+def test_a_script_that_writes_a_decode_directory_job_by_job_can_run_again(loglin, egs):
+    Path("pruned/scoring_kaldi").mkdir(parents=True)
+    Path("pruned/num_jobs").write_text("1\n")
+    for _ in range(2):
+        loglin("lattice", "prune", "ark:lat.1.gz", "ark:|gzip -c >pruned/lat.1.gz", "--beam", 2)
+        loglin("lattice", "best-path", "pruned", "ark,t:pruned/scoring_kaldi/10.txt")
+    check_directory("pruned", DECODING)
+    with pytest.raises(OverwriteError):
+        check_directory("pruned", RESCORING)
+
+
+def test_the_oracle_refuses_a_shifted_word_list(loglin, egs):
+    words = Path("data/lang/words.txt").read_text().split()[::2]
+    Path("shifted").write_text(
+        "".join(f"{word} {i}\n" for i, word in enumerate([words[0], "AAA", *words[1:]]))
+    )
+    shutil.copy(FIRST_PASS, "lats.gz")
+    assert "off by 1" in loglin(
+        "lattice", "oracle", "ark:lats.gz", "data/test/text", "--words", "shifted", fails=True
+    )
 
 
 def test_no_file_of_the_demo_passes_for_another_format(egs):

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TextIO
+from typing import TYPE_CHECKING, BinaryIO, Literal, TextIO
 
 from xopen import xopen
 
@@ -119,12 +119,14 @@ def atomic_path(path: PathLike, outdated: Iterable[Path] = ()) -> Iterator[Path]
 
 
 @contextmanager
-def atomic_file(path: PathLike, outdated: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+def atomic_file(
+    path: PathLike, outdated: Iterable[Path] = (), compression: Literal["gz"] | None = None
+) -> Iterator[BinaryIO]:
     """A binary file that appears only on success, compressed if its name says so."""
     with (
         atomic_path(path, outdated) as scratch,
         io.BufferedWriter(_NamedWriter(os.fspath(scratch), "wb"), WRITE_BUFFER) as plain,
-        xopen(plain, "wb", threads=0) as file,
+        xopen(plain, "wb", threads=0, format=compression) as file,
     ):
         yield file
 

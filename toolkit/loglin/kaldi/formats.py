@@ -11,6 +11,7 @@ HEAD_BYTES = 1 << 14
 _FST = rb"\xd6\xfd\xb2\x7e"
 _NUMBER = rb"-?[0-9.]+(?:e[-+]?[0-9]+)?"
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_NO_PROSE = re.compile(rb"\s*(?:#|--|<eps>|(?:export )?\w+=)")  # scripts, options and symbol tables
 
 
 def _stored(kind: str) -> bytes:
@@ -57,9 +58,12 @@ class Format(Enum):
             return False
         if not head or self._starts(head):
             return True
-        if self._pattern or _BINARY.search(head) or head.startswith((b"#", b"--", b"<eps>")):
+        if self._pattern or _BINARY.search(head) or _NO_PROSE.match(head):
             return False
-        keys = [fields[0] for line in head.splitlines()[:-1] if (fields := line.split(maxsplit=1))]
+        lines = [fields for line in head.splitlines() if (fields := line.split(maxsplit=1))]
+        if all(len(fields) == 1 for fields in lines) and len(lines) > 1:  # a list of words or of files
+            return False
+        keys = [fields[0] for fields in lines[:-1]]
         if self is Format.TRANSCRIPTS and len(set(keys)) < len(keys):
             return False
         return not any(other._starts(head) for other in Format)

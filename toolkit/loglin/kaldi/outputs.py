@@ -81,7 +81,7 @@ DATA = Kind("a copy of data", "feats.scp", (*_FEATURES, *_TABLES, "conf/mfcc.con
 FEATURES = Kind("data with its features", "feats.scp", _FEATURES, inside="data")
 SLF = Kind("SLF files", "", ("*.slf", "*.slf.gz"))
 
-# Kaldi's directories, in the order of recognition: the files that show one, and the others that belong to it.
+# Kaldi's directories: the files that show one, and the others that belong to it.
 _KALDI_DIRECTORIES = {
     "data": (("utt2spk", "utt2spk.gz", "wav.scp"), (*_FEATURES, *_TABLES, "text.gz", "conf/*", "vtln.model")),
     "graph": (("HCLG.fst*", "HCLr.fst"), ("*.fst", "words.txt*", "phones.txt", "num_pdfs", "phones/*")),
@@ -89,7 +89,8 @@ _KALDI_DIRECTORIES = {
         ("L.fst*", "G.fst*", "G.carpa"),
         ("*.fst", "words.txt*", "phones.txt", "oov.*", "topo", "phones/*"),
     ),
-    "decode": (("lat.1.gz",), (*_LATTICES, "trans.*", *_SCORES[:2], "scoring_kaldi/*")),
+    "dict": (("nonsilence_phones.txt",), ("lexicon*.txt", "*silence*.txt", "extra_questions.txt")),
+    "decode": (("lat.1.gz",), (*_LATTICES, "trans.*", *_SCORES[:2], "scoring_kaldi/best_wer")),
     "alignment": (("ali.1.gz",), (*ALIGNMENTS.files, "final.*", "fsts.*.gz", *_FRAME_RATE)),
     "model": (("final.mdl", "final.loglin", "tree"), (*MODEL.files, "final.*", "[0-9]*.mdl", *_FRAME_RATE)),
 }
@@ -110,6 +111,14 @@ def _refuse(path: PathLike, cause: str) -> None:
         raise OverwriteError(path, cause)
 
 
+def _was_gzipped_here(path: Path) -> bool:
+    """Whether loglin wrote this archive: its header names no system, and that of gzip names Unix."""
+    if not (_any_match([path.name], ["lat.*.gz", "ali.*.gz"]) and path.is_file()):
+        return False
+    with open(path, "rb") as file:
+        return (head := file.read(10))[:2] + head[9:] == b"\x1f\x8b\xff"
+
+
 def is_among(path: PathLike, others: Iterable[PathLike]) -> bool:
     """Whether it exists, and one of the others is the same file or directory under any name."""
     return os.path.exists(path) and any(
@@ -128,7 +137,7 @@ def check_file(output: PathLike, formats: Collection[Format], inputs: Iterable[P
             name, record = str(path.relative_to(directory)), Record.as_written(directory)
             if record and record.kind != SLF.name and (name == RECORD_FILE or record.lists(directory, name)):
                 _refuse(output, f"is part of a directory of {record.kind}")
-            for sort in _kaldi_directories(directory):
+            for sort in () if _was_gzipped_here(path) else _kaldi_directories(directory):
                 signs, others = _KALDI_DIRECTORIES[sort]
                 is_alone = sort in ("decode", "alignment") and not (directory / "num_jobs").exists()
                 depth = [each for each in (*signs, *others) if each.count("/") == name.count("/")]
@@ -140,6 +149,13 @@ def check_file(output: PathLike, formats: Collection[Format], inputs: Iterable[P
 
 def _present(directory: Path, patterns: Iterable[str]) -> list[Path]:
     return sorted({path for pattern in patterns for path in directory.glob(pattern) if not path.is_dir()})
+
+
+def _shows_its_kind(directory: Path, kind: Kind) -> bool:
+    """Whether a directory with no record is plainly such an output, as jobs of `lattice generate` leave."""
+    if (directory / MODEL.key_file).exists():
+        return kind is MODEL
+    return kind in (DECODING, ALIGNMENTS) and _was_gzipped_here(directory / kind.key_file)
 
 
 def check_directory(output: PathLike, kind: Kind, inputs: Iterable[PathLike] = ()) -> None:
@@ -157,11 +173,10 @@ def check_directory(output: PathLike, kind: Kind, inputs: Iterable[PathLike] = (
         _refuse(output, f"is an input too, and {kind.name} cannot be written into it")
     if record and record.kind != kind.name:
         _refuse(output, f"holds {record.kind}, not {kind.name}")
-    # A killed run leaves files of two runs. Only loglin writes final.loglin, so that needs no record.
-    if is_unfinished(directory) or (kind is MODEL and not record and (directory / kind.key_file).exists()):
-        return
+    if is_unfinished(directory) or (not record and _shows_its_kind(directory, kind)):
+        return  # a killed run leaves the files of two runs, which no record lists
     if sorts and not record:
-        _refuse(output, f"is a Kaldi {sorts[-1]} directory, with no record that loglin wrote it")
+        _refuse(output, f"is a Kaldi {sorts[0]} directory, or one of loglin 0.1: it has no {RECORD_FILE}")
     for path in _present(directory, kind.files):
         if not (record and record.lists(directory, str(path.relative_to(directory)))):
             _refuse(path, f"would be replaced, and is not as loglin wrote it for {kind.name}")

@@ -22,7 +22,7 @@ from loglin.kaldi.source import Source
 
 SHELL = ["bash", "-o", "pipefail", "-c"]
 _CLOSED_EARLY = (-signal.SIGPIPE, 128 + signal.SIGPIPE)  # as under `... | head`, which is no failure
-_ONLY_GZIP = re.compile(r" *\| *gzip(?: +-c)? *> *([\w./+,:=@-]+\.gz) *")
+_ONLY_GZIP = re.compile(r" *\| *gzip(?: +-c)? *> *([\w./+,:=@-]+) *")
 _OFFSET = re.compile(r"(.+):([0-9]{1,18})")
 
 
@@ -120,7 +120,8 @@ def open_output(name: PathLike) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif isinstance(name, str) and (gzipped := _ONLY_GZIP.fullmatch(name)):
-        with atomic_file(gzipped[1]) as file:  # the shell would empty the file before the job has succeeded
+        # The shell would empty the file before the job has succeeded.
+        with atomic_file(gzipped[1], compression="gz") as file:
             yield file
     elif isinstance(name, str) and name.lstrip().startswith("|"):
         with _write_pipe(name.lstrip()) as pipe:

@@ -23,6 +23,19 @@ READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "nc
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
 SCRIPT_SUFFIXES = (".scp", ".scp.gz")
+# What a program in a pipe may make of a table. No model and no audio is among them.
+FILTERED = (
+    Format.TRANSCRIPTS,
+    Format.SENTENCES,
+    Format.CTM,
+    Format.COSTS,
+    Format.POSTERIORS,
+    Format.INTEGERS,
+    Format.MATRICES,
+    Format.LATTICES,
+    Format.SLF,
+    Format.SCRIPT,
+)
 log = logging.getLogger(__name__)
 
 
@@ -103,7 +116,7 @@ def written_files(name: PathLike, formats: Sequence[Format] = ()) -> list[tuple[
     """The files that an output stands for, each with the formats that it may have, if they are known."""
     bare = named_file(name)
     if isinstance(bare, str) and shell.is_command(bare):
-        formats = formats if shell.only_compresses(bare) else ()
+        formats = formats if shell.only_compresses(bare) else [*formats, *FILTERED]
         return [file for word in shell.words_written(bare) for file in written_files(word, formats)]
     if {"ark", "scp"} <= set(_flags(name)):
         archive, _, script = os.fspath(bare).partition(",")

@@ -21,6 +21,7 @@ from loglin.lattice.mbr import ConfusionNetwork, confusion_network
 from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
 from loglin.lattice.scale import find_scale
 from loglin.lattice.word_align import WordAligner
+from loglin.lattice.word_ids import check_word_ids
 from loglin.runtime.options import threads_option
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import progress
@@ -204,9 +205,15 @@ class LatticeReader:
         """The lowest WER against `text` that any choice of paths has. `on_path` gets each key and path."""
         from loglin.lattice.oracle import oracle_totals  # the other tools start without language models
 
+        references = read_keyed(text)
+        if self.options.check_words:
+            best = {
+                key: paths.best_path(each, *self.weights).words.tolist() for key, each in self.first.items()
+            }
+            check_word_ids(best, references, self.symbols)
         return oracle_totals(
             progress(self, unit="lattices"),
-            read_keyed(text),
+            references,
             self.symbols,
             ignore,
             self.source,

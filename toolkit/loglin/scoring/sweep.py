@@ -22,6 +22,7 @@ from loglin.lattice.origin import WORDS_ADVICE, check_word_list, check_words_opt
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, prune
 from loglin.lattice.scale import known_scale
 from loglin.lattice.spelling import check_words
+from loglin.lattice.word_ids import UTTERANCES, check_word_ids
 from loglin.lm.coverage import check_vocabulary_option, require_coverage
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.runtime.options import Options, option, threads_option
@@ -39,7 +40,6 @@ from loglin.scoring.wer import (
     sum_by_speaker,
     word_counts,
 )
-from loglin.scoring.word_ids import UTTERANCES, check_word_ids
 
 ENOUGH_WORDS, LEAST_RIGHT = 500, 0.005
 SWEEP_CELLS = 1 << 22  # states times settings in one pass, which bounds the memory for a long lattice

@@ -10,14 +10,15 @@ from itertools import islice
 
 from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable
-from loglin.scoring.wer import Transcripts
 
 UTTERANCES, WORDS = 300, 100  # how many are read, and how many words of each
 SHIFTS = 3  # the commonest, which are tried
 LEAST_LEAD = 8  # of the ids that match only when shifted over those that match as they are, in one range
 
 
-def check_word_ids(best: Mapping[str, Sequence[int]], references: Transcripts, symbols: SymbolTable) -> None:
+def check_word_ids(
+    best: Mapping[str, Sequence[int]], references: Mapping[str, Sequence[str]], symbols: SymbolTable
+) -> None:
     """`best` has the word ids of each utterance's best path."""
     pairs = [
         (

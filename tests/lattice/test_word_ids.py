@@ -5,8 +5,8 @@ from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lattice.archive import read_lattices
 from loglin.lattice.paths import best_path
+from loglin.lattice.word_ids import check_word_ids
 from loglin.scoring.wer import read_transcripts
-from loglin.scoring.word_ids import check_word_ids
 
 
 def best_of(directory, scale=0.08):
