@@ -188,7 +188,7 @@ def test_a_model_that_was_half_saved_does_not_load_and_can_be_saved_again(out, m
 
 @pytest.mark.parametrize(
     ("again", "decoded", "said"),
-    [(DECODE, 1, ""), (DECODE + " --beam 9 --restart-if-changed", 3, "--beam was 8.0 and is 9.0")],
+    [(DECODE, 1, ""), (DECODE + " --beam 9 --restart-if-changed", 3, "`beam` was 8.0 and is 9.0")],
     ids=["the same command", "other options"],
 )
 def test_decoding_goes_on_where_it_was_killed(out, loglin, monkeypatch, caplog, again, decoded, said):
@@ -217,7 +217,7 @@ def unfinished(out, loglin, monkeypatch):
     """What a decoding of `one` has set aside."""
     with monkeypatch.context() as patch:
         patch.setattr(resume, "MINUTES", 0)
-        patch.setattr(resume.Pieces, "remove", lambda _: None)
+        patch.setattr(resume.DecodingCheckpoint, "remove", lambda _: None)
         loglin(*DECODE.format("one").split())
     return out / resume.DIRECTORY
 

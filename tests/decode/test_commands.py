@@ -9,6 +9,7 @@ from loglin.acoustic.model import AcousticModel
 from loglin.decode.align import Aligner, AlignOptions
 from loglin.decode.decoder import Decoder, SearchOptions
 from loglin.decode.graph import Graph
+from loglin.decode.protocol import StoredLikelihoods
 from loglin.errors import InputError
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.data import DataDir, maybe_gzipped
@@ -163,11 +164,36 @@ def test_align_writes_a_directory_to_train_from(loglin, demo, work, tmp_path, ca
 
 def test_scoring_only_the_transcripts_states_keeps_the_alignment(work):
     model, data = AcousticModel.load(work / "am"), DataDir(work / "dev")
-    aligner = Aligner(model.transitions, work / "am/tree", "data/lang", AlignOptions(quick=False))
+    aligner = Aligner(model.transitions, work / "am/tree", "data/lang", AlignOptions(int8=False))
     for key, features in itertools.islice(model.pipeline.read(data), 3):
         words = data.transcripts()[key]
         expected = aligner.align(words, model.log_likelihoods(features)).alignment
-        np.testing.assert_array_equal(aligner.align_features(words, features, model).alignment, expected)
+        np.testing.assert_array_equal(
+            aligner.align_features(words, features, model.scorer()).alignment, expected
+        )
+
+
+def test_stored_likelihoods_are_a_scorer_too(work):
+    transitions, transcripts = (
+        read_transition_model(work / "am/final.mdl"),
+        DataDir(work / "dev").transcripts(),
+    )
+    aligner = Aligner(transitions, work / "am/tree", "data/lang", AlignOptions(boost_silence=2))
+    key, scores = next(read_matrices(work / "scores.ark"))
+    whole = aligner.align(transcripts[key], scores)
+    narrowed = aligner.align_features(transcripts[key], scores, StoredLikelihoods())
+    np.testing.assert_array_equal(narrowed.alignment, whole.alignment)
+    assert narrowed.cost == pytest.approx(whole.cost)
+
+
+def test_the_decoders_best_path_is_its_lattices(work):
+    _, scores = next(read_matrices(work / "scores.ark"))
+    result = Decoder(Graph.read(f"{GRAPH}/HCLG.fst.gz", work / "am/final.mdl")).decode(scores)
+    ours, found = result.best, best_path(result.lattice, 0.1)
+    assert type(ours) is type(found) and repr(ours).startswith(f"Path({len(found.words)} words")
+    np.testing.assert_equal((ours.words, ours.alignment), (found.words, found.alignment))
+    for name in "cost", "graph", "acoustic":
+        assert getattr(ours, name) == pytest.approx(getattr(found, name), abs=0.05)
 
 
 def test_align_refuses_another_phone_set_and_mostly_failed_runs(loglin, demo, work, tmp_path):

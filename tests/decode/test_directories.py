@@ -113,6 +113,15 @@ def test_features_of_another_front_end_are_refused(
     loglin("am", "forward", model, data, f"ark:{out}")
 
 
+def test_the_refusal_of_a_split_names_the_whole_directory(loglin, demo, work, tmp_path):
+    data = subset(demo / "data/dev", tmp_path / "dev", 2)
+    shutil.copytree(subset(demo / "data/dev", tmp_path / "part", 1), part := data / "split2/1")
+    (data / "conf").mkdir()
+    (data / "conf/mfcc.conf").write_text("--use-energy=true\n")
+    message = loglin("decode", work / "am", GRAPH, part, tmp_path / "out", fails=True)
+    assert f"configuration in {data}/conf/mfcc.conf" in message and "split2" not in message
+
+
 def test_features_of_unknown_origin_give_the_lattices_their_frame_shift(loglin, demo, work, tmp_path):
     model = shutil.copytree(work / "am", tmp_path / "am", ignore=shutil.ignore_patterns("mfcc.conf"))
     data = subset(demo / "data/dev", tmp_path / "dev", 1)

@@ -57,7 +57,7 @@ def test_differences_are_named():
         "--use-energy is false, not true",
     ]
     assert described(high_freq=-400).differences(plain) == ["--high-freq is 7600, not 8000"]
-    assert replace(plain, voicedness=True).differences(plain) == ["--voicedness is true, not false"]
+    assert replace(plain, voicedness=True).differences(plain) == ["`voicedness` is true, not false"]
     assert plain.differences(replace(plain, vtln="ab")) == ["the VTLN model is none, not ab"]
     assert "cepstra is 3, not 0" in replace(plain, other_columns=3).differences(plain)[0]
     assert not replace(plain, vtln=GIVEN_WARPS).differences(plain)

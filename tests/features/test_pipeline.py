@@ -51,7 +51,7 @@ def test_options_and_fmllr_are_found(tmp_path):
     padded = np.pad(standard, [(1, 1), (0, 0)], "edge")
     expected = 2 * np.hstack([standard, (padded[2:] - padded[:-2]) / 2]) + 1
     np.testing.assert_allclose(dict(pipeline.read(data, tmp_path))["u"], expected, atol=1e-5)
-    with pytest.raises(InputError, match="--transform-dir"):
+    with pytest.raises(InputError, match="`transform_dir`"):
         list(pipeline.read(data))
 
 

@@ -24,8 +24,8 @@ def test_no_weight_is_chosen_on_the_test_set(commands):
         name.removeprefix("score_").removesuffix("_test") for name in scoring if name.endswith("_test")
     ]
     assert len(on_test) == 6
-    for system in on_test:
-        assert f"--tuned-on decode/{system}_dev" in scoring[f"score_{system}_test"]
+    for row in on_test:
+        assert f"--tuned-on decode/{row}_dev" in scoring[f"score_{row}_test"]
     assert all("--hold-out-speakers" in command for command in commands(stages.scoring, dev="").values())
 
 

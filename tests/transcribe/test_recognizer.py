@@ -18,7 +18,7 @@ from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.rescore import Rescorer, load_models
 from loglin.scoring.wer import count_errors, read_transcripts
 from loglin.transcribe import Recognizer, RecognizerOptions
-from loglin.transcribe.old_model import check_old_model
+from loglin.transcribe.graph_check import check_old_model
 from loglin.transcribe.silence import Sound
 
 soundfile = pytest.importorskip("soundfile")
@@ -300,5 +300,5 @@ def test_the_right_old_model_passes(request, loglin, demo, tmp_path, corpus, wor
     (text := tmp_path / "text").write_text("\n".join(sentences))
     loglin("ngram", "train", text, "--order", 3, "--output", new := tmp_path / "lm.arpa")
     check_old_model(graph, Rescorer(symbols.words, *load_models(symbols, grammar, [new])).replacement)
-    with pytest.raises(LoglinError, match="not made with"):
+    with pytest.raises(LoglinError, match="not made with `old_lm`"):
         check_old_model(graph, Rescorer(symbols.words, *load_models(symbols, new, [grammar])).replacement)

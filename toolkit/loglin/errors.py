@@ -1,6 +1,8 @@
 """Errors that the user can act on. The command prints them as one line, with no traceback."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _SHOWN = 1000  # characters of a message's part
@@ -38,6 +40,17 @@ class OverwriteError(InputError):
 
     def __str__(self) -> str:
         return f"{super().__str__()}; write elsewhere, or {self.remedy}"
+
+
+@contextmanager
+def naming_input(source: object, place: str | None = None) -> Iterator[None]:
+    """Names the input in any error that names none."""
+    try:
+        yield
+    except InputError:
+        raise
+    except LoglinError as error:
+        raise InputError(source, str(error), place) from error
 
 
 def one_line(error: Exception) -> str:

@@ -1,6 +1,5 @@
 """The hybrid acoustic model: a classifier of HMM states, with the Kaldi system that it belongs to."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,22 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.features.description import MAX_APPENDED, FrontEndDescription
-from loglin.features.mfcc_options import MfccOptions
-from loglin.features.pipeline import OPTION_FILES, FeaturePipeline
-from loglin.features.vtln import VtlnModel
-from loglin.features.warps import IRRELEVANT_OPTIONS
+from loglin.features.description import FrontEndDescription, describe_unrecorded_model
+from loglin.features.pipeline import FeaturePipeline
 from loglin.io import store
 from loglin.io.files import PathLike, atomic_file
 from loglin.kaldi.data import existing_directory
-from loglin.kaldi.matrix import encode_matrix
 from loglin.kaldi.model_file import ModelFile
 from loglin.kaldi.outputs import MODEL, new_directory
 from loglin.kaldi.record import Record, read_record
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.linear.classifier import Classifier
-from loglin.runtime.arrays import Floats
-from loglin.runtime.options import flag
+from loglin.runtime.arrays import Floats, Ints
 
 KIND, VERSION = "acoustic", 1
 MODEL_FILE = "final.loglin"
@@ -34,15 +28,63 @@ UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no tra
 
 
 @dataclass(frozen=True, eq=False)
+class ClassifierScorer:
+    """The `AcousticScorer` of a hybrid model: log p(pdf | frame) - log p(pdf)."""
+
+    classifier: Classifier
+    log_priors: Floats
+    int8: bool
+
+    def __call__(self, frames: Floats) -> Floats:
+        scores = self.classifier.log_posteriors(frames, self.int8)
+        scores -= self.log_priors
+        return scores
+
+    def subset(self, pdfs: Ints) -> "ClassifierScorer":
+        whole = self.classifier
+        part = replace(whole, parameters=whole.parameters[pdfs], counts=whole.counts[pdfs])
+        return ClassifierScorer(part, self.log_priors[pdfs], self.int8)
+
+
+@dataclass(frozen=True, eq=False)
 class AcousticModel:
-    """Immutable, so threads may share it."""
+    """A log-linear classifier of HMM states, with its Kaldi system and its features.
+
+    `AcousticModel.load` reads a model directory. A model is immutable, so threads may share it.
+
+    Parameters
+    ----------
+    classifier : Classifier
+        Gives the posterior of each pdf.
+    pipeline : FeaturePipeline
+        Makes its input from the features of a data directory.
+    transitions : TransitionModel
+        The HMMs that the pdfs belong to.
+    system_dir : path
+        Holds `final.mdl`, `tree` and `phones.txt`.
+    training : dict
+        How it was made, for the record.
+    front_end : FrontEndDescription, optional
+        How the features that it was trained on were made from audio.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> model = loglin.AcousticModel.load("exp/loglin")
+    >>> key, features = next(model.pipeline.read(loglin.DataDir("data/dev")))
+    >>> model.log_likelihoods(features).shape == (len(features), model.transitions.num_pdfs)
+    True
+    """
 
     classifier: Classifier
     pipeline: FeaturePipeline
     transitions: TransitionModel
-    system_dir: Path  # holds final.mdl
-    training: dict[str, Any] = field(default_factory=dict)  # how it was made, for the record
-    front_end: FrontEndDescription | None = None  # as recorded in training
+    system_dir: Path
+    training: dict[str, Any] = field(default_factory=dict)
+    front_end: FrontEndDescription | None = None
+
+    def __repr__(self) -> str:
+        return f"AcousticModel({self.classifier.classes} pdfs, {self.classifier.feature_map.width} features)"
 
     @cached_property
     def log_priors(self) -> Floats:
@@ -50,14 +92,19 @@ class AcousticModel:
         log_priors = np.full(len(counts), UNSEEN_PENALTY, np.float32)
         return np.log(counts / counts.sum(), out=log_priors, where=counts > 0)  # type: ignore[no-any-return]
 
-    def log_likelihoods(self, features: Floats, quick: bool = False) -> Floats:
+    def scorer(self, int8: bool = False) -> ClassifierScorer:
+        return ClassifierScorer(self.classifier, self.log_priors, int8)
+
+    def log_likelihoods(self, features: Floats, int8: bool = False) -> Floats:
         """log p(pdf | frame) - log p(pdf) as [frames, pdfs], for features from `pipeline`.
 
-        `quick` allows 8-bit products: over three times as fast, and within about 0.1 of the exact scores.
+        `int8` allows 8-bit products: over three times as fast, and within about 0.1 of the exact scores.
         """
-        scores = self.classifier.log_posteriors(features, quick)
-        scores -= self.log_priors
-        return scores
+        return self.scorer(int8)(features)
+
+    def digest(self) -> object:
+        arrays = self.classifier.arrays() | self.pipeline.arrays()
+        return [self.pipeline.header(), *map(store.checksum, arrays.values())]
 
     def files(self) -> list[Path]:
         """The files of its directory that no output may replace."""
@@ -76,17 +123,10 @@ class AcousticModel:
         """The tree, the phones, the transition model, and the GMM if that takes this model's features."""
         return system_files(self.system_dir, with_gmm=not self.training.get("lda_dim"))
 
-    def pipeline_files(self) -> dict[str, bytes]:
-        """The pipeline as Kaldi's scripts read it."""
-
-        def options(name: str) -> bytes:
-            settings = (f"{flag(each)}={getattr(self.pipeline, each)}".lower() for each in OPTION_FILES[name])
-            return " ".join(settings).encode() + b"\n"
-
-        if self.pipeline.matrix is None:
-            return {name: options(name) for name in ("cmvn_opts", "delta_opts")}
-        matrix = {"final.mat": encode_matrix(self.pipeline.matrix)}
-        return {name: options(name) for name in ("cmvn_opts", "splice_opts")} | matrix
+    def alignment_files(self) -> dict[str, bytes]:
+        files = self.system_files() | self.pipeline.kaldi_files()
+        files["final.mdl"] = files.pop(GMM_FILE, files["final.mdl"])  # steps/train_sat.sh starts from the GMM
+        return files
 
     def check_dimension(self, dim: int, source: object) -> None:
         if dim != (own := self.classifier.feature_map.dim):
@@ -114,12 +154,9 @@ class AcousticModel:
         front_end = None
         if record.front_end and record.lists(directory, "mfcc.conf"):  # else the user has put it right
             front_end = FrontEndDescription.from_json(record.front_end, directory)
-        expected = front_end or _front_end_by_files(
-            directory, pipeline.stored_dim(classifier.feature_map.dim)
-        )
-        return cls(
-            classifier, replace(pipeline, front_end=expected), transitions, directory, training, front_end
-        )
+        stored_dim = pipeline.stored_dim(classifier.feature_map.dim)
+        pipeline = replace(pipeline, front_end=front_end or describe_unrecorded_model(directory, stored_dim))
+        return cls(classifier, pipeline, transitions, directory, training, front_end)
 
     def save(self, model_dir: PathLike, files: dict[str, bytes] | None = None) -> None:
         """Writes the model, and beside it the files in which Kaldi's scripts look for the system.
@@ -135,10 +172,9 @@ class AcousticModel:
             own = (self.system_dir / MODEL_FILE).exists()
             files = self.system_files() | _files_in(self.system_dir, FRONT_END_FILES if own else ())
         with new_directory(model_dir, MODEL, self.record()) as scratch:
-            store.save(
-                scratch / MODEL_FILE, KIND, VERSION, header, self.classifier.arrays() | self.pipeline.arrays()
-            )
-            for name, contents in (files | self.pipeline_files()).items():
+            arrays = self.classifier.arrays() | self.pipeline.arrays()
+            store.save(scratch / MODEL_FILE, KIND, VERSION, header, arrays)
+            for name, contents in (files | self.pipeline.kaldi_files()).items():
                 with atomic_file(scratch / name) as file:
                     file.write(contents)
 
@@ -155,17 +191,6 @@ def system_files(directory: Path, with_gmm: bool) -> dict[str, bytes]:
     if with_gmm and model.is_gmm:
         return files | {GMM_FILE: (directory / "final.mdl").read_bytes()}
     return files | _files_in(directory, (GMM_FILE,) if with_gmm else ())
-
-
-def _front_end_by_files(directory: Path, dim: int) -> FrontEndDescription | None:
-    """For a directory without a record. Its mfcc.conf may be no more than a guess, so it need not fit."""
-    config, vtln = (directory / name for name in FRONT_END_FILES)
-    with suppress(InputError):
-        mfcc = MfccOptions.read(config, IRRELEVANT_OPTIONS)
-        if 0 <= (appended := dim - mfcc.num_ceps) <= MAX_APPENDED:
-            fingerprint = VtlnModel.load(vtln).fingerprint if vtln.exists() else None
-            return FrontEndDescription(mfcc, vtln=fingerprint, other_columns=appended, source=config)
-    return None
 
 
 def _instead_of_a_model(directory: Path) -> str:

@@ -13,7 +13,7 @@ from loglin.errors import InputError, OverwriteError
 from loglin.features.maps import Linear, Quadratic
 from loglin.io.files import PathLike, atomic_file, is_stream
 from loglin.kaldi.formats import Format
-from loglin.kaldi.matrix import encode_matrix
+from loglin.kaldi.matrix import Matrix, encode_matrix
 from loglin.kaldi.model_file import ModelFile
 from loglin.kaldi.outputs import check_file, is_overwriting
 from loglin.kaldi.source import BINARY_MARKER, encode_integer
@@ -65,30 +65,19 @@ def _layers(model: AcousticModel) -> dict[str, list[Item]]:
     offsets = np.append(-feature_map.input_mean * feature_map.input_scale, 1)
     weights = parameters.astype(np.float64) * feature_map.scale
     biases = weights[:, -1] - weights @ feature_map.mean
-    nothing, states = np.empty(0, np.float32), len(parameters)
+    nothing = np.empty(0, np.float32)
+    no_statistics: list[Item] = ["<ValueAvg>", nothing, "<DerivAvg>", nothing, "<Count>", 0.0]
     return {
-        "factors": [
-            "FixedAffineComponent",
-            "<LinearParams>",
-            slopes[factors],
-            "<BiasParams>",
-            offsets[factors],
-        ],
+        "factors": _affine(slopes[factors], offsets[factors]),
         "products": ["ElementwiseProductComponent", "<InputDim>", len(factors), "<OutputDim>", len(left)],
-        "scores": ["FixedAffineComponent", "<LinearParams>", weights[:, :-1], "<BiasParams>", biases],
-        "posteriors": [
-            "LogSoftmaxComponent",
-            "<Dim>",
-            states,
-            "<ValueAvg>",
-            nothing,
-            "<DerivAvg>",
-            nothing,
-            "<Count>",
-            0.0,
-        ],
+        "scores": _affine(weights[:, :-1], biases),
+        "posteriors": ["LogSoftmaxComponent", "<Dim>", len(parameters), *no_statistics],
         "likelihoods": ["FixedBiasComponent", "<Bias>", -model.log_priors],
     }
+
+
+def _affine(weights: Matrix, biases: Matrix) -> list[Item]:
+    return ["FixedAffineComponent", "<LinearParams>", weights, "<BiasParams>", biases]
 
 
 def _encode(item: Item, binary: bool) -> bytes:

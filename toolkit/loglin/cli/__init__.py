@@ -66,7 +66,7 @@ COMMANDS: Table = {
     "lattice": (LATTICE, "Rescore, search and convert lattices."),
     "score": ("score:score", "Sweep the LM weight and penalty over a decode directory."),
     "wer": ("wer:wer", "Word error rate of hypotheses against references."),
-    "features": ("audio:features", "Compute features from audio."),
+    "features": ("features:features", "Compute features from audio."),
     "transcribe": ("transcribe:transcribe", "Turn audio files into text."),
     "steps": ("steps:steps", "Show where the scripts for your own run.sh are."),
     "completion": ("completion:completion", "Print the completion script for bash, zsh or fish."),

@@ -1,7 +1,7 @@
 """`decode` and `lattice generate`."""
 
 import logging
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,9 +15,7 @@ from loglin.cli.common import (
     transform_dir_option,
     writes,
 )
-from loglin.decode.corpus import DecodeOptions, GenerateOptions, decode_directory, generate_lattices
-from loglin.decode.graph import Graph
-from loglin.kaldi.data import DataDir
+from loglin.decode.corpus import DecodeOptions, GenerateOptions, generate_lattices
 from loglin.kaldi.formats import Format
 
 log = logging.getLogger(__name__)
@@ -33,16 +31,7 @@ log = logging.getLogger(__name__)
 @restart_option
 @json_option
 @writes()
-def decode(
-    model_dir: Path,
-    graph_dir: Path,
-    data: Path,
-    decode_dir: Path,
-    options: DecodeOptions,
-    transform_dir: Path | None,
-    restart_if_changed: bool,
-    as_json: bool,
-) -> None:
+def decode(as_json: bool, **arguments: Any) -> None:
     """Decode a data directory into lattices, which `loglin score` and Kaldi's programs read.
 
     GRAPH_DIR holds an HCLG.fst that was made with the model's tree. The same command resumes a run that
@@ -52,12 +41,9 @@ def decode(
     Example:
       loglin decode exp/loglin exp/tri2b/graph data/dev exp/loglin/decode_dev
     """
-    from loglin.acoustic.model import AcousticModel  # `lattice generate` starts sooner without it
+    from loglin.acoustic.decoding import decode_data  # `lattice generate` starts sooner without it
 
-    model, corpus = AcousticModel.load(model_dir), DataDir(data)
-    graph = Graph.from_directory(graph_dir, model.transitions)
-    totals = decode_directory(model, graph, corpus, decode_dir, options, transform_dir, restart_if_changed)
-    report(totals.summary(), as_json)
+    report(decode_data(**arguments).summary(), as_json)
 
 
 @click.command()
@@ -78,7 +64,7 @@ def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: Generat
       loglin lattice generate exp/loglin/final.mdl exp/tri2b/graph/HCLG.fst.gz ark:scores.ark \\
           ark:lat.1.gz --beam 10 --lattice-beam 4
     """
-    totals = generate_lattices(Graph.read(hclg, final_mdl), rspec, wspec, options)
+    totals = generate_lattices(final_mdl, hclg, rspec, wspec, options)
     log.info(  # not on stdout, where the lattices may be going
         "decoded %(utterances)d utterances (%(partial)d partial) and skipped %(skipped)d; "
         "%(frames)d frames, at a cost of %(cost_per_frame).5f each",

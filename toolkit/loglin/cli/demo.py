@@ -1,7 +1,7 @@
 """`loglin demo`."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,21 +9,15 @@ import click
 from loglin.cli.common import PATH, options_from, writes
 from loglin.recipe.demo import run_demo
 from loglin.recipe.options import RecipeOptions
-from loglin.runtime.options import Options, threads_option
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class DemoOptions(Options):
-    threads: int = threads_option()
-
-
 @click.command()
 @click.argument("directory", type=PATH, default="loglin-demo")
-@options_from(DemoOptions)
+@options_from(RecipeOptions, without=vars(RecipeOptions()).keys() - {"threads"})
 @writes()
-def demo(directory: Path, options: DemoOptions) -> None:
+def demo(directory: Path, options: RecipeOptions) -> None:
     """Run the whole job on a small synthetic corpus, and print a table of WERs and times.
 
     DIRECTORY, by default loglin-demo, becomes a Kaldi egs directory. The models are left in it as
@@ -33,6 +27,5 @@ def demo(directory: Path, options: DemoOptions) -> None:
     Example:
       loglin demo
     """
-    recipe = RecipeOptions(title="Demo (synthetic speech)", threads=options.threads)
-    click.echo(run_demo(directory, recipe), nl=False)
+    click.echo(run_demo(directory, replace(options, title="Demo (synthetic speech)")), nl=False)
     log.info("\nThe examples in the manual and in each --help run in %s.", directory)

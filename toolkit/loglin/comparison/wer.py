@@ -1,7 +1,6 @@
 """The comparison's WER columns."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from loglin.acoustic.model import AcousticModel
@@ -36,7 +35,7 @@ def word_error_rate(
 
     def measure(model: AcousticModel) -> float:
         features = model.pipeline.read(data, transform_dir)
-        results = decode_utterances(graph, features, decoding, partial(model.log_likelihoods, quick=True))
+        results = decode_utterances(graph, features, decoding, model.scorer(int8=True))
         lattices = ((key, result.lattice) for key, result in results if result)
         sweep = sweep_lattices(lattices, references, words, sweeping, ignore=ignore)
         return min(scores.total.wer for scores in sweep.values())

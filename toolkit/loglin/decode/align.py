@@ -3,29 +3,32 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from loglin.acoustic.model import GMM_FILE, AcousticModel
-from loglin.decode.corpus import Score, Totals, feed, quick_option
-from loglin.decode.decoder import MAX_BEAM, USUAL_SCALE, DeadEndError, Decoder, Hypothesis, SearchOptions
+from loglin.decode.corpus import Totals, int8_option
+from loglin.decode.decoder import MAX_BEAM, USUAL_SCALE, DeadEndError, Decoder, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.decode.hmm import Hmms, transition_costs
+from loglin.decode.protocol import AcousticScorer, HybridModel, StoredLikelihoods
 from loglin.decode.transcript_graph import GraphCompiler
-from loglin.errors import InputError, LoglinError
+from loglin.errors import InputError, LoglinError, naming_input
+from loglin.features.pipeline import read_fmllr
 from loglin.io.files import PathLike, atomic_file
 from loglin.kaldi.alignment import alignment_writer
-from loglin.kaldi.data import DataDir, existing_directory, job_files, maybe_gzipped
+from loglin.kaldi.data import DataDir, existing_directory, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
 from loglin.kaldi.lang import read_optional_silence, read_unknown_word, read_words
-from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.outputs import ALIGNMENTS, check_directory, new_directory
 from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import read_tree
+from loglin.lattice import paths
 from loglin.lm.coverage import check_vocabulary_option, require_coverage
 from loglin.runtime.arrays import Floats, Ints
 from loglin.runtime.options import Options, inherited, option, threads_option
@@ -38,9 +41,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class AlignOptions(Options):
-    """The scales are those of Kaldi's scripts. The beams are wider, since theirs lose a few best paths."""
+    """The options of alignment. The scales are Kaldi's; the beams are wider, as its lose a few best paths."""
 
-    beam: float = option(20.0, "Keep tokens within this cost of the frame's best.", above=0, maximum=MAX_BEAM)
+    beam: float = inherited(SearchOptions, "beam", 20.0)
     retry_beam: float = option(
         400.0, "The beam of a second try, if it is wider.", minimum=0, maximum=MAX_BEAM
     )
@@ -58,7 +61,7 @@ class AlignOptions(Options):
         1.0, "Multiply the likelihoods of optional silence by this.", above=0, maximum=1e4
     )
     check_vocabulary: bool = check_vocabulary_option()
-    quick: bool = quick_option()
+    int8: bool = int8_option()
     threads: int = threads_option()
 
 
@@ -67,7 +70,29 @@ class AlignmentError(LoglinError):
 
 
 class Aligner:
-    """Aligns transcripts by a lang directory's lexicon and a model's tree. Threads may share it."""
+    """Aligns single transcripts with any model's scores. Threads may share it.
+
+    Parameters
+    ----------
+    transitions : TransitionModel
+        From the system's `final.mdl`.
+    tree : path
+        The system's `tree`.
+    lang_dir : path
+        Holds `L.fst`, `words.txt` and perhaps `oov.txt`, whose word stands for the unknown ones.
+    options : AlignOptions, optional
+        The beams and the scales.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> model, data = loglin.AcousticModel.load("exp/loglin"), loglin.DataDir("data/dev")
+    >>> key, features = next(model.pipeline.read(data))
+    >>> aligner = loglin.Aligner(model.transitions, "exp/loglin/tree", "data/lang")
+    >>> path = aligner.align(data.transcripts()[key], model.log_likelihoods(features))
+    >>> len(path.alignment) == len(features)
+    True
+    """
 
     def __init__(
         self,
@@ -102,64 +127,47 @@ class Aligner:
             counts = Counter(chain.from_iterable(transcripts))
             require_coverage(source, counts, self.words.ids, self._lang / "words.txt", self.unknown)
 
-    def align(self, words: Sequence[str], log_likelihoods: Floats) -> Hypothesis:
-        """Unknown words stand for that of `oov.txt`."""
+    def align(self, words: Sequence[str], log_likelihoods: Floats) -> paths.Path:
+        """The best path of the transcript through unscaled log-likelihoods[frame, pdf]."""
         self.check_vocabulary([words], "the transcript")
         graph = Graph(self._compile(words), self.transitions, self._lang / "L.fst")
-        fits = np.shape(log_likelihoods)[1:] == self._boosts.shape  # the decoder names a wrong shape
-        return self._search(
-            graph, len(words), log_likelihoods, lambda scores: scores + self._boosts if fits else scores
-        )
+        graph.check_scores(scores := np.asarray(log_likelihoods))
+        return self._search(graph, len(words), scores, StoredLikelihoods(), self._boosts)
 
-    def align_features(self, words: Sequence[str], features: Floats, model: AcousticModel) -> Hypothesis:
+    def align_features(self, words: Sequence[str], features: Floats, scorer: AcousticScorer) -> paths.Path:
         """Scores only the transcript's pdfs. That shifts all of a frame's costs alike, so the path stays."""
         fst = self._compile(words)
         graph, pdfs = Graph(fst, self.transitions, self._lang / "L.fst").narrowed(fst.arcs["ilabel"])
-        whole = model.classifier
-        part = replace(whole, parameters=whole.parameters[pdfs], counts=whole.counts[pdfs])
-        log_priors = model.log_priors[pdfs] - self._boosts[pdfs]
-        return self._search(
-            graph,
-            len(words),
-            features,
-            lambda chunk: part.log_posteriors(chunk, self.options.quick) - log_priors,
-        )
+        return self._search(graph, len(words), features, scorer.subset(pdfs), self._boosts[pdfs])
 
-    def _search(self, graph: Graph, words: int, features: Floats, score: Score) -> Hypothesis:
+    def _search(
+        self, graph: Graph, words: int, features: Floats, scorer: AcousticScorer, boosts: Floats
+    ) -> paths.Path:
         options = self.options
+        search = SearchOptions(lattice_beam=0, min_active=MIN_ACTIVE, acoustic_scale=options.acoustic_scale)
+        score = (lambda frames: scorer(frames) + boosts) if boosts.any() else scorer
         for beam in sorted({options.beam, max(options.beam, options.retry_beam)}):
-            search = SearchOptions(
-                beam, lattice_beam=0, min_active=MIN_ACTIVE, acoustic_scale=options.acoustic_scale
-            )
-            decoder = Decoder(graph, search)
-            try:
-                feed(decoder, features, score)
-            except DeadEndError:
-                continue
-            if (best := decoder.best()).complete and len(features):
-                return best
+            decoder = Decoder(graph, replace(search, beam=beam))
+            with suppress(DeadEndError):
+                decoder.accept_features(features, score)
+                if (best := decoder.best()).complete and len(features):
+                    return best
         raise AlignmentError(f"its {words} words do not fit its {len(features)} frames, with beam {beam:g}")
 
     def _compile(self, words: Sequence[str]) -> Fst:
         ids = [self.words.ids.get(word) or self.words.ids.get(self.unknown or "", 0) for word in words]
         if 0 in ids:
             raise AlignmentError(f"{words[ids.index(0)]} is not in words.txt, and there is no oov.txt")
-        try:
+        with naming_input(f"{self._tree} and {self._lang}"):
             fst = self._compiler.compile(ids)
-        except LoglinError as error:
-            raise InputError(f"{self._tree} and {self._lang}", str(error)) from error
         if fst is None:
-            lacking = [
-                word for word, index in zip(words, ids, strict=True) if not self._compiler.compile([index])
-            ]
-            raise AlignmentError(
-                f"L.fst has no pronunciation of {lacking[0] if lacking else 'its transcript'}"
-            )
+            lacking = (words[at] for at, index in enumerate(ids) if not self._compiler.compile([index]))
+            raise AlignmentError(f"L.fst has no pronunciation of {next(lacking, 'its transcript')}")
         return fst
 
 
 def align_directory(
-    model: AcousticModel,
+    model: HybridModel,
     lang_dir: PathLike,
     data: DataDir,
     ali_dir: PathLike,
@@ -171,35 +179,38 @@ def align_directory(
     check_directory(ali_dir, ALIGNMENTS, filter(None, [model_dir, lang_dir, data.path, transform_dir]))
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
-    transcripts = data.transcripts()
+    transcripts, scorer = data.transcripts(), model.scorer(aligner.options.int8)
     aligner.check_vocabulary(transcripts.values(), data.file("text"))
     if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
         log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])
 
-    def align(utterance: tuple[str, Floats]) -> tuple[str, Hypothesis | None]:
+    def align(utterance: tuple[str, Floats]) -> tuple[str, paths.Path | None]:
         key, features = utterance
         try:
             if key not in transcripts:
                 raise AlignmentError("it has no transcript")
-            return key, aligner.align_features(transcripts[key], features, model)
+            return key, aligner.align_features(transcripts[key], features, scorer)
         except AlignmentError as error:
             log.warning("%s: skipped: %s", key, error)
             return key, None
 
     totals = Totals()
     results = ordered_map(align, model.pipeline.read(data, transform_dir), aligner.options.threads)
+    shown = progress(results, total=len(data.utterances), desc="aligning", unit="utterances")
     with new_directory(ali_dir, ALIGNMENTS, model.record()) as scratch:
         with alignment_writer(scratch / "ali.1.gz") as write:
-            for key, best in progress(
-                results, total=len(data.utterances), desc="aligning", unit="utterances"
-            ):
+            for key, best in shown:
                 totals.count(best)
                 if best is not None:
                     write(key, best.alignment)
         if totals.skipped >= totals.utterances:
             cause = f"{totals.skipped} of its {len(data.utterances)} utterances could not be aligned"
             raise InputError(data.path, cause)
-        _describe_system(model, data, transform_dir, scratch)
+        for name, contents in {"num_jobs": b"1\n", **model.alignment_files()}.items():
+            with atomic_file(scratch / name) as file:
+                file.write(contents)
+        if transform_dir is not None:
+            _copy_transforms(data, transform_dir, scratch / "trans.1")
     return totals
 
 
@@ -211,19 +222,8 @@ def _check_phones(of_lang: Path, of_model: Path) -> None:
                 raise InputError(of_lang, f"does not give {phone} the id {index}, as {of_model} does")
 
 
-def _describe_system(
-    model: AcousticModel, data: DataDir, transform_dir: PathLike | None, directory: Path
-) -> None:
-    (directory / "num_jobs").write_text("1\n")
-    files = model.system_files() | model.pipeline_files()
-    files["final.mdl"] = files.pop(GMM_FILE, files["final.mdl"])  # steps/train_sat.sh starts from the GMM
-    for name, contents in files.items():
-        with atomic_file(directory / name) as file:
-            file.write(contents)
-    if transform_dir is not None:
-        transforms = {
-            key: matrix for path in job_files(transform_dir, "trans") for key, matrix in read_matrices(path)
-        }
-        with matrix_writer(directory / "trans.1") as write:
-            for key in sorted(transforms.keys() & {*data.speakers, *data.speakers.values()}):
-                write(key, transforms[key])
+def _copy_transforms(data: DataDir, transform_dir: PathLike, output: Path) -> None:
+    transforms = read_fmllr(transform_dir)
+    with matrix_writer(output) as write:
+        for key in sorted(transforms.keys() & {*data.speakers, *data.speakers.values()}):
+            write(key, transforms[key])

@@ -2,27 +2,23 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 from loglin.decode.decoder import (
-    CHUNK_FRAMES,
     USUAL_SCALE,
     DeadEndError,
     Decoder,
-    Hypothesis,
     Result,
     SearchOptions,
 )
 from loglin.decode.graph import Graph
-from loglin.decode.resume import Pieces, identity_of
-from loglin.errors import InputError, LoglinError
+from loglin.decode.protocol import AcousticScorer, HybridModel, StoredLikelihoods
+from loglin.decode.resume import DecodingCheckpoint, identity_of
+from loglin.errors import LoglinError, naming_input
 from loglin.io.files import PathLike
-from loglin.io.text import read_value
 from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.formats import Format
@@ -31,25 +27,24 @@ from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import word_list
 from loglin.kaldi.table import check_output
 from loglin.lattice import archive
+from loglin.lattice.paths import Path
 from loglin.runtime.arrays import Floats
 from loglin.runtime.options import inherited, option, threads_option
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import Total, progress
 
-if TYPE_CHECKING:
-    from loglin.acoustic.model import AcousticModel
-
-Score = Callable[[Floats], Floats]
 CHAIN_POST_DECODE_ACWT = 10.0  # brings the best LM weight to where scoring scripts look for it
 log = logging.getLogger(__name__)
 
 
-def quick_option() -> Any:
+def int8_option() -> Any:
     return option(True, "Score with 8-bit products where they are faster; they err by about 0.1.")
 
 
 @dataclass(frozen=True)
 class GenerateOptions(SearchOptions):
+    """The options of `generate_lattices`, with the defaults of Kaldi's `latgen-faster-mapped`."""
+
     post_decode_acwt: float | None = option(
         None,
         "Multiply the lattices' acoustic costs by this. [default: 10 for a chain model without "
@@ -62,14 +57,14 @@ class GenerateOptions(SearchOptions):
 
 @dataclass(frozen=True)
 class DecodeOptions(SearchOptions):
-    """Defaults for the log-linear model; docs/decoding.md says how they were chosen."""
+    """The options of decoding, with defaults that suit the log-linear model."""
 
     beam: float = inherited(SearchOptions, "beam", 15.0)
     lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
     max_active: int = inherited(SearchOptions, "max_active", 6000)
     acoustic_scale: float = option(USUAL_SCALE, "Weight of the log-likelihoods.", minimum=1e-4, maximum=1e4)
     threads: int = threads_option()
-    quick: bool = quick_option()
+    int8: bool = int8_option()
 
 
 @dataclass
@@ -82,7 +77,7 @@ class Totals:
     frames: int = 0
     cost: float = 0.0
 
-    def count(self, best: Hypothesis | None) -> None:
+    def count(self, best: Path | None) -> None:
         if best is None:
             self.skipped += 1
             return
@@ -96,40 +91,45 @@ class Totals:
         return {**counts, "cost_per_frame": self.cost / max(self.frames, 1)}
 
 
-def feed(decoder: Decoder, features: Floats, score: Score) -> None:
-    """Score and search a chunk at a time, so that a long utterance's log-likelihoods never exist at once."""
-    for first in range(0, len(features), CHUNK_FRAMES):
-        decoder.accept(score(features[first : first + CHUNK_FRAMES]))
+class ThreadDecoders(threading.local):
+    """Decodes whole utterances on any thread, with a `Decoder` for each."""
+
+    def __init__(self, graph: Graph, options: SearchOptions, scorer: AcousticScorer) -> None:
+        self._graph, self._options, self._scorer = graph, options, scorer
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._graph, self._options)
+
+    def decode(self, name: str, features: Floats) -> Result:
+        self._decoder.restart()
+        self._decoder.accept_features(features, self._scorer)
+        result = self._decoder.finish(name)
+        if not result.best.complete:
+            log.warning("%s: no final state was in reach, so the result is partial", name)
+        return result
 
 
 def decode_utterances(
     graph: Graph,
     utterances: Iterable[tuple[str, Floats]],
     options: GenerateOptions | DecodeOptions,
-    score: Score = lambda log_likelihoods: log_likelihoods,
+    scorer: AcousticScorer,
     source: object = "input",
 ) -> Iterator[tuple[str, Result | None]]:
     """Results in the order given. An utterance with no frames or no path gets a warning and None."""
-    local = threading.local()
+    decoders = ThreadDecoders(graph, options, scorer)
 
     def decode(utterance: tuple[str, Floats]) -> tuple[str, Result | None]:
         key, features = utterance
-        if not len(features):
-            log.warning("%s: skipped: it has no frames", key)
-            return key, None
-        if not hasattr(local, "decoder"):
-            local.decoder = Decoder(graph, options)
-        try:
-            feed(local.decoder, features, score)
-            result = local.decoder.finish(key)
-        except DeadEndError as error:
-            log.warning("%s: skipped: %s", key, error)
-            return key, None
-        except LoglinError as error:
-            raise InputError(source, str(error), f"key {key}") from error
-        if not result.best.complete:
-            log.warning("%s: no final state was in reach, so the result is partial", key)
-        return key, result
+        with naming_input(source, f"key {key}"):
+            try:
+                if not len(features):
+                    raise DeadEndError("it has no frames")
+                return key, decoders.decode(key, features)
+            except DeadEndError as error:
+                log.warning("%s: skipped: %s", key, error)
+                return key, None
 
     return ordered_map(decode, utterances, options.threads)
 
@@ -148,33 +148,56 @@ def _lattices(
 
 
 def generate_lattices(
-    graph: Graph, rspec: PathLike, wspec: PathLike, options: GenerateOptions | None = None
+    final_mdl: PathLike,
+    hclg: PathLike,
+    rspec: PathLike,
+    wspec: PathLike,
+    options: GenerateOptions | None = None,
 ) -> Totals:
-    """Decode a table of log-likelihoods into a table of lattices."""
+    """Decode any model's log-likelihoods into lattices, as `loglin lattice generate` does.
+
+    Parameters
+    ----------
+    final_mdl, hclg : path
+        The model that the graph was made with, and the graph.
+    rspec : path or rspecifier
+        The unscaled log-likelihoods: a matrix for each utterance, with a column for each pdf.
+    wspec : path or wspecifier
+        Where the lattices go.
+    options : GenerateOptions, optional
+        The beams and the scales.
+
+    Returns
+    -------
+    Totals
+        The numbers of utterances that were decoded, partly decoded and skipped.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> model = loglin.AcousticModel.load("exp/loglin")
+    >>> key, features = next(model.pipeline.read(loglin.DataDir("data/dev")))
+    >>> with loglin.matrix_writer("ark:one.ark") as write:
+    ...     write(key, model.log_likelihoods(features))
+    >>> graph = "exp/tri2b/graph/HCLG.fst.gz"
+    >>> loglin.generate_lattices("exp/tri2b/final.mdl", graph, "ark:one.ark", "ark:one.lat").utterances
+    1
+    """
     options, totals = options or GenerateOptions(), Totals()
-    check_output(wspec, [Format.LATTICES], [rspec])
-    results = decode_utterances(graph, read_matrices(rspec), options, source=rspec)
+    check_output(wspec, [Format.LATTICES], [final_mdl, hclg, rspec])
+    graph = Graph.read(hclg, final_mdl)
+    results = decode_utterances(graph, read_matrices(rspec), options, StoredLikelihoods(), rspec)
     lattices = _lattices(results, totals, counter(rspec, read_matrices))
     # Whoever gives the scale runs this as latgen-faster-mapped, and may scale the lattices afterwards.
-    as_recipes = graph.is_chain and options.acoustic_scale is None
-    if (factor := options.post_decode_acwt or (CHAIN_POST_DECODE_ACWT if as_recipes else 1)) != 1:
+    default = CHAIN_POST_DECODE_ACWT if graph.is_chain and options.acoustic_scale is None else 1
+    if (factor := options.post_decode_acwt or default) != 1:
         lattices = ((key, replace(each, acoustic=each.acoustic * factor)) for key, each in lattices)
     archive.write_lattices(wspec, lattices)
     return totals
 
 
-def _stated_frame_shift(data: DataDir) -> float | None:
-    """Kaldi's scripts leave it beside features of any kind."""
-    if not (path := data.file("frame_shift")).exists():
-        return None
-    with suppress(ValueError):
-        if 0 < (seconds := float(read_value(path))) <= 1:
-            return seconds
-    raise InputError(path, "should hold the seconds in a frame")
-
-
 def decode_directory(
-    model: "AcousticModel",
+    model: HybridModel,
     graph: Graph,
     data: DataDir,
     decode_dir: PathLike,
@@ -187,23 +210,24 @@ def decode_directory(
     If that had other inputs or options it is an error, unless `restart_if_changed`.
     `DataDir(path, only=keys)` decodes a subset.
     """
-    options, decode_dir = options or DecodeOptions(), Path(decode_dir)
+    options = options or DecodeOptions()
     graph.check_model(model.transitions)
-    words = graph.read_words()
+    words, record = graph.read_words(), model.record()
     record = replace(
-        model.record(), words=word_list(words) if words else None, acoustic_scale=options.acoustic_scale
+        record,
+        words=word_list(words) if words else None,
+        acoustic_scale=options.acoustic_scale,
+        frame_shift=record.frame_shift or data.frame_shift(),
     )
-    record = replace(record, frame_shift=record.frame_shift or _stated_frame_shift(data))
     inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
-    score = partial(model.log_likelihoods, quick=options.quick)
-    pieces = Pieces(decode_dir, identity_of(model, graph, options))
+    checkpoint = DecodingCheckpoint(decode_dir, identity_of(model, graph, options))
     with new_directory(decode_dir, DECODING, record, inputs) as scratch:
         read = partial(model.pipeline.read, data, transform_dir)
-        utterances, earlier = pieces.resume(read, restart_if_changed)
+        utterances, earlier = checkpoint.resume(read, restart_if_changed)
         totals = Totals(**earlier)
-        results = decode_utterances(graph, utterances, options, score, data.path)
+        results = decode_utterances(graph, utterances, options, model.scorer(options.int8), data.path)
         lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)
-        pieces.write(lattices, scratch / DECODING.key_file, partial(asdict, totals))
+        checkpoint.write(lattices, scratch / DECODING.key_file, partial(asdict, totals))
         (scratch / "num_jobs").write_text("1\n")
-    pieces.remove()
+    checkpoint.remove()
     return totals

@@ -1,5 +1,6 @@
 """Beam search on log-likelihoods, whole or in chunks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from loglin.errors import LoglinError
 from loglin.kernels.search import Search
 from loglin.lattice.determinize import determinize
 from loglin.lattice.lattice import Lattice
-from loglin.runtime.arrays import Ints
+from loglin.lattice.paths import Path
+from loglin.runtime.arrays import Floats
 from loglin.runtime.options import Options, option
 
 CHUNK_FRAMES = 256  # searched at once: few enough to stay in cache, and for Ctrl-C to be heard
@@ -44,23 +46,34 @@ class DeadEndError(LoglinError):
 
 
 @dataclass(frozen=True, eq=False)
-class Hypothesis:
-    """A path through the graph. It is complete if it ends in a final state."""
-
-    words: Ints
-    alignment: Ints  # the input label, or transition-id, of each frame
-    cost: float  # graph cost less the scaled log-likelihoods
-    complete: bool
-
-
-@dataclass(frozen=True, eq=False)
 class Result:
-    best: Hypothesis
+    best: Path
     lattice: Lattice
 
 
 class Decoder:
-    """Decodes one utterance after another. Give each thread its own; they can share the graph."""
+    """A beam search that decodes one utterance after another, whole or in chunks.
+
+    Give each thread its own; they can share the graph.
+
+    Parameters
+    ----------
+    graph : Graph
+        The graph to search.
+    options : SearchOptions, optional
+        The beams and the acoustic scale.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> model = loglin.AcousticModel.load("exp/loglin")
+    >>> key, features = next(model.pipeline.read(loglin.DataDir("data/dev")))
+    >>> graph = loglin.Graph.from_directory("exp/tri2b/graph", model.transitions)
+    >>> decoder = loglin.Decoder(graph, loglin.SearchOptions(beam=13, lattice_beam=6))
+    >>> result = decoder.decode(model.log_likelihoods(features))
+    >>> len(result.best.alignment) == len(features)
+    True
+    """
 
     def __init__(self, graph: Graph, options: SearchOptions | None = None) -> None:
         self.graph, self.options = graph, options or SearchOptions()
@@ -101,11 +114,16 @@ class Decoder:
                 self.restart()
                 raise
 
-    def partial(self) -> Hypothesis:
+    def accept_features(self, features: Floats, scorer: Callable[[Floats], Floats]) -> None:
+        """Score and search by chunks, so that a long utterance's log-likelihoods never exist at once."""
+        for first in range(0, len(features), CHUNK_FRAMES):
+            self.accept(scorer(features[first : first + CHUNK_FRAMES]))
+
+    def partial(self) -> Path:
         """The best path so far, wherever it ends. Later frames may change any part of it."""
         return self._best_path(complete=False)
 
-    def best(self) -> Hypothesis:
+    def best(self) -> Path:
         """The best path if the utterance ended here: a complete one if there is any, else the partial one."""
         return self._best_path(self._search.reached_final())
 
@@ -125,25 +143,22 @@ class Decoder:
         self._search.restart()
         self.frames = 0
 
-    def _best_path(self, complete: bool) -> Hypothesis:
+    def _best_path(self, complete: bool) -> Path:
         cost, arcs = self._search.best_path(complete)
-        labels, words = arcs[:, 0], arcs[:, 1]
-        return Hypothesis(words[words != 0], labels[labels != 0], cost, complete)
+        labels, words, weights = arcs[:, 0], arcs[:, 1], arcs[:, 2].view(np.float32)
+        last_state = arcs[-1, 3] if len(arcs) else self.graph.start
+        graph_cost = weights.sum(dtype=np.float64) + (self.graph.finals[last_state] if complete else 0)
+        # As a lattice: an arc for each word, then a final weight with the costs and the alignment.
+        words, labels = np.append(words[words != 0], 0), labels[labels != 0]
+        states, is_last = np.arange(len(words) + 1, dtype=np.int32), words == 0
+        graph, acoustic = np.where(is_last, [[graph_cost], [(cost - graph_cost) / self.acoustic_scale]], 0)
+        id_start = np.append(np.zeros_like(words), len(labels))
+        lattice = Lattice(states, words, states[1:], graph, acoustic, id_start, labels)
+        return Path(lattice, states[:-1], cost, complete)
 
     def _check(self, scores: np.ndarray) -> None:
-        if scores.ndim != 2 or scores.dtype.kind not in "fiu":
-            raise LoglinError(
-                f"log-likelihoods must be a matrix of numbers, not {scores.dtype} {scores.shape}"
-            )
-        if not len(scores):
-            return
-        width, needed = scores.shape[1], self.graph.num_pdfs
-        if width < max(needed, 1) or (self.graph.has_model and width > needed):
-            raise LoglinError(
-                f"the log-likelihoods have {width} columns, but the graph's model has {needed} pdfs; "
-                "features must first be scored, by nnet3-compute, gmm-compute-likes or `loglin am forward`"
-            )
-        if not float(scores.max()) <= MAX_LOG_LIKELIHOOD:
+        self.graph.check_scores(scores)
+        if len(scores) and not float(scores.max()) <= MAX_LOG_LIKELIHOOD:
             frame = self.frames + int(np.argmin(scores.max(axis=1).astype(float) <= MAX_LOG_LIKELIHOOD))
             raise LoglinError(
                 f"frame {frame} has a log-likelihood that is NaN or above {MAX_LOG_LIKELIHOOD:g}"

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from loglin.errors import InputError
+from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
 from loglin.io.text import read_value
 from loglin.kaldi.data import existing_directory, maybe_gzipped
@@ -28,9 +28,25 @@ OTHER_TREE = "the graph was made with another tree or model"
 
 
 class Graph:
-    """An FST from transition-ids to words, ready for search. It never changes, so threads may share it.
+    """A decoding graph, from transition-ids to words. It never changes, so threads may share it.
 
-    Without `transitions`, input label i reads column i - 1 of the log-likelihoods, as in a CTC graph.
+    `Graph.read` and `Graph.from_directory` take it from files.
+
+    Parameters
+    ----------
+    fst : Fst
+        The states and the arcs.
+    transitions : TransitionModel, optional
+        The model that it was made with, which is checked. Without one, input label i reads column i - 1 of
+        the log-likelihoods, as in a CTC graph.
+    name : str or path
+        Stands for it in errors.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.Graph.read("exp/tri2b/graph/HCLG.fst.gz", "exp/tri2b/final.mdl").num_pdfs
+    424
     """
 
     def __init__(self, fst: Fst, transitions: TransitionModel | None = None, name: object = "graph") -> None:
@@ -42,15 +58,15 @@ class Graph:
         in_order = len(starts) == fst.num_states + 1 and (starts[:-1] <= starts[1:]).all()
         if not (in_order and starts[0] == 0 and starts[-1] == len(fst.arcs)):
             raise InputError(name, "the states do not add up to the arcs")
-        self.kernel = SearchGraph(fst.start, np.ascontiguousarray(fst.finals), fst.arc_start, fst.arcs)
+        self.start, self.finals = fst.start, np.ascontiguousarray(fst.finals)
+        self.kernel = SearchGraph(self.start, self.finals, fst.arc_start, fst.arcs)
         if max(fst.start, self.kernel.highest_target) >= fst.num_states:
             raise InputError(name, "the start or an arc's target is a state that the graph lacks")
         if (highest := self.kernel.highest_label) > MAX_COLUMNS:
             raise InputError(name, f"input labels must lie between 0 and {MAX_COLUMNS:,}")
-        self.name, self.has_model = name, transitions is not None
+        self.name, self.transitions = name, transitions
         self.is_chain = transitions is not None and transitions.is_chain
         self.directory: Path | None = None  # where it was read from
-        self._transitions = transitions
         if transitions is None:
             self.num_pdfs, self.pdfs = highest, np.arange(-1, highest, dtype=np.int32)
         else:
@@ -64,6 +80,9 @@ class Graph:
         if self.kernel.has_epsilon_cycle():
             raise InputError(name, "the graph has a cycle of arcs without input labels")
 
+    def __repr__(self) -> str:
+        return f"Graph({self.name}, {len(self.finals):,} states, {self.num_pdfs:,} pdfs)"
+
     def narrowed(self, labels: Ints) -> tuple[Self, Ints]:
         """A graph that reads only the pdfs of its input labels, side by side; and those pdfs."""
         other, pdfs = copy.copy(self), np.unique(self.pdfs[labels[labels != 0]])
@@ -74,8 +93,20 @@ class Graph:
 
     def check_model(self, transitions: TransitionModel) -> None:
         """Refuses a model other than the one that the graph was checked against."""
-        if self._transitions is not None and self._transitions.fingerprint != transitions.fingerprint:
+        if self.transitions is not None and self.transitions.fingerprint != transitions.fingerprint:
             raise InputError(self.name, f"{OTHER_TREE}: it was read with another final.mdl than the model's")
+
+    def check_scores(self, scores: np.ndarray) -> None:
+        """Refuses anything but a matrix with a column for each pdf."""
+        if scores.ndim != 2 or scores.dtype.kind not in "fiu":
+            found = f"{scores.dtype} {scores.shape}"
+            raise LoglinError(f"log-likelihoods must be a matrix of numbers, not {found}")
+        frames, width = scores.shape
+        if frames and (width < max(self.num_pdfs, 1) or (self.transitions and width > self.num_pdfs)):
+            raise LoglinError(
+                f"the log-likelihoods have {width} columns, but the graph's model has {self.num_pdfs} pdfs; "
+                "features must first be scored, by nnet3-compute, gmm-compute-likes or `loglin am forward`"
+            )
 
     def read_words(self) -> SymbolTable | None:
         """The words.txt beside it, if there is one."""
@@ -118,9 +149,8 @@ def _graph_directory(hclg: PathLike) -> Path | None:
 def _check_tree(directory: Path, transitions: TransitionModel) -> None:
     num_pdfs = directory / "num_pdfs"
     if num_pdfs.exists() and (stated := read_value(num_pdfs)) not in ("", str(transitions.num_pdfs)):
-        raise InputError(
-            num_pdfs, f"{OTHER_TREE}: it has {stated} pdfs, and the model {transitions.num_pdfs}"
-        )
+        cause = f"it has {stated} pdfs, and the model {transitions.num_pdfs}"
+        raise InputError(num_pdfs, f"{OTHER_TREE}: {cause}")
     record = read_record(directory)
     if record.key_file.startswith("HCLG") and record.tree not in (None, transitions.fingerprint):
         raise InputError(directory, f"{OTHER_TREE}, as its record shows")
@@ -143,12 +173,9 @@ def _forms_words(fst: Fst, transitions: TransitionModel, directory: Path) -> boo
     if not (path := directory / "phones/word_boundary.int").exists():
         return True
     positions = read_word_boundaries(path)
-    opening, continuing = (
-        np.isin(
-            transitions.phone, [phone for phone, at in positions.items() if at in (edge, Position.INTERNAL)]
-        )
-        for edge in (Position.BEGIN, Position.END)
-    )
+    position = np.array([positions.get(phone, -1) for phone in transitions.phone.tolist()])
+    opening = np.isin(position, [Position.BEGIN, Position.INTERNAL])
+    continuing = np.isin(position, [Position.END, Position.INTERNAL])
     first, second = _successions(fst)
     crossing = transitions.is_final[first] & ~transitions.is_self_loop[second]
     return bool(np.all(opening[first[crossing]] == continuing[second[crossing]]))

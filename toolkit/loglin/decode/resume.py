@@ -6,22 +6,21 @@ import shutil
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isal.isal_zlib import crc32
 
 from loglin import __version__
 from loglin.decode.graph import Graph
+from loglin.decode.protocol import HybridModel
 from loglin.io import store
 from loglin.io.checkpoint import CheckpointTimer, Identity, checked_header, identity, is_same_run, unusable
+from loglin.io.files import PathLike
 from loglin.io.staging import move_file, naming
 from loglin.io.text import encode
 from loglin.lattice.archive import Keyed, write_lattices
 from loglin.runtime.arrays import Floats
 from loglin.runtime.options import Options
-
-if TYPE_CHECKING:
-    from loglin.acoustic.model import AcousticModel
 
 DIRECTORY = ".decoding"
 KIND, VERSION = "decoding checkpoint", 1
@@ -31,14 +30,13 @@ Read = Callable[[dict[str, int]], Utterances]  # it fills in their checksums
 log = logging.getLogger(__name__)
 
 
-def identity_of(model: "AcousticModel", graph: Graph, options: Options) -> Identity | None:
+def identity_of(model: HybridModel, graph: Graph, options: Options) -> Identity | None:
     """None for a graph that came from no file. It may have gigabytes, so its size and time stand for it."""
     if not isinstance(graph.name, str | os.PathLike) or not os.path.isfile(graph.name):
         return None
     status = os.stat(graph.name)
-    arrays = (model.classifier.arrays() | model.pipeline.arrays()).values()
     data = {
-        "the model": [model.pipeline.header(), *map(store.checksum, arrays)],
+        "the model": model.digest(),
         "the graph": [status.st_size, status.st_mtime_ns],
         "loglin's version": __version__,
     }
@@ -49,20 +47,20 @@ def _with_data(identity: Identity, checksum: int) -> Identity:
     return identity | {"data": identity["data"] | {"the data": checksum}}
 
 
-class Pieces:
-    """Gzipped archives, which joined are one. A decoding that ends within MINUTES sets nothing aside."""
+class DecodingCheckpoint:
+    """The lattices so far, as gzipped shards. A decoding that ends within MINUTES sets nothing aside."""
 
-    def __init__(self, decode_dir: Path, identity: Identity | None) -> None:
+    def __init__(self, decode_dir: PathLike, identity: Identity | None) -> None:
         """`identity` stands for the model, the graph and the options. Without one, nothing is kept."""
-        self._directory, self._identity = decode_dir / DIRECTORY, identity
-        self._record = self._directory / "state"
+        self._directory, self._identity = Path(decode_dir, DIRECTORY), identity
+        self._state = self._directory / "state"
         self._checksums = [0]  # of the data up to each utterance; reading runs ahead of decoding
-        self._pieces: list[int] = []  # the checksum of each
+        self._shards: list[int] = []  # the checksum of each
 
     def _path(self, number: int) -> Path:
         return self._directory / f"{number}.gz"
 
-    def _watched(self, read: Read) -> Utterances:
+    def _checksummed(self, read: Read) -> Utterances:
         self._checksums = [0]
         own: dict[str, int] = {}
         for key, features in read(own):
@@ -71,19 +69,19 @@ class Pieces:
 
     def resume(self, read: Read, restart_if_changed: bool) -> tuple[Utterances, dict[str, Any]]:
         """The utterances that are left, and the totals of the others."""
-        if self._identity and self._record.exists():
-            state, utterances = checked_header(self._record, KIND, VERSION), self._watched(read)
+        if self._identity and self._state.exists():
+            state, utterances = checked_header(self._state, KIND, VERSION), self._checksummed(read)
             sum(1 for _ in islice(utterances, state["done"]))
             present = _with_data(self._identity, self._checksums[-1])
             if is_same_run(self._directory, state["identity"], present, restart_if_changed):
-                self._pieces = state["pieces"]
-                for number, checksum in enumerate(self._pieces):
+                self._shards = state["pieces"]
+                for number, checksum in enumerate(self._shards):
                     if not (path := self._path(number)).exists() or crc32(path.read_bytes()) != checksum:
                         raise unusable(path, "is damaged or gone")
                 log.info("resuming after %d utterances", state["done"])
                 return utterances, state["totals"]
         self.remove()
-        return self._watched(read), {}
+        return self._checksummed(read), {}
 
     def write(self, lattices: Iterator[Keyed], output: Path, totals: Callable[[], dict[str, Any]]) -> None:
         """`totals` tells of all that `lattices` has given so far."""
@@ -95,22 +93,22 @@ class Pieces:
 
         for first in lattices:
             write_lattices(output, chain([first], until_due()))
-            if self._identity and (self._pieces or schedule.due()):
+            if self._identity and (self._shards or schedule.due()):
                 with schedule.writing():
                     self._set_aside(output, self._identity, totals())
-        if self._pieces:
+        if self._shards:
             with naming(output), open(output, "wb") as joined:
-                for number in range(len(self._pieces)):
+                for number in range(len(self._shards)):
                     joined.write(self._path(number).read_bytes())
 
-    def _set_aside(self, piece: Path, identity: Identity, totals: dict[str, Any]) -> None:
+    def _set_aside(self, shard: Path, identity: Identity, totals: dict[str, Any]) -> None:
         self._directory.mkdir(exist_ok=True)
-        self._pieces.append(crc32(piece.read_bytes()))
-        move_file(piece, self._path(len(self._pieces) - 1))
+        self._shards.append(crc32(shard.read_bytes()))
+        move_file(shard, self._path(len(self._shards) - 1))
         done = totals["utterances"] + totals["skipped"]
         state = {"identity": _with_data(identity, self._checksums[done]), "done": done, "totals": totals}
-        store.save(self._record, KIND, VERSION, state | {"pieces": self._pieces}, {})
+        store.save(self._state, KIND, VERSION, state | {"pieces": self._shards}, {})
 
     def remove(self) -> None:
-        self._record.unlink(missing_ok=True)
+        self._state.unlink(missing_ok=True)
         shutil.rmtree(self._directory, ignore_errors=True)

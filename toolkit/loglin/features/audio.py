@@ -53,10 +53,9 @@ class Audio(NamedTuple):
     def channel(self, index: int | None) -> Floats:
         """One channel, counted from 0, or with None the mean of all."""
         channels = self.samples.shape[1]
-        if index is None:
-            return (
-                self.samples[:, 0] if channels == 1 else self.samples @ np.full(channels, 1 / channels, "f4")
-            )
+        if index is None and channels > 1:
+            return np.asarray(self.samples @ np.full(channels, 1 / channels, "f4"))
+        index = index or 0
         if not 0 <= index < channels:
             raise LoglinError(f"there is no channel {index}: the audio has {channels}, counted from 0")
         return self.samples[:, index]
@@ -103,7 +102,7 @@ def read_audio(name: PathLike) -> Audio:
         name = Path(flac[1])
     with ExitStack() as files:
         if stored := os.path.isfile(name) and os.path.getsize(name) > 0:
-            # Given a name, soundfile would judge the format by its suffix.
+            # Given a name, soundfile would guess the format by its suffix.
             descriptor = files.enter_context(open_seekable(os.fspath(name))).fileno()
             said = extent(files.enter_context(mmap(descriptor, 0, access=ACCESS_READ)))
         else:

@@ -1,6 +1,5 @@
 """How a data directory's features were made, and whether two front ends give the same features."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -93,7 +92,7 @@ class FrontEndDescription:
             if self.other_columns or expected.other_columns:
                 values["the number of columns after the cepstra"] = each.dim - each.mfcc.num_ceps
             else:
-                values["--voicedness"] = each.voicedness
+                values["`voicedness`"] = each.voicedness
         return [
             f"{name} is {_shown(value)}, not {_shown(other[name])}"
             for name, value in own.items()
@@ -105,10 +104,14 @@ def _shown(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def recorded_front_end(directory: PathLike) -> FrontEndDescription | None:
-    """What `loglin features` wrote into this directory's own archive."""
-    stored = record_of([Path(directory, ARCHIVE)]).front_end
-    return FrontEndDescription.from_json(stored, directory) if stored else None
+def describe_unrecorded_model(directory: Path, dim: int) -> FrontEndDescription | None:
+    """By a model directory's own files. Its mfcc.conf may be no more than a guess, so it need not fit."""
+    config, vtln = directory / "mfcc.conf", directory / VTLN_MODEL
+    with suppress(InputError):
+        if mfcc := _read_if_it_fits(config, dim):
+            fingerprint = VtlnModel.load(vtln).fingerprint if vtln.exists() else None
+            return FrontEndDescription(mfcc, False, fingerprint, dim - mfcc.num_ceps, source=config)
+    return None
 
 
 def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -> FrontEndDescription | None:
@@ -128,16 +131,15 @@ def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -
             raise InputError(mfcc_config, f"did not make the features of {data.path}: {'; '.join(wrong)}")
         return recorded
     archive = Path(place[0]) if (place := split_offset(entries[0].location)) else None
-    maker = next((each for each in _makers(data.path, archive) if (each / CONFIG).is_file()), None)
+    origin = next((each for each in _origins(data.path, archive) if (each / CONFIG).is_file()), None)
     if named and mfcc_config:
         if not _fits(named, dim):
-            raise InputError(
-                mfcc_config, f"gives {named.num_ceps} cepstra, but the features have {dim} columns"
-            )
-        return _unrecorded(named, Path(mfcc_config), dim, maker or data.path)
-    config = maker / CONFIG if maker else _egs_config(data.path, archive, dim)
-    if config and (found := _fitting(config, dim)):
-        return _unrecorded(found, config, dim, maker or data.path)
+            cause = f"gives {named.num_ceps} cepstra, but the features have {dim} columns"
+            raise InputError(mfcc_config, cause)
+        return _unrecorded(named, Path(mfcc_config), dim, origin or data.path)
+    config = origin / CONFIG if origin else _egs_config(data.path, archive, dim)
+    if config and (found := _read_if_it_fits(config, dim)):
+        return _unrecorded(found, config, dim, origin or data.path)
     return None
 
 
@@ -150,7 +152,7 @@ def _fits(mfcc: MfccOptions, dim: int) -> bool:
     return 0 <= dim - mfcc.num_ceps <= MAX_APPENDED
 
 
-def _fitting(config: Path, dim: int) -> MfccOptions | None:
+def _read_if_it_fits(config: Path, dim: int) -> MfccOptions | None:
     with suppress(InputError):
         if _fits(mfcc := MfccOptions.read(config, IRRELEVANT_OPTIONS), dim):
             return mfcc
@@ -159,8 +161,9 @@ def _fitting(config: Path, dim: int) -> MfccOptions | None:
 
 def _recorded(data: DataDir, archives: list[str]) -> FrontEndDescription | None:
     """Kaldi's combine_data.sh can join the archives of several directories."""
-    ours = (Path(archive).parent for archive in archives if os.path.basename(archive) == ARCHIVE)
-    found = [each for each in map(recorded_front_end, ours) if each]
+    ours = (path for path in map(Path, archives) if path.name == ARCHIVE)
+    stored = {path.parent: record_of([path]).front_end for path in ours}
+    found = [FrontEndDescription.from_json(each, directory) for directory, each in stored.items() if each]
     for other in found[1:]:
         if wrong := "; ".join(other.differences(found[0])):
             cause = f"mixes the features of {found[0].source} with those of {other.source}, where {wrong}"
@@ -168,10 +171,14 @@ def _recorded(data: DataDir, archives: list[str]) -> FrontEndDescription | None:
     return found[0] if found else None
 
 
-def _makers(data: Path, archive: Path | None) -> Iterator[Path]:
+def unsplit(data: Path) -> Path:
+    """The data directory that this is a part of, if Kaldi's split_data.sh made it."""
+    return data.parent.parent if re.fullmatch("split[0-9]+(utt)?", data.parent.name) else data
+
+
+def _origins(data: Path, archive: Path | None) -> Iterator[Path]:
     """The data directories for which the archive may have been made, likeliest first."""
-    data = data.absolute()
-    whole = data.parent.parent if re.fullmatch("split[0-9]+(utt)?", data.parent.name) else data
+    data, whole = data.absolute(), unsplit(data.absolute())
     around = archive.absolute().parents[:2] if archive else ()
     yield from (each for each in (*around, data, whole) if (each / "feats.scp").exists())
     for config in sorted(whole.parent.glob(f"*/{CONFIG}")) if archive else ():  # a subset's origin
@@ -183,19 +190,15 @@ def _makers(data: Path, archive: Path | None) -> Iterator[Path]:
 
 def _egs_config(data: Path, archive: Path | None, dim: int) -> Path | None:
     """That of the egs directory round the data or its archives, unless another there could have made them."""
-    places = [
-        *data.absolute().parents[:EGS_DEPTH],
-        *(archive.absolute().parents[:EGS_DEPTH] if archive else ()),
-    ]
+    places = (each for path in (data, archive) if path for each in path.absolute().parents[:EGS_DEPTH])
     egs = next((each for each in places if (each / CONFIG).is_file() and (each / "data").is_dir()), None)
-    if not egs or not (mfcc := _fitting(egs / CONFIG, dim)):
+    if not egs or not (mfcc := _read_if_it_fits(egs / CONFIG, dim)):
         return None
     name = "/".join(archive.parts[-2:]) if archive else ""
-    if "mfcc" not in name and any(
-        kind in name or (egs / f"conf/{kind}.conf").exists() for kind in ("plp", "fbank")
-    ):
+    other_kinds = (kind in name or (egs / f"conf/{kind}.conf").exists() for kind in ("plp", "fbank"))
+    if "mfcc" not in name and any(other_kinds):
         return None
-    rivals = (_fitting(path, dim) for path in (egs / "conf").glob("mfcc?*.conf"))
+    rivals = (_read_if_it_fits(path, dim) for path in (egs / "conf").glob("mfcc?*.conf"))
     if any(rival and FrontEndDescription(rival).differences(FrontEndDescription(mfcc)) for rival in rivals):
         return None
     return egs / CONFIG

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError, OverwriteError
 from loglin.features.description import ARCHIVE, CONFIG, GIVEN_WARPS, VTLN_MODEL, FrontEndDescription
-from loglin.features.front_end import FrontEnd, FrontEndOptions, cmvn_statistics, find_config
+from loglin.features.front_end import FrontEnd, FrontEndOptions, find_config
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.recordings import Recordings
 from loglin.features.speaker_warps import Warps, estimate_warps, own_warps
 from loglin.features.tables import copy_tables, finish_script, write_speakers, write_table
+from loglin.features.transforms import cmvn_statistics
 from loglin.features.vtln import VtlnModel
 from loglin.io.files import PathLike
 from loglin.io.text import split
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ExtractOptions(FrontEndOptions):
+    """The options of `extract_features`."""
+
     vtln: bool = option(False, "Train a VTLN model on these speakers, warp them, and save it as vtln.model.")
     skip_short: bool = option(True, "Leave out utterances shorter than a frame, instead of failing.")
     threads: int = threads_option()
@@ -38,10 +41,7 @@ class ExtractOptions(FrontEndOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.vtln and self.vtln_model:
-            raise LoglinError("--vtln trains a model and --vtln-model uses one: give only one of them")
-
-
-DEFAULTS = ExtractOptions()
+            raise LoglinError("`vtln` trains a model and `vtln_model` uses one: give only one of them")
 
 
 class Extracted(NamedTuple):
@@ -55,9 +55,7 @@ def _speakers_of(data: DataDir, utterances: Iterable[str]) -> dict[str, str]:
     if not data.file("utt2spk").exists():
         log.warning("%s has no utt2spk, so each utterance is its own speaker", data.path)
         return {key: key for key in utterances}
-    if unlisted := [key for key in utterances if key not in data.speakers]:
-        raise InputError(data.file("utt2spk"), f"lacks the utterance {unlisted[0]}")
-    return {key: data.speakers[key] for key in utterances}
+    return {key: data.speaker(key) for key in utterances}
 
 
 def _own_files(directory: Path, mfcc: MfccOptions, options: ExtractOptions) -> set[str]:
@@ -149,12 +147,33 @@ def _warps(
 
 
 def extract_features(
-    data_dir: PathLike, output_dir: PathLike, options: ExtractOptions = DEFAULTS
+    data_dir: PathLike, output_dir: PathLike, options: ExtractOptions | None = None
 ) -> Extracted:
-    """Writes a Kaldi data directory whose archives lie inside it. It may be `data_dir` itself.
+    """Compute MFCCs and CMVN statistics from audio, as `loglin features` does.
 
     Utterances that cannot be read are named and left out, unless they are most.
+
+    Parameters
+    ----------
+    data_dir : path
+        A Kaldi data directory with `wav.scp`, and perhaps `segments` and `utt2spk`.
+    output_dir : path
+        The data directory to write, with its archives inside it. It may be `data_dir` itself.
+    options : ExtractOptions, optional
+        The MFCC configuration, VTLN and voicedness.
+
+    Returns
+    -------
+    Extracted
+        The numbers of utterances, speakers and frames, and of skipped utterances.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.extract_features("data/samples", "data/samples_mfcc").skipped
+    0
     """
+    options = options or ExtractOptions()
     data, output = DataDir(data_dir), Path(output_dir).resolve()
     if len(split(str(output))) > 1 or "," in str(output):
         raise InputError(output, "Kaldi's scp files cannot name a path with a space or a comma")
@@ -180,9 +199,7 @@ def extract_features(
             finish_script(scratch / script, output)
         _write_front_end(scratch, mfcc, warps, speakers if in_place else kept, own)
         if in_place:
-            write_speakers(
-                scratch, speakers, ["spk2utt"] if data.file("utt2spk").exists() else ["utt2spk", "spk2utt"]
-            )
+            write_speakers(scratch, speakers, with_utt2spk=not data.file("utt2spk").exists())
         else:
             copy_tables(data, scratch, speakers, recordings.segments, kept)
     for key in speakers:

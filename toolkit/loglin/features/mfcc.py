@@ -83,13 +83,11 @@ class Mfcc:
             raise LoglinError("the audio holds NaN, infinity or samples far past full scale")
         if rate == wanted or not len(samples):
             return samples
-        if not (
-            downsample or self.options.allow_downsample if rate > wanted else self.options.allow_upsample
-        ):
+        downsample = downsample or self.options.allow_downsample
+        if not (downsample if rate > wanted else self.options.allow_upsample):
             remedy = f"--allow-{'down' if rate > wanted else 'up'}sample=true in the MFCC configuration"
-            raise LoglinError(
-                f"the audio is at {rate} Hz, not the features' {wanted} Hz; {remedy} resamples it"
-            )
+            cause = f"the audio is at {rate} Hz, not the features' {wanted} Hz"
+            raise LoglinError(f"{cause}; {remedy} resamples it")
         return resample(samples, rate, wanted)
 
     def frames(self, num_samples: int) -> tuple[int, int]:

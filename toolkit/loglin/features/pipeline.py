@@ -9,15 +9,16 @@ from typing import Any, Self
 import numpy as np
 from isal.isal_zlib import crc32
 
-from loglin.errors import InputError, LoglinError
-from loglin.features.description import CONFIG, FrontEndDescription, describe_features
+from loglin.errors import InputError, LoglinError, naming_input
+from loglin.features.description import CONFIG, FrontEndDescription, describe_features, unsplit
 from loglin.features.transforms import delta_matrix, normalise, splice, transform
 from loglin.io.files import PathLike
 from loglin.io.store import checked_array
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import DataDir, existing_directory, job_files
-from loglin.kaldi.matrix import read_matrices, read_matrix
+from loglin.kaldi.matrix import encode_matrix, read_matrices, read_matrix
 from loglin.runtime.arrays import Doubles, Floats
+from loglin.runtime.options import flag
 
 MAX_CONTEXT = 100
 OPTION_FILES = {
@@ -55,10 +56,8 @@ class FeaturePipeline:
             if (directory / name).exists():
                 defaults = {option: getattr(pipeline, option) for option in options}
                 pipeline = replace(pipeline, **read_config(directory / name, defaults))
-        if (directory / "final.mat").exists():
-            pipeline = replace(
-                pipeline, matrix=_finite(read_matrix(directory / "final.mat"), directory / "final.mat")
-            )
+        if (path := directory / "final.mat").exists():
+            pipeline = replace(pipeline, matrix=_finite(read_matrix(path), path))
         elif (directory / "splice_opts").exists() and not cmvn_only:
             cause = (
                 "has splice_opts but no final.mat, which steps/copy_ali_dir.sh leaves behind; copy it "
@@ -68,10 +67,17 @@ class FeaturePipeline:
         if pipeline.norm_vars and not pipeline.norm_means:
             raise InputError(directory / "cmvn_opts", "variances cannot be normalised without means")
         if not pipeline._has_possible_context():
-            raise InputError(
-                directory, f"splice_opts or delta_opts asks for a context outside 0 to {MAX_CONTEXT}"
-            )
+            cause = f"splice_opts or delta_opts asks for a context outside 0 to {MAX_CONTEXT}"
+            raise InputError(directory, cause)
         return pipeline
+
+    def kaldi_files(self) -> dict[str, bytes]:
+        """The files that `from_directory` and Kaldi's scripts read."""
+        files = {} if self.matrix is None else {"final.mat": encode_matrix(self.matrix)}
+        for name in "cmvn_opts", "delta_opts" if self.matrix is None else "splice_opts":
+            settings = (f"{flag(each)}={getattr(self, each)}".lower() for each in OPTION_FILES[name])
+            files[name] = " ".join(settings).encode() + b"\n"
+        return files
 
     def header(self) -> dict[str, Any]:
         names = (each.name for each in fields(self) if each.name not in ("matrix", "front_end"))
@@ -123,12 +129,13 @@ class FeaturePipeline:
         if self.front_end is None or (found := describe_features(data, mfcc_config)) is None:
             return
         if differences := found.differences(self.front_end):
-            raise InputError(
-                data,
+            whole = unsplit(Path(data))
+            cause = (
                 f"its features ({found.source}) are not the model's ({self.front_end.source}): "
                 f"{'; '.join(differences)}. Make them as the model's were, or if they are, "
-                f"put that configuration in {Path(data, CONFIG)}",
+                f"put that configuration in {whole / CONFIG}"
             )
+            raise InputError(whole, cause)
 
     def project(self, normalised: Floats) -> Floats:
         """From features after CMVN to features before fMLLR."""
@@ -165,14 +172,9 @@ class FeaturePipeline:
                 raise InputError(transform_dir, "was given for fMLLR transforms, but the system has no fMLLR")
             return {}
         if transform_dir is None:
-            raise InputError(
-                data.path, "the system uses fMLLR: name these speakers' transforms by --transform-dir"
-            )
-        matrices = {
-            key: _finite(matrix, path)
-            for path in job_files(transform_dir, "trans")
-            for key, matrix in read_matrices(path)
-        }
+            cause = "the system uses fMLLR: name these speakers' transforms by `transform_dir`"
+            raise InputError(data.path, cause)
+        matrices = read_fmllr(transform_dir)
         source = Path(transform_dir) / "trans.*"
         return {key: _for_speaker(matrices, data, key, source) for key in data.utterances}
 
@@ -183,15 +185,13 @@ class FeaturePipeline:
 
         `checksums` gets one for each utterance. It is of the inputs, since CPUs round products differently.
         """
-        transforms = self.read_transforms(data, transform_dir)
+        transforms, script = self.read_transforms(data, transform_dir), data.file("feats.scp")
         for key, normalised in self.read_normalised(data):
             if checksums is not None:
                 of_transform = crc32(transforms[key].tobytes()) if transforms else 0
                 checksums[key] = crc32(normalised.tobytes(), of_transform)
-            try:
+            with naming_input(script, f"key {key}"):
                 features = self.project(normalised)
-            except LoglinError as error:
-                raise InputError(data.file("feats.scp"), str(error), f"key {key}") from error
             if transforms and len(features):
                 dimension = features.shape[1]
                 if transforms[key].shape != (dimension, dimension + 1):
@@ -199,6 +199,12 @@ class FeaturePipeline:
                     raise InputError(transform_dir, cause, f"key {data.speaker(key)}")
                 features = transform(features, transforms[key])
             yield key, features
+
+
+def read_fmllr(transform_dir: PathLike) -> dict[str, Floats]:
+    """The matrices of `trans.N`, by speaker."""
+    paths = job_files(transform_dir, "trans")
+    return {key: _finite(matrix, path) for path in paths for key, matrix in read_matrices(path)}
 
 
 def _finite(matrix: Floats, source: Path) -> Floats:

@@ -10,7 +10,6 @@ from loglin.features.audio import Audio, read_audio
 from loglin.features.mfcc import Mfcc
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.segments import Segment, read_segments
-from loglin.kaldi.table import Entry, read_script
 from loglin.runtime.arrays import Floats
 
 MAX_OVERSHOOT = 0.5  # seconds that a segment may run past its recording, as in Kaldi
@@ -22,10 +21,7 @@ class Recordings:
 
     def __init__(self, data: DataDir, mfcc: Mfcc) -> None:
         self.directory, self._mfcc, self._warned = data.path, mfcc, False
-        self._entries: dict[str, Entry] = {}
-        for entry in read_script(data.file("wav.scp")):
-            if self._entries.setdefault(entry.key, entry) is not entry:
-                raise entry.error("is listed twice")
+        self._entries = data.script("wav.scp")
         self.faults: dict[str, InputError] = {}
         self.segments = {key: Segment(key) for key in self._entries}
         if (path := data.file("segments")).exists():
@@ -35,9 +31,8 @@ class Recordings:
             raise InputError(data.path, "has no utterances")
         for key, segment in self.segments.items():
             if segment.recording not in self._entries:
-                self.faults[key] = InputError(
-                    path, f"wav.scp lacks its recording, {segment.recording}", f"key {key}"
-                )
+                cause = f"wav.scp lacks its recording, {segment.recording}"
+                self.faults[key] = InputError(path, cause, f"key {key}")
 
     def require_most(self) -> None:
         """So many faults are those of the directory or the options, not of some recordings."""

@@ -64,13 +64,13 @@ def estimate_warps(
     if recordings.faults and training and not any(each.size for each in held.values()):
         raise next(iter(recordings.faults.values()))
     with single_threaded_blas():
-        judge = model or VtlnModel.train(list(held.values()))
-    found = ordered_map(
-        lambda name: judge.warp(held[name] if name in held else speech(name)), utterances, threads
-    )
-    warps = dict(
-        zip(utterances, progress(found, total=len(utterances), desc="VTLN", unit="speakers"), strict=True)
-    )
-    if extreme := sum(warp in (WARPS[0], WARPS[-1]) for warp in warps.values()):
+        trained = model or VtlnModel.train(list(held.values()))
+
+    def warp(speaker: str) -> tuple[str, float]:
+        return speaker, trained.warp(held[speaker] if speaker in held else speech(speaker))
+
+    found = ordered_map(warp, utterances, threads)
+    warps = dict(progress(found, total=len(utterances), desc="VTLN", unit="speakers"))
+    if extreme := sum(factor in (WARPS[0], WARPS[-1]) for factor in warps.values()):
         log.warning("%d speakers have a warp at the edge of %s to %s", extreme, WARPS[0], WARPS[-1])
-    return Warps("spk2warp", warps, judge)
+    return Warps("spk2warp", warps, trained)

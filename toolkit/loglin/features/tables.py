@@ -37,14 +37,10 @@ def by_speaker(speakers: Mapping[str, str]) -> dict[str, list[str]]:
     return utterances
 
 
-def write_speakers(directory: Path, speakers: Mapping[str, str], names: Collection[str]) -> None:
-    """Those of utt2spk and spk2utt that are among the names."""
-    if "utt2spk" in names:
+def write_speakers(directory: Path, speakers: Mapping[str, str], with_utt2spk: bool = True) -> None:
+    write_table(directory / "spk2utt", ((who, " ".join(keys)) for who, keys in by_speaker(speakers).items()))
+    if with_utt2spk:
         write_table(directory / "utt2spk", speakers.items())
-    if "spk2utt" in names:
-        write_table(
-            directory / "spk2utt", ((name, " ".join(keys)) for name, keys in by_speaker(speakers).items())
-        )
 
 
 def copy_tables(
@@ -61,9 +57,7 @@ def copy_tables(
         dropped[sort] = set(owners.values()) - {owners[key] for key in kept}
     for sort, names in COPIED.items():
         for name in names:
-            if data.file(name).exists():
-                lines = (
-                    line for _, line in read_lines(data.file(name)) if split(line)[0] not in dropped[sort]
-                )
+            if (path := data.file(name)).exists():
+                lines = (line for _, line in read_lines(path) if split(line)[0] not in dropped[sort])
                 (directory / name).write_bytes(encode("".join(f"{line}\n" for line in lines)))
-    write_speakers(directory, {key: speakers[key] for key in kept}, ("utt2spk", "spk2utt"))
+    write_speakers(directory, {key: speakers[key] for key in kept})

@@ -8,8 +8,17 @@ from loglin.runtime.arrays import Doubles, Floats
 VARIANCE_FLOOR = 1e-20
 
 
+def cmvn_statistics(features: Floats) -> Doubles:
+    """In Kaldi's layout: the sums and then the count; below them, the sums of squares."""
+    exact = features.astype(np.float64)
+    statistics = np.zeros((2, features.shape[1] + 1))
+    statistics[0] = *(np.ones(len(exact)) @ exact), len(exact)
+    statistics[1, :-1] = np.einsum("ij,ij->j", exact, exact)
+    return statistics
+
+
 def normalise(features: Floats, statistics: Doubles, variances: bool = False) -> Floats:
-    """CMVN. Row 0 of the statistics holds the sums and then the count; row 1 the sums of squares."""
+    """CMVN, by statistics as `cmvn_statistics` gives them."""
     count = statistics[0, -1]
     mean = statistics[0, :-1] / count
     centred: Floats = features - mean.astype(np.float32)

@@ -1,6 +1,6 @@
 """Vocal tract length normalisation: each speaker's warp by maximum likelihood, with no transcripts.
 
-The judge is a Gaussian mixture over the MFCCs of loud frames. Each speaker's features are whitened at each
+The model is a Gaussian mixture over the MFCCs of loud frames. Each speaker's features are whitened at each
 warp first, so that no warp can win by merely shrinking them; what is left to fit is their shape.
 """
 
@@ -84,7 +84,7 @@ class VtlnModel:
         """Takes turns at fitting the mixture and choosing the warps. `speakers` come from `warped_speech`."""
         speakers = [speech for speech in speakers if speech.size]
         if len(speakers) < 2:
-            raise LoglinError("warps are relative to other speakers: give two or more, or a --vtln-model")
+            raise LoglinError("warps are relative to other speakers: give two or more, or a `vtln_model`")
         frames = np.concatenate([speech[NEUTRAL] for speech in speakers])
         components = min(COMPONENTS, max(2, len(frames) // FRAMES_A_COMPONENT))
         means = frames[np.linspace(0, len(frames) - 1, components, dtype=int)]

@@ -1,4 +1,7 @@
-"""What resumable runs share: one run to an output, telling whose checkpoint it is, and when to write one."""
+"""What resumable runs share: one run to an output, telling whose checkpoint it is, and when to write one.
+
+Whether a whole step has finished is another question, which `recipe.fingerprint` answers.
+"""
 
 import json
 import logging
@@ -53,19 +56,17 @@ def identity(options: Iterable[Options], data: Mapping[str, object], without: It
     return stored
 
 
-def differences(earlier: Identity, present: Identity) -> list[str]:
-    def changed(part: str) -> list[str]:
-        names = earlier[part] | present[part]
-        return [name for name in names if earlier[part].get(name) != present[part].get(name)]
+def changed_keys(earlier: Mapping[str, object], present: Mapping[str, object]) -> list[str]:
+    return [name for name in {**earlier, **present} if earlier.get(name) != present.get(name)]
 
+
+def differences(earlier: Identity, present: Identity) -> list[str]:
     def value(run: Identity, name: str) -> object:
         return "not given" if run["options"].get(name) is None else run["options"][name]
 
-    options = [
-        f"{parameter(name)} was {value(earlier, name)} and is {value(present, name)}"
-        for name in changed("options")
-    ]
-    return options + [f"{name} has changed" for name in changed("data")]
+    options, data = (changed_keys(earlier[part], present[part]) for part in ("options", "data"))
+    changes = [f"{parameter(key)} was {value(earlier, key)} and is {value(present, key)}" for key in options]
+    return changes + [f"{name} has changed" for name in data]
 
 
 def is_same_run(directory: Path, earlier: Identity, present: Identity, restart_if_changed: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -50,11 +51,30 @@ def job_files(directory: PathLike, stem: str, suffix: str = "") -> list[Path]:
 
 
 class DataDir:
-    """Each file is read when first needed. `only` restricts the directory to some of its utterances."""
+    """A Kaldi data directory. Each file is read when it is first needed, and may be gzipped.
+
+    Parameters
+    ----------
+    path : path
+        The directory.
+    only : collection of str, optional
+        Restricts it to these utterances.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> data = loglin.DataDir("data/dev")
+    >>> key, features = next(data.features())
+    >>> data.speaker(key), features.shape[1]
+    ('dev00', 13)
+    """
 
     def __init__(self, path: PathLike, only: Collection[str] | None = None) -> None:
         self.path = existing_directory(path)
         self._only = None if only is None else set(only)
+
+    def __repr__(self) -> str:
+        return f"DataDir({str(self.path)!r})"
 
     def file(self, name: str) -> Path:
         return maybe_gzipped(self.path / name)
@@ -62,13 +82,17 @@ class DataDir:
     def _keeps(self, key: str) -> bool:
         return self._only is None or key in self._only
 
-    @cached_property
-    def _entries(self) -> list[Entry]:
+    def script(self, name: str) -> dict[str, Entry]:
+        """The entries of an scp file, by key."""
         entries: dict[str, Entry] = {}
-        for entry in read_script(self.file("feats.scp")):
+        for entry in read_script(self.file(name)):
             if entries.setdefault(entry.key, entry) is not entry:
                 raise entry.error("is listed twice")
-        if not entries:
+        return entries
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        if not (entries := self.script("feats.scp")):
             raise InputError(self.file("feats.scp"), "lists no utterances")
         return [entry for entry in entries.values() if self._keeps(entry.key)]
 
@@ -88,8 +112,17 @@ class DataDir:
 
     def speaker(self, key: str) -> str:
         if key not in self.speakers:
-            raise InputError(self.file("utt2spk"), f"lacks the utterance {key}, which feats.scp has")
+            raise InputError(self.file("utt2spk"), f"lacks the utterance {key}")
         return self.speakers[key]
+
+    def frame_shift(self) -> float | None:
+        """In seconds, if the directory states it. Kaldi's scripts leave it beside features of any kind."""
+        if not (path := self.file("frame_shift")).exists():
+            return None
+        with suppress(ValueError):
+            if 0 < (seconds := float(read_value(path))) <= 1:
+                return seconds
+        raise InputError(path, "should hold the seconds in a frame")
 
     def transcripts(self) -> dict[str, list[str]]:
         return {key: words for key, words in read_keyed(self.file("text")).items() if self._keeps(key)}
@@ -102,9 +135,8 @@ class DataDir:
             features = matrix.astype(np.float32, copy=False)
             dimension = dimension or features.shape[1]
             if len(features) and features.shape[1] != dimension:
-                raise entry.error(
-                    f"has {features.shape[1]} features a frame; those before it have {dimension}"
-                )
+                cause = f"has {features.shape[1]} features a frame; those before it have {dimension}"
+                raise entry.error(cause)
             if not (finite := np.isfinite(features)).all():
                 raise entry.error(f"frame {finite.all(axis=1).argmin()} holds NaN or infinity")
             yield key, features

@@ -105,8 +105,47 @@ def read_matrix(name: PathLike) -> Matrix:
 
 
 def read_matrices(rspec: PathLike) -> Iterator[tuple[str, Matrix]]:
+    """Read a Kaldi table of matrices, such as features or log-likelihoods.
+
+    Parameters
+    ----------
+    rspec : path or rspecifier
+        An archive or a script, binary or text, perhaps gzipped or from a pipe.
+
+    Yields
+    ------
+    key : str
+        As a rule, an utterance.
+    matrix : array
+        Float32, or float64 where it was stored so. Compressed matrices are expanded.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> key, features = next(loglin.read_matrices("scp:data/dev/feats.scp"))
+    >>> features.shape[1]
+    13
+    """
     return read_table(rspec, parse_matrix, select_range)
 
 
 def matrix_writer(wspec: PathLike) -> AbstractContextManager[Callable[[str, Matrix], None]]:
+    """Write a Kaldi table of matrices. A file appears only if the `with` block ends without an error.
+
+    Parameters
+    ----------
+    wspec : path or wspecifier
+        Such as `ark:file`, `ark,t:-` or `ark,scp:file.ark,file.scp`.
+
+    Returns
+    -------
+    context manager
+        It gives a function that takes a key and an array.
+
+    Examples
+    --------
+    >>> import loglin, numpy
+    >>> with loglin.matrix_writer("ark,scp:zeros.ark,zeros.scp") as write:
+    ...     write("first", numpy.zeros((100, 13), "float32"))
+    """
     return table_writer(wspec, encode_matrix, Format.MATRICES)

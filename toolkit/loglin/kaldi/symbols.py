@@ -18,13 +18,33 @@ class SymbolTable:
     ids: dict[str, int]
     source: str = "the symbol table"  # for error messages
 
+    def __repr__(self) -> str:
+        return f"SymbolTable({self.source}, {len(self.ids):,} symbols)"
+
     def __len__(self) -> int:
         return len(self.words)
 
 
 def read_symbols(path: PathLike) -> SymbolTable:
-    """Parses the file whole, not line by line, since every small job waits for it."""
-    text = b"".join(read_blocks(path))
+    """Read a symbol table, such as `words.txt` or `phones.txt`.
+
+    Parameters
+    ----------
+    path : path
+        Lines of a symbol and its id.
+
+    Returns
+    -------
+    SymbolTable
+        Its list `words` is indexed by id, and its dictionary `ids` by symbol.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.read_symbols("data/lang/words.txt").words[0]
+    '<eps>'
+    """
+    text = b"".join(read_blocks(path))  # parsed whole, not line by line, since every small job waits for it
     good = _GOOD_LINES.match(text)
     if good is not None and good.end() < len(text):
         line = decode(text[good.end() :].partition(b"\n")[0][:60])

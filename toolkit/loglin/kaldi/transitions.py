@@ -32,6 +32,9 @@ class TransitionModel:
     is_final: Bools
     log_prob: Floats
 
+    def __repr__(self) -> str:
+        return f"TransitionModel({self.num_ids} transition-ids, {self.num_pdfs} pdfs)"
+
     @property
     def num_ids(self) -> int:
         """The highest transition-id."""
@@ -52,9 +55,8 @@ class TransitionModel:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for models of one tree and topology, however they were trained."""
-        return hashlib.sha256(np.stack([self.phone, self.hmm_state, self.target, self.pdf]).data).hexdigest()[
-            :16
-        ]
+        structure = np.stack([self.phone, self.hmm_state, self.target, self.pdf])
+        return hashlib.sha256(structure.data).hexdigest()[:16]
 
 
 def _parse_tuples(source: Source) -> Ints:
@@ -97,21 +99,30 @@ def _parse(source: Source) -> TransitionModel:
             f"is damaged: its {len(log_prob) - 1} probabilities are not one for each transition"
         )
     state, phones, hmm_states, targets, pdfs, final = np.array(rows, np.int32).T.copy()
+    is_self_loop, is_final = targets == hmm_states, final != 0
     return TransitionModel(
-        topology,
-        tuples,
-        state,
-        phones,
-        hmm_states,
-        targets,
-        pdfs,
-        targets == hmm_states,
-        final != 0,
-        log_prob,
+        topology, tuples, state, phones, hmm_states, targets, pdfs, is_self_loop, is_final, log_prob
     )
 
 
 def read_transition_model(name: PathLike) -> TransitionModel:
-    """Reads the transition model that begins any `final.mdl`: GMM, nnet3 or chain."""
+    """Read the transition model that begins any `final.mdl`: GMM, nnet3 or chain.
+
+    Parameters
+    ----------
+    name : path
+        The file, or a pipe.
+
+    Returns
+    -------
+    TransitionModel
+        Its arrays `pdf`, `phone`, `hmm_state` and `is_self_loop` are indexed by transition-id.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.read_transition_model("exp/tri2b/final.mdl").num_pdfs
+    424
+    """
     with open_input(name) as source:
         return _parse(source)

@@ -37,7 +37,7 @@ def oracle_path(
     words = np.where(np.isin(lattice.word, list(ignored)), 0, lattice.word)
     backwards = np.array([word for word in reversed(reference) if word not in ignored], np.int32)
     errors, arcs = lattice_oracle.nearest_path(lattice, words, backwards)
-    return Path(lattice, arcs), errors
+    return Path(lattice, arcs, errors), errors
 
 
 def oracle_totals(

@@ -49,10 +49,38 @@ class CostOptions(Options):
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """A complete path, as indices of the arcs of its lattice."""
+    """A best path, of the decoder or of a lattice.
+
+    Attributes
+    ----------
+    words, alignment : array of int32
+        The ids of its words, and the transition-id of each frame. `transition_ids` is the latter too.
+    graph, acoustic : float
+        Its two costs. The acoustic one is unscaled.
+    cost : float
+        What the search minimised: as a rule, graph + acoustic_scale * acoustic + penalty * words.
+    complete : bool
+        Whether it ends in a final state. Only the decoder gives paths that do not.
+    lattice : Lattice
+        The lattice that it runs through. For the decoder's path, that holds nothing else.
+    arcs : array of int32
+        The indices of its arcs there.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> key, lattice = next(loglin.read_lattices("ark:exp/tri2b/decode_dev/lat.1.gz"))
+    >>> loglin.best_path(lattice, acoustic_scale=0.1).complete
+    True
+    """
 
     lattice: Lattice
     arcs: Ints
+    cost: float
+    complete: bool = True
+
+    def __repr__(self) -> str:
+        return f"Path({len(self.words)} words, {len(self.alignment)} frames, cost {self.cost:.2f})"
 
     @property
     def words(self) -> Ints:
@@ -66,6 +94,8 @@ class Path:
     @property
     def transition_ids(self) -> Ints:
         return self.lattice.ids_of(self.arcs)[1]
+
+    alignment = transition_ids
 
     @property
     def graph(self) -> float:
@@ -87,7 +117,8 @@ def cheapest_path(lattice: Lattice, costs: Doubles) -> Path:
         raise LatticeError("the lattice is empty")
     if costs.shape != (lattice.num_arcs,):
         raise ValueError("expected one cost for each arc")
-    return Path(lattice, lattice_paths.best_path(lattice, costs))
+    arcs = lattice_paths.best_path(lattice, costs)
+    return Path(lattice, arcs, float(costs[arcs].sum()))
 
 
 def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Path:
@@ -119,7 +150,8 @@ def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> 
 
 def nbest(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 0.0) -> list[Path]:
     """The best path of each of the `count` best word sequences, best first."""
-    parents, arcs, ends = _best_path_tree(lattice, count, lattice.costs(acoustic_scale, penalty))
+    costs = lattice.costs(acoustic_scale, penalty)
+    parents, arcs, ends = _best_path_tree(lattice, count, costs)
     previous = (parents - 1).tolist()
     paths = []
     for branch in ends.tolist():
@@ -127,7 +159,8 @@ def nbest(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 
         while branch >= 0:
             branches.append(branch)
             branch = previous[branch]
-        paths.append(Path(lattice, arcs[branches[::-1]]))
+        taken = arcs[branches[::-1]]
+        paths.append(Path(lattice, taken, float(costs[taken].sum())))
     return paths
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike, atomic_files
-from loglin.recipe.egs import FIRST_PASS, Layout, System
+from loglin.recipe.egs import OUR_FIRST_PASS, Layout
 from loglin.recipe.options import RecipeOptions
 from loglin.recipe.run import run_recipe
 
@@ -29,8 +29,7 @@ def _copy(sources: dict[str, Path], directory: Path) -> None:
 
 def _results(layout: Layout) -> dict[str, Path]:
     """The recipe's results, by the names that the manual's examples give them."""
-    first_pass = System("loglin", FIRST_PASS)
-    decoded = {f"exp/loglin/decode_{name}": layout.lattices(first_pass, name) for name in layout.sets}
+    decoded = {f"exp/loglin/decode_{name}": layout.lattices(OUR_FIRST_PASS, name) for name in layout.sets}
     return {"exp/loglin": layout.model, **decoded, "4gram.bin": layout.ngram, "rnnme.lm": layout.rnnme}
 
 

@@ -11,20 +11,23 @@ from loglin.errors import InputError
 from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word
 from loglin.kaldi.outputs import ALIGNMENTS, DECODING, RESCORING, Kind
-from loglin.recipe.fingerprint import data_files
+from loglin.recipe.fingerprint import feature_files
 from loglin.recipe.options import RecipeOptions
 
 FIRST_PASS, NGRAM, MIXTURE = "first", "ngram", "rnnme"
 
 
-class System(NamedTuple):
-    """A row of the table."""
+class Row(NamedTuple):
+    """A row of the table: an acoustic model with a language model."""
 
     acoustic: str  # "gmm" or "loglin"
     language: str
 
     def step(self, data_set: str) -> str:
         return f"{self.acoustic}_{self.language}_{data_set}"
+
+
+GMM_FIRST_PASS, OUR_FIRST_PASS = Row("gmm", FIRST_PASS), Row("loglin", FIRST_PASS)
 
 
 @dataclass(frozen=True)
@@ -68,23 +71,22 @@ class Layout:
 
     @cached_property
     def unknown(self) -> str:
-        word = read_unknown_word(self.options.lang)
-        if word is None:
+        if (word := read_unknown_word(self.options.lang)) is None:
             raise InputError(self.options.lang / "oov.txt", "no such file")
         return word
 
     @cached_property
-    def systems(self) -> list[System]:
+    def rows(self) -> list[Row]:
         """The GMM's rows are left out where it has not decoded these sets."""
-        directories = [self.lattices(System("gmm", FIRST_PASS), name) for name in self.sets]
+        directories = [self.lattices(GMM_FIRST_PASS, name) for name in self.sets]
         decoded = all(any(directory.glob("lat.*.gz")) for directory in directories)
         models = ["gmm", "loglin"] if decoded else ["loglin"]
-        return [System(model, language) for model in models for language in (FIRST_PASS, NGRAM, MIXTURE)]
+        return [Row(model, language) for model in models for language in (FIRST_PASS, NGRAM, MIXTURE)]
 
-    def lattices(self, system: System, data_set: str) -> Path:
-        if system == ("gmm", FIRST_PASS):
+    def lattices(self, row: Row, data_set: str) -> Path:
+        if row == GMM_FIRST_PASS:
             return self.gmm / f"decode_{data_set}"
-        return self.scored(system, data_set)
+        return self.scored(row, data_set)
 
     def transforms(self, data_set: str) -> Path | None:
         """Where a set's fMLLR transforms are, if the system has any."""
@@ -93,13 +95,11 @@ class Layout:
         return self.alignments if data_set == self.options.train else self.gmm / f"decode_{data_set}"
 
     def feature_files(self, data_set: str) -> list[Path]:
-        """A data directory's files, and its transforms."""
-        transforms = self.transforms(data_set)
-        return data_files(Path("data", data_set)) + ([transforms / "trans.*"] if transforms else [])
+        return feature_files(Path("data", data_set), self.transforms(data_set))
 
-    def scored(self, system: System, data_set: str) -> Path:
+    def scored(self, row: Row, data_set: str) -> Path:
         """Scoring writes beside the lattices, so the GMM's are copied out of the egs directory."""
-        return self.work / "decode" / system.step(data_set)
+        return self.work / "decode" / row.step(data_set)
 
     def outputs(self) -> Iterator[tuple[int, str, Path, Kind | None]]:
         """All that the recipe writes but logs and the table: the stage, the step, the path and its kind."""
@@ -108,11 +108,11 @@ class Layout:
             yield 1, f"am_{number}_ali", self.work / f"am_{number}_ali", ALIGNMENTS
         yield from [(1, "am", self.model, None), (3, "ngram", self.ngram, None)]
         yield 4, "rnnme", self.rnnme, None
-        for system, name in product(self.systems, self.sets):
-            step, directory = system.step(name), self.scored(system, name)
-            if system.language != FIRST_PASS:
+        for row, name in product(self.rows, self.sets):
+            step, directory = row.step(name), self.scored(row, name)
+            if row.language != FIRST_PASS:
                 yield 5, step, directory, RESCORING
-            elif system.acoustic == "gmm":
+            elif row.acoustic == "gmm":
                 yield 6, f"score_{step}", directory, DECODING
             else:
                 yield 2, step, directory, DECODING
@@ -120,7 +120,7 @@ class Layout:
     def check(self) -> None:
         """Names a missing input now, not after the stages before its own have run."""
         if self.work == Path.cwd():
-            raise InputError(self.work, "is the egs directory; give --work a directory of its own")
+            raise InputError(self.work, "is the egs directory; give `work` a directory of its own")
         needed = [self.alignments / "final.mdl", self.graph / "HCLG.fst", self.graph / "words.txt"]
         needed += [self.options.old_lm, self.options.lang / "oov.txt"]
         if self.options.realign:
@@ -132,9 +132,8 @@ class Layout:
             needed += [self.lm_text("train"), self.lm_text("dev")]
         for path in needed:
             if not maybe_gzipped(path).exists():
-                raise InputError(
-                    path.absolute(), "is missing; `loglin recipe --help` tells how to name another"
-                )
-        if System("gmm", FIRST_PASS) in self.systems:
+                cause = "is missing; `loglin recipe --help` tells how to name another"
+                raise InputError(path.absolute(), cause)
+        if GMM_FIRST_PASS in self.rows:
             for name in self.sets:
-                job_files(self.lattices(System("gmm", FIRST_PASS), name), "lat", ".gz")
+                job_files(self.lattices(GMM_FIRST_PASS, name), "lat", ".gz")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from loglin import __version__
 from loglin.errors import InputError
+from loglin.kaldi.outputs import is_overwriting
 from loglin.kaldi.table import named_files
 
 Arguments = list[str | Path]
@@ -34,6 +35,11 @@ class Step:
         models = [Path(word, "final.*") for word in words if os.path.isdir(word)]
         return [*models, *(Path(word) for word in words if os.path.isfile(word))]
 
+    def command_line(self, threads: int) -> list[str]:
+        """With the options that leave the result as it is, and so are no part of the fingerprint."""
+        overwrite = ["--overwrite"] if is_overwriting() and self.outputs else []
+        return [*map(str, self.arguments), "--threads", str(threads), *overwrite]
+
 
 @dataclass(frozen=True)
 class Fingerprint:
@@ -53,9 +59,10 @@ class Fingerprint:
         return hashlib.sha256(json.dumps(vars(self), sort_keys=True).encode()).hexdigest()[:16]
 
 
-def data_files(data: Path) -> list[Path]:
-    """The files of a data directory that its features depend on."""
-    return [data / f"{name}{gz}" for name in ("feats.scp", "cmvn.scp", "utt2spk") for gz in ("", ".gz*")]
+def feature_files(data: Path, transform_dir: Path | None) -> list[Path]:
+    """The files that a data directory's features depend on."""
+    own = [data / f"{name}{gz}" for name in ("feats.scp", "cmvn.scp", "utt2spk") for gz in ("", ".gz*")]
+    return own + ([transform_dir / "trans.*"] if transform_dir else [])
 
 
 def digests(patterns: Iterable[Path]) -> dict[str, str]:
@@ -66,15 +73,11 @@ def digests(patterns: Iterable[Path]) -> dict[str, str]:
             if not path.is_dir():
                 found[str(path)] = _digest(path)
             if path.name.endswith((".scp", ".scp.gz")) and path.is_file():
-                found |= _behind(path)
+                found |= _archive_digests(path)
     return found
 
 
-def first_difference(before: dict[str, str], now: dict[str, str]) -> str | None:
-    return min((path for path in before | now if before.get(path) != now.get(path)), default=None)
-
-
-def _behind(script: Path) -> dict[str, str]:
+def _archive_digests(script: Path) -> dict[str, str]:
     try:
         files = {Path(name) for name in named_files(f"scp:{script}")} - {script}
     except InputError:  # if the step reads this file, it will say so itself

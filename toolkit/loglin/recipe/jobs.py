@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from loglin.errors import InputError, LoglinError
@@ -16,19 +16,13 @@ from loglin.io.files import atomic_text
 from loglin.kaldi.outputs import Kind, new_directory
 from loglin.kaldi.record import Record, read_record
 from loglin.recipe.fingerprint import Fingerprint, Step
-from loglin.recipe.runner import cause_in_log, full_arguments
-from loglin.runtime.options import Options, option
+from loglin.recipe.runner import cause_in_log
+from loglin.recipe.step_options import StepOptions
 
 JOBS = ".jobs"  # holds a directory for each job, until all are gathered
 OUTPUT = Path("@OUTPUT@")  # stands for that directory among a job's arguments
 _UNSAFE = re.compile(r"[\s'\"`$&|;<>()*?\\]|JOB")
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class JobOptions(Options):
-    cmd: str = option("run.pl", "How to run jobs: run.pl, slurm.pl or queue.pl, with its options.")
-    num_threads: int = option(1, "Threads of each job.", minimum=1, maximum=1024)
 
 
 def run_program(command: Sequence[str | Path]) -> bool:
@@ -48,7 +42,7 @@ def check_name(directory: Path) -> None:
 
 
 def submit(
-    directory: Path, name: str, commands: Mapping[int, list[str]], pending: list[int], options: JobOptions
+    directory: Path, name: str, commands: Mapping[int, list[str]], pending: list[int], options: StepOptions
 ) -> None:
     """Runs the pending ones of the numbered commands, each with its log `log/NAME.N.log`."""
     logs = {job: directory / f"log/{name}.{job}.log" for job in pending}
@@ -71,15 +65,14 @@ def submit(
         task_log, task_arguments = f"{name}_again.JOB.log", ["again", "JOB"]
     launch = [*options.cmd.split(), "--num-threads", str(options.num_threads), f"JOB=1:{len(pending)}"]
     if not run_program([*launch, directory / "log" / task_log, "bash", script, *task_arguments]):
-        failed = (
-            path for path in logs.values() if path.exists() and b"\nError: " in b"\n" + path.read_bytes()
-        )
+        written = filter(Path.exists, logs.values())
+        failed = (path for path in written if re.search(rb"(?m)^Error: ", path.read_bytes()))
         cause = next((f": {cause_in_log(path)} (see {path})" for path in failed), "")
         raise LoglinError(f"{name} failed{cause}; the same command will do only the jobs that are left")
 
 
 def run_jobs(
-    directory: Path, kind: Kind, inputs: Iterable[Path], plan: Callable[[], list[Step]], options: JobOptions
+    directory: Path, kind: Kind, inputs: Iterable[Path], plan: Callable[[], list[Step]], options: StepOptions
 ) -> None:
     """Makes `directory` from jobs that each write one of that kind to OUTPUT, as one command would make it.
 
@@ -93,10 +86,7 @@ def run_jobs(
             fingerprint = Fingerprint.of(replace(step, inputs=[*step.inputs, *step.named_in_options]))
             outputs.append(directory / JOBS / f"{job}-{fingerprint.short}")
             arguments = [outputs[-1] if each == OUTPUT else each for each in step.arguments]
-            commands[job] = [
-                "loglin",
-                *full_arguments(replace(step, arguments=arguments), options.num_threads),
-            ]
+            commands[job] = ["loglin", *replace(step, arguments=arguments).command_line(options.num_threads)]
         for outdated in set((directory / JOBS).glob("[0-9]*")) - set(outputs):
             shutil.rmtree(outdated, ignore_errors=True)
         if pending := [job for job, output in enumerate(outputs, 1) if not _finished_files(output)]:

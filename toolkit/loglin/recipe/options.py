@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loglin.errors import LoglinError
-from loglin.runtime.options import Options, flag, option, threads_option
+from loglin.runtime.options import Options, option, threads_option
 
 LAST_STAGE = 6
 
@@ -15,12 +15,12 @@ def shell_words(options: Options, name: str) -> list[str]:
     try:
         return shlex.split(getattr(options, name))
     except ValueError as error:
-        raise LoglinError(f"{flag(name)}: {str(error).lower()}") from error
+        raise LoglinError(f"`{name}`: {str(error).lower()}") from error
 
 
 @dataclass(frozen=True)
 class RecipeOptions(Options):
-    """Paths are relative to the egs directory."""
+    """The options of `run_recipe`. Paths are relative to the egs directory."""
 
     stage: int = option(1, "The first stage to run.", minimum=0, maximum=LAST_STAGE)
     stop_stage: int = option(LAST_STAGE, "The last stage to run.", minimum=1)
@@ -47,9 +47,9 @@ class RecipeOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.stage > self.stop_stage:
-            raise LoglinError(f"--stage {self.stage} comes after --stop-stage {self.stop_stage}")
+            raise LoglinError(f"`stage={self.stage}` comes after `stop_stage={self.stop_stage}`")
         if not self.dev and not self.test:
-            raise LoglinError("--dev and --test are both empty, which leaves nothing to decode")
+            raise LoglinError("`dev` and `test` are both empty, which leaves nothing to decode")
         for name in vars(self):
             if name.endswith("_options") or name == "launcher":
                 shell_words(self, name)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loglin.io.files import PathLike, atomic_text
 from loglin.kaldi.data import existing_directory
-from loglin.recipe.egs import FIRST_PASS, MIXTURE, NGRAM, Layout, System
+from loglin.recipe.egs import FIRST_PASS, GMM_FIRST_PASS, MIXTURE, NGRAM, Layout, Row
 from loglin.recipe.options import LAST_STAGE, RecipeOptions
 from loglin.recipe.runner import Runner, refuse_foreign
 from loglin.recipe.stages import STAGES
@@ -30,23 +30,23 @@ def _markdown(rows: list[list[str]], text_columns: int) -> list[str]:
     return [line(rows[0]), line(["-" * width for width in widths]), *map(line, rows[1:])]
 
 
-def _row(layout: Layout, runner: Runner, system: System) -> list[str]:
+def _cells(layout: Layout, runner: Runner, row: Row) -> list[str]:
     ngram = f"{len(runner.result('ngram')['ngrams'])}-gram"
-    language = {FIRST_PASS: "first pass", NGRAM: ngram, MIXTURE: f"{ngram} + RNNME"}[system.language]
-    scores = [runner.result(f"score_{system.step(name)}") for name in layout.sets]
-    row = [ACOUSTIC_NAMES[system.acoustic], language, *(f"{score['wer']:.2f}" for score in scores)]
+    language = {FIRST_PASS: "first pass", NGRAM: ngram, MIXTURE: f"{ngram} + RNNME"}[row.language]
+    scores = [runner.result(f"score_{row.step(name)}") for name in layout.sets]
+    cells = [ACOUSTIC_NAMES[row.acoustic], language, *(f"{score['wer']:.2f}" for score in scores)]
     if layout.options.dev:
-        row.append(f"{scores[0]['lm_weight']}, {scores[0]['penalty']}")
-    if system == ("gmm", FIRST_PASS):
-        return [*row, "-"]
-    return [*row, f"{sum(runner.seconds(system.step(name)) for name in layout.sets):.1f}"]
+        cells.append(f"{scores[0]['lm_weight']}, {scores[0]['penalty']}")
+    if row == GMM_FIRST_PASS:
+        return [*cells, "-"]
+    return [*cells, f"{sum(runner.seconds(row.step(name)) for name in layout.sets):.1f}"]
 
 
 def _table(layout: Layout, runner: Runner) -> str:
     options = layout.options
     heading = ["acoustic model", "language model", *(f"{name} WER %" for name in layout.sets)]
     heading += ["LM weight, penalty", "seconds"] if options.dev else ["seconds"]
-    rows = [heading, *(_row(layout, runner, system) for system in layout.systems)]
+    rows = [heading, *(_cells(layout, runner, row) for row in layout.rows)]
     rounds = [f"am_{number}{part}" for number in range(options.realign) for part in ("", "_ali")]
     acoustic_seconds = sum(map(runner.seconds, [*rounds, "am"]))
     chosen_on = f"on {options.dev}" if options.dev else "for each speaker on the other speakers"
@@ -62,8 +62,31 @@ def _table(layout: Layout, runner: Runner) -> str:
     return "\n".join(lines) + "\n"
 
 
-def run_recipe(egs: PathLike, work: PathLike, options: RecipeOptions) -> str | None:
-    """Returns the table, also in WORK/results.md, if the last stage ran. Changes to EGS while it runs."""
+def run_recipe(egs: PathLike, work: PathLike, options: RecipeOptions | None = None) -> str | None:
+    """Run the whole job on a Kaldi egs directory, as `loglin recipe` does. Finished steps are not repeated.
+
+    The process's working directory is `egs` meanwhile.
+
+    Parameters
+    ----------
+    egs : path
+        A Kaldi egs directory with a GMM system. Nothing is written there.
+    work : path
+        Where the models, lattices, logs and results go.
+    options : RecipeOptions, optional
+        The stages to run, the names of the sets, and each step's further options.
+
+    Returns
+    -------
+    str or None
+        The table of WERs and times, which is also in `results.md`, if the last stage ran.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.run_recipe(".", "exp/ngram_only", loglin.RecipeOptions(stage=3, stop_stage=3))
+    """
+    options = options or RecipeOptions()
     layout = Layout(options, Path(work).resolve())
     runner = Runner(layout.work, options.threads, shlex.split(options.launcher))
     results = layout.work / "results.md"

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from loglin.errors import LoglinError, OverwriteError
+from loglin.io.checkpoint import changed_keys
 from loglin.io.files import atomic_text
 from loglin.io.locks import locked
 from loglin.io.staging import naming
 from loglin.kaldi.outputs import Kind, is_overwriting
 from loglin.kaldi.record import Record
-from loglin.recipe.fingerprint import Fingerprint, Step, digests, first_difference
+from loglin.recipe.fingerprint import Fingerprint, Step, digests
 from loglin.runtime.progress import progress
 
 TAIL_BYTES = 1 << 14
@@ -59,16 +60,13 @@ class Runner:
         return is_ours
 
     def _record(self, name: str) -> dict[str, Any] | None:
-        done = self._logs / f"{name}.done"
-        try:
-            record: dict[str, Any] = json.loads(done.read_text())
-        except (FileNotFoundError, ValueError):
-            return None
-        return record
+        with suppress(FileNotFoundError, ValueError):
+            return dict(json.loads((self._logs / f"{name}.done").read_text()))
+        return None
 
     def _finished(self, name: str) -> dict[str, Any]:
         if (record := self._record(name)) is None:
-            raise LoglinError(f"the step {name} has not finished; start from an earlier --stage")
+            raise LoglinError(f"the step {name} has not finished; start from an earlier `stage`")
         return record
 
     def result(self, name: str) -> Any:
@@ -86,17 +84,15 @@ class Runner:
             if record[fact] != getattr(now, fact):
                 return f"running again, as its {fact} changed"
         outputs = digests(map(Path, record["outputs"]))
-        changed = first_difference(record["inputs"] | record["outputs"], now.inputs | outputs)
-        return f"running again, as {changed} changed" if changed else None
+        changed = changed_keys(record["inputs"] | record["outputs"], now.inputs | outputs)
+        return f"running again, as {min(changed)} changed" if changed else None
 
     def skip(self, step: Step) -> None:
         """Accepts an earlier run's result, unless that was made from other inputs than today's."""
         record = self._finished(step.name)
-        if changed := first_difference(record["inputs"], digests(step.inputs)):
-            raise LoglinError(
-                f"the step {step.name} is out of date, as its input {changed} changed; "
-                "start from an earlier --stage"
-            )
+        if changed := changed_keys(record["inputs"], digests(step.inputs)):
+            cause = f"the step {step.name} is out of date, as its input {min(changed)} changed"
+            raise LoglinError(f"{cause}; start from an earlier `stage`")
         if record["command"] != list(map(str, step.arguments)):
             log.warning("%s is kept as it was made, with other options; its log has them", step.name)
 
@@ -113,13 +109,14 @@ class Runner:
         done.unlink(missing_ok=True)
         outdates.unlink(missing_ok=True)
         start = time.perf_counter()
-        printed = self._execute(step, full_arguments(step, self._threads))
+        printed = self._execute(step)
         outcome = {"seconds": time.perf_counter() - start, "printed": printed}
         outputs = digests([*step.outputs, *step.named_in_options])  # an option may name either kind
         with atomic_text(done) as file:
             json.dump(vars(fingerprint) | outcome | {"outputs": outputs}, file, indent=1)
 
-    def _execute(self, step: Step, arguments: list[str]) -> str:
+    def _execute(self, step: Step) -> str:
+        arguments = step.command_line(self._threads)
         path, launcher = self._logs / f"{step.name}.log", self._launcher if step.trains else ()
         with naming(path), open(path, "w", errors="surrogateescape") as file:
             shown = shlex.join([*launcher, "loglin", *arguments])
@@ -133,12 +130,6 @@ class Runner:
             cause = cause_in_log(path) if status > 0 else f"killed by signal {-status}"
             raise LoglinError(f"{step.name} failed: {cause} (see {path})")
         return printed
-
-
-def full_arguments(step: Step, threads: int) -> list[str]:
-    """With the options that leave the result as it is, and so are no part of the fingerprint."""
-    overwrite = ["--overwrite"] if is_overwriting() and step.outputs else []
-    return [*map(str, step.arguments), "--threads", str(threads), *overwrite]
 
 
 def refuse_foreign(path: Path) -> None:

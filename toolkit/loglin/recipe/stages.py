@@ -11,7 +11,7 @@ from loglin.io.files import atomic_text
 from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
 from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import read_record
-from loglin.recipe.egs import FIRST_PASS, MIXTURE, Layout, System
+from loglin.recipe.egs import FIRST_PASS, MIXTURE, OUR_FIRST_PASS, Layout, Row
 from loglin.recipe.fingerprint import Arguments, Step, digests
 from loglin.recipe.runner import Runner
 
@@ -32,30 +32,24 @@ def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
         model = layout.work / name
         train: Arguments = ["am", "train", data, alignments, model, "--restart-if-changed", "--json"]
         train += shlex.split(options.am_options)
-        yield Step(
-            name, train, [*features, *configurations, alignments / "*"], [model / "final.*"], trains=True
-        )
+        inputs = [*features, *configurations, alignments / "*"]
+        yield Step(name, train, inputs, [model / "final.*"], trains=True)
         if remaining:
             alignments = layout.work / f"{name}_ali"
             align: Arguments = ["am", "align", model, options.lang, data, alignments]
+            align += _transform_arguments(layout, options.train)
             inputs = [*features, data / "text*", model / "final.*", options.lang / "*"]
-            yield Step(
-                alignments.name,
-                align + _transform_arguments(layout, options.train),
-                inputs,
-                [alignments / "*"],
-            )
+            yield Step(alignments.name, align, inputs, [alignments / "*"])
 
 
 def decoding(layout: Layout, runner: Runner) -> Iterator[Step]:
-    system = System("loglin", FIRST_PASS)
     for name in layout.sets:
-        output = layout.lattices(system, name)
+        output = layout.lattices(OUR_FIRST_PASS, name)
         command: Arguments = ["decode", layout.model, layout.graph, Path("data", name), output]
         command += [*_transform_arguments(layout, name), "--restart-if-changed"]
         command += shlex.split(layout.options.decode_options)
         inputs = [layout.model / "final.*", layout.graph / "HCLG.fst*", *layout.feature_files(name)]
-        yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
+        yield Step(OUR_FIRST_PASS.step(name), command, inputs, [output / "lat.*.gz"])
 
 
 def _write_transcripts_as_text(layout: Layout) -> None:
@@ -95,27 +89,25 @@ def rnnme_model(layout: Layout, runner: Runner) -> Iterator[Step]:
 def rescoring(layout: Layout, runner: Runner) -> Iterator[Step]:
     words, old_lm = maybe_gzipped(layout.graph / "words.txt"), maybe_gzipped(layout.options.old_lm)
     common: Arguments = ["--words", words, "--old-lm", old_lm]
-    valid, more = (
-        layout.lm_text("dev"),
-        ["--unknown", layout.unknown, *shlex.split(layout.options.rescore_options)],
-    )
+    valid = layout.lm_text("dev")
+    more = ["--unknown", layout.unknown, *shlex.split(layout.options.rescore_options)]
     both: Arguments = ["--lm", layout.ngram, "--lm", layout.rnnme]
     tune: Arguments = ["lattice", "weights", valid, *common, *both, *more, "--json"]
     yield Step("mixture", tune, [valid, words, old_lm, layout.ngram, layout.rnnme])
     share = round(runner.result("mixture")["weights"][0], 3)
 
-    for system in layout.systems:
-        if system.language == FIRST_PASS:
+    for row in layout.rows:
+        if row.language == FIRST_PASS:
             continue
-        mixed = system.language == MIXTURE
+        mixed = row.language == MIXTURE
         models: Arguments = [*both, "--weights", f"{share:g},{1 - share:g}"] if mixed else both[:2]
         for name in layout.sets:
-            source = layout.lattices(System(system.acoustic, FIRST_PASS), name)
-            output = layout.lattices(system, name)
+            source = layout.lattices(Row(row.acoustic, FIRST_PASS), name)
+            output = layout.lattices(row, name)
             command: Arguments = ["lattice", "rescore", source, output, *common, *models, *more]
             inputs = [source / "lat.*.gz", source / "num_jobs", words, old_lm, layout.ngram]
             inputs += [layout.rnnme] if mixed else []
-            yield Step(system.step(name), command, inputs, [output / "lat.*.gz"])
+            yield Step(row.step(name), command, inputs, [output / "lat.*.gz"])
 
 
 def _copy_lattices(source: Path, target: Path) -> None:
@@ -132,19 +124,19 @@ def _copy_lattices(source: Path, target: Path) -> None:
 def scoring(layout: Layout, runner: Runner) -> Iterator[Step]:
     dev = layout.options.dev
     common = ["--unknown", layout.unknown, *shlex.split(layout.options.score_options)]
-    for system in layout.systems:
+    for row in layout.rows:
         for name in layout.sets:
-            data, directory = Path("data", name), layout.scored(system, name)
-            if (source := layout.lattices(system, name)) != directory:
+            data, directory = Path("data", name), layout.scored(row, name)
+            if (source := layout.lattices(row, name)) != directory:
                 _copy_lattices(source, directory)
             command: Arguments = ["score", data, layout.graph, directory, *common, "--json"]
             inputs = [directory / "lat.*.gz", data / "text*", data / "utt2spk*", layout.graph / "words.txt*"]
             if not dev:
                 command += ["--hold-out-speakers"]
             elif name != dev:
-                command += ["--tuned-on", layout.scored(system, dev)]
-                inputs += [layout.scored(system, dev) / "scoring_kaldi/best_wer"]
-            yield Step(f"score_{system.step(name)}", command, inputs, [directory / "scoring_kaldi/best_wer"])
+                command += ["--tuned-on", layout.scored(row, dev)]
+                inputs += [layout.scored(row, dev) / "scoring_kaldi/best_wer"]
+            yield Step(f"score_{row.step(name)}", command, inputs, [directory / "scoring_kaldi/best_wer"])
 
 
 STAGES: dict[int, tuple[str, Callable[[Layout, Runner], Iterator[Step]]]] = {

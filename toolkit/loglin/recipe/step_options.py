@@ -5,11 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from loglin.errors import LoglinError
-from loglin.recipe.jobs import JobOptions
 from loglin.recipe.options import shell_words
-from loglin.runtime.options import flag, inherited, option
-
-_TRANSFORMS = "The fMLLR transforms, for a model trained on them."
+from loglin.runtime.options import Options, flag, option
 
 
 def _passed_on(command: str) -> Any:
@@ -20,29 +17,33 @@ def _unused(reason: str, default: object = "") -> Any:
     return option(default, f"Has no effect, as {reason}.")
 
 
-def _as_aligned() -> Any:
-    return option("", "Must be as it was for the alignments.")
-
-
 @dataclass(frozen=True)
-class StepOptions(JobOptions):
+class StepOptions(Options):
+    cmd: str = option("run.pl", "How to run jobs: run.pl, slurm.pl or queue.pl, with its options.")
+    num_threads: int = option(1, "Threads of each job.", minimum=1, maximum=1024)
+    stage: int = option(0, "1 does nothing.")
+
     def words(self, name: str) -> list[str]:
         return shell_words(self, name)
 
-    def given(self, *names: str, **renamed: str) -> list[str]:
-        """Those of these options that were given, as a command's. `renamed` has its names, then ours."""
-        values = {name: getattr(self, ours) for name, ours in ({n: n for n in names} | renamed).items()}
-        return [f"{flag(name)}={value}" for name, value in values.items() if value is not None]
+    def given(self, *names: str) -> list[str]:
+        """Those of these options that were given, as a command's."""
+        return [f"{flag(name)}={value}" for name in names if (value := getattr(self, name)) is not None]
+
+
+@dataclass(frozen=True)
+class SplitStepOptions(StepOptions):
+    nj: int = option(4, "Jobs; at most the number of speakers.", minimum=1)
+    transform_dir: Path | None = option(None, "The fMLLR transforms, for a model trained on them.")
 
 
 @dataclass(frozen=True)
 class TrainStepOptions(StepOptions):
-    stage: int = option(0, "1 does nothing.")
     train_opts: str = option("", "For `loglin am train`, such as '--sweeps 2'.")
     launcher: str = option("", "Trains on MPI ranks, such as 'mpiexec -n 4'; --cmd asks for their machines.")
-    cmvn_opts: str = _as_aligned()
-    delta_opts: str = _as_aligned()
-    context_opts: str = _as_aligned()
+    cmvn_opts: str = option("", "Must be as it was for the alignments.")
+    delta_opts: str = option("", "Must be as it was for the alignments.")
+    context_opts: str = option("", "Must be as it was for the alignments.")
     boost_silence: str = _unused("training does not realign")
     beam: str = _unused("training does not realign")
     retry_beam: str = _unused("training does not realign")
@@ -51,10 +52,7 @@ class TrainStepOptions(StepOptions):
 
 
 @dataclass(frozen=True)
-class AlignStepOptions(StepOptions):
-    stage: int = option(0, "1 does nothing.")
-    nj: int = option(4, "Jobs; at most the number of speakers.", minimum=1)
-    transform_dir: Path | None = option(None, _TRANSFORMS)
+class AlignStepOptions(SplitStepOptions):
     beam: float | None = _passed_on("am align")
     retry_beam: float | None = _passed_on("am align")
     boost_silence: float | None = _passed_on("am align")
@@ -70,13 +68,11 @@ class ScoredStepOptions(StepOptions):
 
 
 @dataclass(frozen=True)
-class DecodeStepOptions(ScoredStepOptions):
+class DecodeStepOptions(SplitStepOptions, ScoredStepOptions):
     stage: int = option(0, "1 only scores.")
-    nj: int = inherited(AlignStepOptions, "nj")
     srcdir: Path | None = option(None, "The model's directory. [default: the one above DECODE_DIR]")
     model: Path | None = option(None, "The model's final.loglin or final.mdl, in place of --srcdir.")
     iter: str = option("final", "Training keeps only the final model.", choices=["final"])
-    transform_dir: Path | None = option(None, _TRANSFORMS)
     acwt: float | None = option(None, "The --acoustic-scale of `loglin decode`.")
     beam: float | None = _passed_on("decode")
     lattice_beam: float | None = _passed_on("decode")
@@ -89,7 +85,7 @@ class DecodeStepOptions(ScoredStepOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.model and (self.srcdir or self.model.name not in ("final.loglin", "final.mdl")):
-            raise LoglinError("--model must be a final.loglin or the final.mdl beside one, without --srcdir")
+            raise LoglinError("`model` must be a final.loglin or the final.mdl beside one, without `srcdir`")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""What the scripts of recipes/steps do. The working directory is an egs directory, with Kaldi's utils/."""
+"""What the scripts of recipes/steps do. The working directory is an egs directory, with Kaldi's utils/.
+
+Each public function is a command of `loglin steps`: its paths are the arguments, and its docstring the help.
+"""
 
 import filecmp
 import os
@@ -17,9 +20,8 @@ from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.outputs import ALIGNMENTS, DECODING, MODEL, RESCORING, check_directory
 from loglin.kaldi.record import read_record
 from loglin.kaldi.tree import read_tree
-from loglin.recipe.fingerprint import Arguments, Step, data_files
+from loglin.recipe.fingerprint import Arguments, Step, feature_files
 from loglin.recipe.jobs import JOBS, OUTPUT, check_name, run_jobs, run_program, submit
-from loglin.recipe.runner import full_arguments
 from loglin.recipe.step_options import (
     AlignStepOptions,
     DecodeStepOptions,
@@ -36,61 +38,86 @@ KALDI_DEFAULTS: dict[str, dict[str, object]] = {
 }
 
 
-def train(data: Path, lang: Path, alignments: Path, model: Path, options: TrainStepOptions) -> None:
-    """One job, which takes the model directory's lock and resumes from its own checkpoint."""
+def train(data: Path, lang: Path, ali_dir: Path, model_dir: Path, options: TrainStepOptions) -> None:
+    """train.sh: train a log-linear model, which keeps the tree, features and transforms of ALI_DIR.
+
+    The same command resumes a run that was stopped. The script takes a switch as `--NAME true`.
+
+    \b
+    Example:
+      loglin/train.sh --num-threads 8 data/train data/lang exp/tri2b_ali exp/loglin
+    """
     if options.stage > 0:
         return
-    check_name(model)
-    check_directory(model, MODEL, [data, lang, alignments])
-    _check_as_aligned(alignments, options)
-    _run("utils/lang/check_phones_compatible.sh", lang / "phones.txt", alignments / "phones.txt")
+    check_name(model_dir)
+    check_directory(model_dir, MODEL, [data, lang, ali_dir])
+    _check_as_aligned(ali_dir, options)
+    _run("utils/lang/check_phones_compatible.sh", lang / "phones.txt", ali_dir / "phones.txt")
     # After the `sbatch --export=PATH` of slurm.pl, srun would hide the rest of path.sh from the ranks.
     # Without a launcher, the script may itself be running under srun.
     launcher = ["env", "SLURM_EXPORT_ENV=ALL", *(options.words("launcher") or ["LOGLIN_MPI=0"])]
-    step = Step("train", ["am", "train", data, alignments, model, *options.words("train_opts")], [], [model])
-    with locked(model / "log/.lock", model):  # a second run would replace the log before its job is refused
-        command = [*launcher, "loglin", *full_arguments(step, options.num_threads)]
-        submit(model, step.name, {1: command}, [1], options)
+    arguments: Arguments = ["am", "train", data, ali_dir, model_dir, *options.words("train_opts")]
+    command = Step("train", arguments, [], [model_dir]).command_line(options.num_threads)
+    with locked(model_dir / "log/.lock", model_dir):  # or a second run would replace the log
+        submit(model_dir, "train", {1: [*launcher, "loglin", *command]}, [1], options)
 
 
-def align(data: Path, lang: Path, model: Path, output: Path, options: AlignStepOptions) -> None:
-    if options.stage > 0:
-        return
-    flags = options.given("transform_dir", "beam", "retry_beam", "boost_silence") + options.words(
-        "scale_opts"
-    )
-    transforms = [options.transform_dir] if options.transform_dir else []
-    inputs = [model / "*", lang / "*", lang / "phones/*", *(each / "trans.*" for each in transforms)]
+def align(data: Path, lang: Path, model_dir: Path, ali_dir: Path, options: AlignStepOptions) -> None:
+    """align.sh: align transcripts with a log-linear model. The script takes a switch as `--NAME true`.
 
-    def job(part: Path) -> Step:
-        arguments: Arguments = ["am", "align", model, lang, part, OUTPUT, *flags]
-        return Step("align", arguments, [*inputs, *data_files(part), part / "text"])
-
-    read = [data, lang, model, *transforms]
-    run_jobs(output, ALIGNMENTS, read, lambda: list(map(job, _split(data, options.nj))), options)
-
-
-def decode(graph: Path, data: Path, output: Path, options: DecodeStepOptions) -> None:
-    model = options.model.parent if options.model else options.srcdir or output.parent
-    flags = options.given("transform_dir", "beam", "lattice_beam", "max_active", "min_active")
-    flags += [*options.given(acoustic_scale="acwt"), *options.words("decode_extra_opts")]
-    transforms = [options.transform_dir] if options.transform_dir else []
-    inputs = [model / "final.*", graph / "HCLG.fst*", graph / "words.txt*"]
-    inputs += [each / "trans.*" for each in transforms]
+    \b
+    Example:
+      loglin/align.sh --nj 4 data/train data/lang exp/loglin exp/loglin_ali
+    """
+    flags = options.given("transform_dir", "beam", "retry_beam", "boost_silence")
+    flags += options.words("scale_opts")
 
     def job(part: Path) -> Step:
-        arguments: Arguments = ["decode", model, graph, part, OUTPUT, "--restart-if-changed", *flags]
-        return Step("decode", arguments, [*inputs, *data_files(part)])
+        inputs = [model_dir / "*", lang / "*", lang / "phones/*", part / "text"]
+        inputs += feature_files(part, options.transform_dir)
+        return Step("align", ["am", "align", model_dir, lang, part, OUTPUT, *flags], inputs)
 
     if options.stage <= 0:
-        read = [graph, data, model, *transforms]
-        run_jobs(output, DECODING, read, lambda: list(map(job, _split(data, options.nj))), options)
-    _score(data, graph, output, options)
+        read = filter(None, [data, lang, model_dir, options.transform_dir])
+        run_jobs(ali_dir, ALIGNMENTS, read, lambda: list(map(job, _split(data, options.nj))), options)
+
+
+def decode(graph_dir: Path, data: Path, decode_dir: Path, options: DecodeStepOptions) -> None:
+    """decode.sh: decode with a log-linear model, and score. The script takes a switch as `--NAME true`.
+
+    \b
+    Example:
+      loglin/decode.sh --nj 4 exp/tri2b/graph data/dev exp/loglin/decode_dev
+    """
+    model_dir = options.model.parent if options.model else options.srcdir or decode_dir.parent
+    flags = options.given("transform_dir", "beam", "lattice_beam", "max_active", "min_active")
+    flags += [] if options.acwt is None else [f"--acoustic-scale={options.acwt}"]
+    flags += ["--restart-if-changed", *options.words("decode_extra_opts")]
+
+    def job(part: Path) -> Step:
+        inputs = [model_dir / "final.*", graph_dir / "HCLG.fst*", graph_dir / "words.txt*"]
+        inputs += feature_files(part, options.transform_dir)
+        return Step("decode", ["decode", model_dir, graph_dir, part, OUTPUT, *flags], inputs)
+
+    if options.stage <= 0:
+        read = filter(None, [graph_dir, data, model_dir, options.transform_dir])
+        run_jobs(decode_dir, DECODING, read, lambda: list(map(job, _split(data, options.nj))), options)
+    _score(data, graph_dir, decode_dir, options)
 
 
 def lmrescore(
-    old_lang: Path, new_lang: Path, data: Path, source: Path, output: Path, options: RescoreStepOptions
+    old_lang: Path, new_lang: Path, data: Path, input_dir: Path, output_dir: Path, options: RescoreStepOptions
 ) -> None:
+    """lmrescore.sh: rescore a decode directory, with a job for each archive, and score.
+
+    Of OLD_LANG's G.fst and G.carpa, the one that the lattices hold is taken out. The script takes a switch
+    as `--NAME true`.
+
+    \b
+    Example:
+      loglin/lmrescore.sh --lm 'rnnme.lm 4gram.bin' --weights 0.6,0.4 data/lang_test data/lang_test \\
+          data/dev exp/tri3/decode_dev exp/tri3/decode_dev_rnnme
+    """
     words = maybe_gzipped(old_lang / "words.txt")
     if not filecmp.cmp(words, new_words := maybe_gzipped(new_lang / "words.txt"), shallow=False):
         raise InputError(new_words, f"must be the same as {words}")
@@ -101,15 +128,15 @@ def lmrescore(
 
     def plan() -> list[Step]:
         named = any(word.partition("=")[0] == "--old-lm" for word in flags)
-        old = [] if named else [f"--old-lm={_old_model(old_lang, source)}"]
+        old = [] if named else [f"--old-lm={_old_model(old_lang, input_dir)}"]
         return [
             Step("rescorelm", ["lattice", "rescore", part, OUTPUT, *old, *flags], [part / "*"])
-            for part in _split_lattices(source, output / JOBS / "input")
+            for part in _split_lattices(input_dir, output_dir / JOBS / "input")
         ]
 
     if options.stage <= 1:
-        run_jobs(output, RESCORING, [old_lang, new_lang, data, source], plan, options)
-    _score(data, new_lang, output, options)
+        run_jobs(output_dir, RESCORING, [old_lang, new_lang, data, input_dir], plan, options)
+    _score(data, new_lang, output_dir, options)
 
 
 def _run(*command: str | Path) -> None:
@@ -152,9 +179,7 @@ def _split_lattices(source: Path, directory: Path) -> list[Path]:
     from loglin.lattice.scale import find_scale
 
     archives, record = job_files(source, "lat", ".gz"), read_record(source)
-    facts = replace(
-        record, acoustic_scale=record.acoustic_scale or find_scale(read_lattices(source), source)[0]
-    )
+    scale = record.acoustic_scale or find_scale(read_lattices(source), source)[0]
     shutil.rmtree(directory, ignore_errors=True)
     parts = [directory / str(job) for job in range(1, len(archives) + 1)]
     for part, archive in zip(parts, archives, strict=True):
@@ -162,7 +187,7 @@ def _split_lattices(source: Path, directory: Path) -> list[Path]:
         (part / "lat.1.gz").symlink_to(os.path.relpath(archive.resolve(), part.resolve()))
         for frame_rate in (*(source / os.pardir).glob("frame_s*"), *source.glob("frame_s*")):
             shutil.copyfile(frame_rate, part / frame_rate.name)
-        facts.write(part, record.kind or DECODING.name, "lat.1.gz")
+        replace(record, acoustic_scale=scale).write(part, record.kind or DECODING.name, "lat.1.gz")
     return parts
 
 
@@ -180,7 +205,7 @@ def _check_as_aligned(alignments: Path, options: TrainStepOptions) -> None:
         asked = {key: value or "true" for key, _, value in (word.partition("=") for word in words)}
         if _as_flags(defaults) | asked != _as_flags(found):
             made = " ".join(f"{key}={value}" for key, value in _as_flags(found).items())
-            cause = f"was made with '{made}', which the model keeps, so {flag(name)} cannot be otherwise"
+            cause = f"was made with '{made}', which the model keeps, so `{name}` cannot be otherwise"
             raise InputError(alignments, cause)
 
 

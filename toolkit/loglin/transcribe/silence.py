@@ -33,7 +33,7 @@ def _band_energies(blocks: Floats, rate: float) -> Doubles:
 
 @dataclass(frozen=True, eq=False)
 class Sound:
-    """A signal with its digital silence cut out, and where and how much that was, in seconds."""
+    """A recording with its digital silence cut out, and where and how much that was, in seconds."""
 
     samples: Floats
     rate: float
@@ -51,14 +51,17 @@ class Sound:
         kept = np.concatenate(np.split(samples, runs.ravel())[::2]) if len(runs) else samples
         return cls(kept, rate, (runs[:, 0] - removed[:-1]) / rate, removed / rate)
 
+    @property
+    def _blocks(self) -> Floats:
+        return _blocks(self.samples, round(BLOCK_SECONDS * self.rate))
+
     @cached_property
     def _loud(self) -> Bools:
         """Which blocks stand out from the background, in some band."""
-        blocks = _blocks(self.samples, round(BLOCK_SECONDS * self.rate))
-        if not len(blocks):
+        if not len(blocks := self._blocks):
             return np.zeros(0, bool)
-        pieces = np.array_split(blocks, 1 + len(blocks) // BLOCKS_AT_ONCE)
-        energy = np.concatenate([_band_energies(piece, self.rate) for piece in pieces]) + QUIET
+        chunks = np.array_split(blocks, 1 + len(blocks) // BLOCKS_AT_ONCE)
+        energy = np.concatenate([_band_energies(chunk, self.rate) for chunk in chunks]) + QUIET
         background = np.sort(energy, axis=0)[len(energy) // 10]
         return np.asarray((energy > LEAST_SWING * background).any(axis=1))
 
@@ -69,11 +72,7 @@ class Sound:
     def without_long_pauses(self) -> Floats:
         """The samples to take statistics from: pauses far longer than in training would drag the mean."""
         near = np.convolve(self._loud, np.ones(2 * MARGIN_BLOCKS + 1))[MARGIN_BLOCKS:-MARGIN_BLOCKS] > 0
-        return (
-            self.samples
-            if near.all()
-            else _blocks(self.samples, round(BLOCK_SECONDS * self.rate))[near].ravel()
-        )
+        return self.samples if near.all() else self._blocks[near].ravel()
 
     def placed(self, word: TimedWord) -> TimedWord:
         """The word at its time in the uncut signal: on the side of any cut where most of it lies."""

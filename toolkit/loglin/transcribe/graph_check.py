@@ -20,10 +20,9 @@ SEARCH = SearchOptions(beam=15, lattice_beam=5, max_active=300, min_active=100, 
 def _lattices_of_noise(graph: Graph) -> list[Lattice]:
     random, decoder, results = np.random.default_rng(0), Decoder(graph, SEARCH), []
     for _ in range(LATTICES):
+        noise = NOISE * random.standard_normal((FRAMES, graph.num_pdfs), np.float32)
         with suppress(DeadEndError):
-            results.append(
-                decoder.decode(NOISE * random.standard_normal((FRAMES, graph.num_pdfs), np.float32))
-            )
+            results.append(decoder.decode(noise))
     return [result.lattice for result in results if result.best.complete]
 
 
@@ -34,7 +33,7 @@ def check_old_model(graph: Graph, replacement: Replacement) -> None:
         check_paths(replacement, sample, graph.name)
     except InputError as error:
         cause = (
-            "was not made with --old-lm, since their costs of competing paths differ; give the G.fst of "
-            "the lang directory that it was made from (--no-check-old-lm goes on)"
+            "was not made with `old_lm`, since their costs of competing paths differ; give the G.fst of "
+            "the lang directory that it was made from (`check_old_lm=False` goes on)"
         )
         raise InputError(graph.name, cause) from error
