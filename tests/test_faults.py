@@ -169,7 +169,7 @@ def test_scores_go_with_their_lattices(out, loglin):
     score = COMMANDS["score"][1].format("few").split()
     loglin(*DECODE.format("few").split())
     loglin(*score)
-    loglin(*COMMANDS["rescore"][1].format("jobs2").split())
+    loglin(*COMMANDS["rescore"][1].format("jobs2").split(), "--overwrite")
     assert not [*out.glob("wer_*"), *out.glob("*/best_wer")]
     assert "not been scored" in loglin(*score, "--tuned-on", out, fails=True)
 
