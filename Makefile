@@ -23,11 +23,13 @@ lint: build $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNEL_SOURCES))
+	$(BIN)/shellcheck --external-sources .ci/run $(shell find data recipes tests -name "*.sh")
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 docs: build
-	$(BIN)/python docs/make_commands.py
+	$(BIN)/python -m docs.make_commands
+	$(BIN)/python -m docs.make_reference
 
 clean:
 	rm -rf $(VENV) build toolkit/*.egg-info

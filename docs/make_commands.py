@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from loglin.cli import COMMANDS, cli, command_paths
+from loglin.cli import COMMANDS, LazyGroup, cli, command_paths
 
 PAGE = Path(__file__).with_name("commands.md")
 INTRODUCTION = """\
@@ -33,7 +33,7 @@ def description_and_example(command: click.Command) -> tuple[str, str]:
     return description.strip(), textwrap.dedent(example.partition("\n")[2]).strip()
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Outside code spans, `<unk>` would be read as HTML and `*` as emphasis."""
     return re.sub(r"`[^`]*`|([<*])", lambda match: f"\\{match[1]}" if match[1] else match[0], text)
 
@@ -44,7 +44,7 @@ def _option_row(option: click.Option, context: click.Context) -> str:
     if option.name == "threads":  # that of the machine
         default = ""
     names = option.get_help_record(context)[0]
-    cells = [f"`{names}`", _escaped(default), _escaped(option.help or "")]
+    cells = [f"`{names}`", escaped(default), escaped(option.help or "")]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -52,7 +52,7 @@ def _section(name: str, command: click.Command) -> str:
     context = click.Context(command, show_default=True)
     description, example = description_and_example(command)
     usage = " ".join(["loglin", name, *command.collect_usage_pieces(context)])
-    parts = [f"## {name}", f"`{usage}`", _escaped(description.replace("\b\n", "")), f"```sh\n{example}\n```"]
+    parts = [f"## {name}", f"`{usage}`", escaped(description.replace("\b\n", "")), f"```sh\n{example}\n```"]
     options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
     if options:
         rows = (_option_row(option, context) for option in options)
@@ -61,7 +61,7 @@ def _section(name: str, command: click.Command) -> str:
 
 
 def reference() -> str:
-    leaves = {name: each for name, each in commands().items() if not isinstance(each, click.Group)}
+    leaves = {name: each for name, each in commands().items() if not isinstance(each, LazyGroup)}
     contents = ["| command | does |", "|---|---|"]
     for name in leaves:
         *group, last = name.split()

@@ -102,7 +102,7 @@ def use_lattice(key, lattice):
     check_words(lattice, SYMBOLS.words)
     each(
         lambda: timed_words(ALIGNER.align(lattice), SYMBOLS.words),
-        lambda: to_dot(key, lattice, SYMBOLS.words),
+        lambda: to_dot(key, lattice, SYMBOLS.words, (0.1, 0.0), 4.0),
         lambda: to_slf(key, lattice, SYMBOLS.words),
     )
 

@@ -8,6 +8,7 @@ import os
 import signal
 import tracemalloc
 from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ from tests.lattice.helpers import lattice_of
 EXAMPLES = int(os.environ.get("LOGLIN_FUZZ", 0))
 HANG_SECONDS = 30  # of CPU time, so that a busy machine is no hang
 MOST_BYTES = 64 << 20
+LEAST_ACCEPTED, LEAST_SHARE = 8, 0.04
 NUMBER = st.integers(0, 2**16)
 COST = st.sampled_from([0.0, 1.0, 2.0, *(real for real in REALS if np.isfinite(real))])
 STATE, WORD, TRANSITION = st.integers(0, 4), st.integers(0, 4), st.integers(0, 8)
@@ -80,6 +82,22 @@ def test_any_damage(name, tmp_path):
             target.use(read_in_little_memory(target, saved(path, data)))
 
     survives()
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_enough_damage_gets_past_the_reader(name, tmp_path):
+    """Or else the code behind the reader would go untested. Single changes are tried until enough do."""
+    target, random, accepted = TARGETS[name], np.random.default_rng(0), 0
+    seed, path = target.seed.read_bytes(), tmp_path / target.seed.name
+    for damage in islice(cycle(target.damages), round(LEAST_ACCEPTED / LEAST_SHARE)):
+        data = damage(seed, *random.integers(2**16, size=2).tolist())
+        with only_clear_errors():
+            value = target.read(saved(path, data))
+            accepted += data != seed
+            target.use(value)
+        if accepted == LEAST_ACCEPTED:
+            break
+    assert accepted == LEAST_ACCEPTED
 
 
 @fuzzed

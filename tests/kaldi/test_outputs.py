@@ -224,3 +224,14 @@ def test_ranges_of_one_matrix_read_it_once(tmp_path, monkeypatch):
         assert np.array_equal(part, matrix[row : row + 2])
         part[:] = -1
     assert Path("reads").read_text() == "\n"
+
+
+def test_what_kaldi_derives_from_features_goes_with_them(tmp_path):
+    write(tmp_path, outputs.DATA, "feats.scp", "cmvn.scp", "text")
+    for name in "cmvn.scp", "reco2dur":
+        (tmp_path / name).write_text("by Kaldi")
+    write(tmp_path, outputs.DATA, "feats.scp", "cmvn.scp", "text")
+    assert not (tmp_path / "reco2dur").exists()
+    (tmp_path / "text").write_text("corrected")
+    with pytest.raises(OverwriteError, match="text: would be replaced"):
+        check_directory(tmp_path, outputs.DATA)

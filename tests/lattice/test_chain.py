@@ -221,3 +221,13 @@ def test_references_in_another_case_give_no_oracle(loglin, system):
 def test_a_directorys_lattices_are_not_written_over(loglin, system, command):
     (system / "decode_raw/num_jobs").unlink()
     assert "is an input too" in loglin("lattice", *command.split(), RAW, fails=True)
+
+
+def test_weights_for_scaled_lattices_are_not_applied_to_unscaled_ones(loglin, system, demo):
+    stock_range = "--min-lmwt", 7, "--max-lmwt", 17
+    assert "weight is about 1" in loglin(
+        "score", demo / "data/dev", "graph", "decode_raw", *stock_range, fails=True
+    )
+    models = *WORDS, "--old-lm", demo / "data/lang_test/G.fst", "--lm", demo / "lm/first_pass.arpa.gz"
+    sets = demo / "data/dev", demo / "exp/tri2b/decode_dev", demo / "data/dev", "decode_raw"
+    assert "no LM weight suits both" in loglin("lattice", "tune", *sets, *models, fails=True)

@@ -2,7 +2,7 @@
 
 A shell line runs if it starts with `loglin`. Any other `loglin ...`, such as one after mpiexec, inside a
 specifier or in a block under `<!-- not run -->`, is checked against the real options. Of a Python block under
-that line, the imports run.
+that line, the imports run. What a console block shows after a command must be its output; `...` is any text.
 """
 
 import ast
@@ -10,6 +10,7 @@ import glob
 import re
 import shlex
 import subprocess
+from doctest import ELLIPSIS, OutputChecker
 from itertools import groupby, takewhile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from loglin.cli import cli
 
 FENCED = re.compile(r"^(<!-- not run.*-->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
 INDENTED = re.compile(r"^ {4}(?:\$ )?((?:mpiexec .*)?loglin (?:.*[\\|]\n)*.*)", re.MULTILINE)
+PROMPTED = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 NESTED = re.compile(r"(?:\$\(|^(?:ark|scp)[\w,]*:|\| ?)(loglin [^|)]*)")
 WHOLE_JOBS = [["demo"], ["recipe"], ["am", "compare"]]  # each has a test of its own
 
@@ -64,6 +66,8 @@ def _run(words, variables, stdin):
 
 
 def run_shell(block, run=True):
+    """Returns what the last line printed, if it ran."""
+    piped = None
     subprocess.run(["bash", "-n"], input=block, text=True, check=True)
     for pipeline in _pipelines(block):
         piped = b"" if run else None  # None once a command has not run
@@ -80,6 +84,7 @@ def run_shell(block, run=True):
             else:
                 parse(list(takewhile(lambda word: word not in ("<", ">"), after)))
                 piped = None
+    return piped
 
 
 def run_page(text, name="page"):
@@ -89,7 +94,11 @@ def run_page(text, name="page"):
         if language == "sh":
             run_shell(block, run=not not_run)
         elif language == "console":  # commands after `$ `, and their output
-            run_shell("\n".join(re.findall(r"^\$ ((?:.*\\\n)*.*)", block, re.MULTILINE)), run=not not_run)
+            for command, shown in PROMPTED.findall(block):
+                printed = run_shell(command, run=not not_run)
+                if shown:
+                    assert printed is not None, f"{command} shows an output, so it must run"
+                    assert OutputChecker().check_output(shown, printed.decode(), ELLIPSIS), printed.decode()
         elif language == "python":
             code = ast.parse("\n" * text.count("\n", 0, match.start(3)) + block, name)
             if not_run:

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import click
@@ -31,8 +32,13 @@ def example(in_the_demo):
 
 
 @pytest.mark.parametrize("page", sorted(set(PAGES) - {make_commands.PAGE}), ids=lambda page: page.name)
-def test_a_pages_examples_run(example, page):
-    example(run_page, page.read_text(encoding="utf-8"), str(page))
+def test_a_pages_examples_run(example, page, demo):
+    text = page.read_text(encoding="utf-8")
+    if "```console" in text:  # its figures are those of the whole dev set
+        for name in "data/dev", "exp/tri2b/decode_dev":
+            shutil.rmtree(name)
+            shutil.copytree(demo / name, name)
+    example(run_page, text, str(page))
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -47,6 +53,7 @@ def test_every_help_has_an_example_that_runs(example, name):
     [
         "```sh\nloglin lm info absent.lm\n```",
         "```console\n$ loglin lm info \\\n  absent.lm\n```",
+        "```console\n$ loglin --version\nloglin, version 0.0\n```",
         "```sh\nmpiexec -n 2 loglin am train a b c --swoops 1\n```",
         "```sh\nlattice-copy 'ark:loglin lattice kopy a b |' ark:-\n```",
         "<!-- not run -->\n```sh\nloglin decode too few\n```",

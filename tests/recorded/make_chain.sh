@@ -8,7 +8,7 @@ scripts=$(cd "$1" && pwd)
 mkdir -p "$2"/{dict,chain/configs} && cd "$2"
 ln -sfn "$scripts/steps" steps
 ln -sfn "$scripts/utils" utils
-cp -r "$demo"/{data,mfcc,exp} .
+cp -R "$demo"/{data,mfcc,exp} .
 export LC_ALL=C PATH=$PWD/utils:$PATH
 touch path.sh
 

@@ -70,6 +70,14 @@ _FRAME_RATE = ("frame_subsampling_factor", "frame_shift")
 _SCORES = ("wer_[0-9]*", "cer_[0-9]*", "scoring_kaldi/**/*", "scoring/**/*", "score_[0-9]*/**/*")
 _LATTICES = ("lat.[0-9]*.gz", "num_jobs", *_FRAME_RATE)
 _FEATURES = ("feats.scp", "feats.ark", "cmvn.scp", "cmvn.ark", "utt2num_frames", "utt2dur", "frame_shift")
+_DERIVED = (
+    "cmvn.scp",
+    "vad.scp",
+    "spk2utt",
+    "utt2dur",
+    "utt2num_frames",
+    "reco2dur",
+)  # Kaldi makes them again
 _TABLES = ("text", "wav.scp", "segments", "utt2*", "spk2*", "reco2*", "stm", "glm", "vad.scp")
 _MODEL_FILES = ("final.loglin", "history.jsonl", "gmm.mdl", *_PIPELINE, "mfcc.conf", "vtln.model")
 
@@ -77,7 +85,7 @@ MODEL = Kind("an acoustic model", "final.loglin", _MODEL_FILES)
 ALIGNMENTS = Kind("alignments", "ali.1.gz", ("ali.[0-9]*.gz", "trans.[0-9]*", "num_jobs", *_PIPELINE))
 DECODING = Kind("first-pass lattices", "lat.1.gz", (*_LATTICES, "trans.[0-9]*"), _SCORES)
 RESCORING = Kind("rescored lattices", "lat.1.gz", _LATTICES, _SCORES)
-DATA = Kind("a copy of data", "feats.scp", (*_FEATURES, *_TABLES, "conf/mfcc.conf", "vtln.model"))
+DATA = Kind("a copy of data", "feats.scp", (*_FEATURES, *_TABLES, "conf/mfcc.conf", "vtln.model"), _DERIVED)
 FEATURES = Kind("data with its features", "feats.scp", _FEATURES, inside="data")
 SLF = Kind("SLF files", "", ("*.slf", "*.slf.gz"))
 
@@ -89,6 +97,7 @@ _KALDI_DIRECTORIES = {
         ("L.fst*", "G.fst*", "G.carpa"),
         ("*.fst", "words.txt*", "phones.txt", "oov.*", "topo", "phones/*"),
     ),
+    "feature": (("raw_*.[0-9]*.scp",), ("raw_*.ark", "cmvn_*.ark", "cmvn_*.scp")),
     "dict": (("nonsilence_phones.txt",), ("lexicon*.txt", "*silence*.txt", "extra_questions.txt")),
     "decode": (("lat.1.gz",), (*_LATTICES, "trans.*", *_SCORES[:2], "scoring_kaldi/best_wer")),
     "alignment": (("ali.1.gz",), (*ALIGNMENTS.files, "final.*", "fsts.*.gz", *_FRAME_RATE)),
@@ -177,7 +186,7 @@ def check_directory(output: PathLike, kind: Kind, inputs: Iterable[PathLike] = (
         return  # a killed run leaves the files of two runs, which no record lists
     if sorts and not record:
         _refuse(output, f"is a Kaldi {sorts[0]} directory, or one of loglin 0.1: it has no {RECORD_FILE}")
-    for path in _present(directory, kind.files):
+    for path in sorted({*_present(directory, kind.files)} - {*_present(directory, kind.derived)}):
         if not (record and record.lists(directory, str(path.relative_to(directory)))):
             _refuse(path, f"would be replaced, and is not as loglin wrote it for {kind.name}")
 

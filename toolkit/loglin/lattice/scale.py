@@ -6,10 +6,13 @@ at any scale up to the decoder's, and grows in proportion above it.
 
 import logging
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
-from loglin.lattice.archive import Keyed
+from loglin.errors import InputError
+from loglin.io.files import PathLike
+from loglin.lattice.archive import Keyed, read_lattices
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.origin import look_ahead, recorded
 from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, CostOptions, excess_costs
@@ -63,6 +66,16 @@ def find_scale(lattices: Iterable[Keyed], source: object = "lattices") -> tuple[
     if scale != DEFAULT_ACOUSTIC_SCALE:
         log.info("%s: the lattices were made at an acoustic scale of about %g", source, scale)
     return scale, lattices
+
+
+def check_same_scale(dev: PathLike, test: PathLike) -> None:
+    """Refuses two decode directories that no one LM weight suits."""
+    archives = [Path(directory, "lat.1.gz") for directory in (dev, test)]
+    if all(map(Path.is_file, archives)):
+        theirs, own = (known_scale(look_ahead(read_lattices(each))[0].values(), each) for each in archives)
+        if theirs and own and theirs != own:
+            cause = f"has lattices at an acoustic scale of {own:g} and {dev} at {theirs:g}"
+            raise InputError(test, f"{cause}, so no LM weight suits both: decode them alike")
 
 
 def scale_for(lattice: Lattice, options: CostOptions) -> float:

@@ -9,9 +9,7 @@ from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike, atomic_files, atomic_text
 from loglin.io.text import read_value
 from loglin.kaldi.data import maybe_gzipped
-from loglin.lattice.archive import read_lattices
-from loglin.lattice.origin import look_ahead
-from loglin.lattice.scale import known_scale
+from loglin.lattice.scale import check_same_scale
 from loglin.scoring import tables
 from loglin.scoring.bootstrap import Interval, wer_interval
 from loglin.scoring.sweep import DEFAULTS, Setting, Sweep, SweepOptions, sweep_directory
@@ -83,9 +81,9 @@ def score_directory(
     if tuned_on and hold_out_speakers:
         raise LoglinError("give `tuned_on` or `hold_out_speakers`, not both")
     tuned = read_setting(tuned_on) if tuned_on else None
+    if tuned_on:
+        check_same_scale(tuned_on, decode_dir)
     sweep = sweep_directory(data, graph_dir, decode_dir, options, ignore=ignore)
-    if tuned_on and tuned:
-        _check_same_scale(tuned_on, tuned, sweep.acoustic_scale, decode_dir)
     chosen = tuned or sweep.best()
     scores = sweep[chosen]
     speakers = read_speakers(maybe_gzipped(Path(data, "utt2spk")), scores.references)
@@ -98,21 +96,6 @@ def score_directory(
     scores, settings = held_out
     interval, path = wer_interval(scores.utterances), _write_held_out(decode_dir, scores)
     return Scored(scores, interval, chosen, settings, path, f"{tables.wer_line(scores.total)} {path}")
-
-
-def _check_same_scale(tuned_on: PathLike, tuned: Setting, scale: float | None, decode_dir: PathLike) -> None:
-    if not (scale and (archive := Path(tuned_on, "lat.1.gz")).exists()):
-        return
-    first, _ = look_ahead(read_lattices(archive))
-    theirs = known_scale(first.values(), tuned_on)
-    if theirs and theirs != scale:
-        weight = plain(tuned.lm_weight * theirs / scale)
-        raise InputError(
-            decode_dir,
-            f"has lattices at an acoustic scale of {scale:g} and {tuned_on} at {theirs:g}, so no LM weight "
-            f"suits both: decode them alike, or give `min_lmwt={weight}` `max_lmwt={weight}` "
-            f"`word_ins_penalty={tuned.penalty}` in place of `tuned_on`",
-        )
 
 
 def _wer_name(setting: Setting) -> str:

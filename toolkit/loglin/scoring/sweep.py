@@ -97,11 +97,8 @@ class Sweep(dict[Setting, Scores]):
     A setting that the sweep lacks is scored when it is asked for.
     """
 
-    def __init__(
-        self, measure: Callable[[list[Setting]], dict[Setting, Scores]], acoustic_scale: float | None
-    ) -> None:
+    def __init__(self, measure: Callable[[list[Setting]], dict[Setting, Scores]]) -> None:
         self._measure = measure
-        self.acoustic_scale = acoustic_scale  # None if the lattices do not show it
 
     def __repr__(self) -> str:
         return (
@@ -243,8 +240,13 @@ def sweep_lattices(
         scorer = _UtteranceScorer(references, symbols, ignore, options, source, settings)
         return _scores_at(scorer, first_pass or lattices, first_pass is not None)
 
-    sweep = Sweep(measure, known_scale(first.values(), source))
-    scale = sweep.acoustic_scale or DEFAULT_ACOUSTIC_SCALE
+    sweep = Sweep(measure)
+    scale = known_scale(first.values(), source) or DEFAULT_ACOUSTIC_SCALE
+    if scale > DEFAULT_ACOUSTIC_SCALE and (options.min_lmwt or 0) * scale >= weights.LOWEST:
+        cause = (
+            f"has lattices whose LM weight is about {1 / scale:g}, far below `min_lmwt={options.min_lmwt:g}`"
+        )
+        raise InputError(source, f"{cause}; leave the range out, and the sweep finds it")
     start = options.settings_at(weights.first_weights(options.min_lmwt, options.max_lmwt, scale))
     sweep.update(measure(start, stream))
     if options.check_words:

@@ -14,6 +14,7 @@ from loglin.kaldi.symbols import SymbolTable
 from loglin.lattice.archive import DirectoryLattices, Keyed, read_lattices
 from loglin.lattice.directory import rescore_directory
 from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
+from loglin.lattice.scale import check_same_scale
 from loglin.lm.protocol import LanguageModel
 from loglin.scoring.sweep import DEFAULTS, Setting, Sweep, SweepOptions, sweep_lattices, unknown_words
 from loglin.scoring.wer import Counts, Transcripts, read_transcripts
@@ -103,6 +104,7 @@ def tune_and_sweep(
         if output_dir:
             check_directory(Path(output_dir, name), RESCORING, [each.decode_dir for each in sets.values()])
         if name != "dev":
+            check_same_scale(sets.get("dev", sets[name]).decode_dir, decode_dir)
             rescorer.for_lattices(read_lattices(decode_dir), decode_dir)
     weights = options.weights
     if weights is None:
