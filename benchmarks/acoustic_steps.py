@@ -9,7 +9,7 @@ import numpy as np
 
 from loglin.acoustic.options import FitOptions
 from loglin.linear.frames import Frames
-from loglin.linear.training import Setup
+from loglin.linear.training import prepare
 
 
 def add_step_arguments(parser: argparse.ArgumentParser, jobs: list[str]) -> None:
@@ -38,13 +38,12 @@ def main() -> None:
     arguments = parser.parse_args()
     frames = synthetic(arguments)
     # The start at zero is our slowest case: flat posteriors give the least sparse errors.
-    run = Setup.prepare(frames, None, FitOptions(sweeps=1, rate=1, start="zero", threads=1))
+    options = FitOptions(sweeps=1, rate=1, start="zero", threads=1)
+    start, objective, method, schedule = prepare(frames, None, options)
     if arguments.job == "sweep":
-        seconds = timed(
-            lambda: list(run.method(run.objective, run.start.parameters, run.schedule).advance(0, 1))
-        )
+        seconds = timed(lambda: list(method(objective, start.parameters, schedule).advance(0, 1)))
     else:
-        seconds = timed(lambda: run.objective.evaluate(run.start.parameters.astype(np.float64)))
+        seconds = timed(lambda: objective.evaluate(start.parameters.astype(np.float64)))
     print(json.dumps({"rate": len(frames) / seconds}))
 
 

@@ -35,7 +35,7 @@ class Model:
         self.scale = (1 / sample.std(0)).to(dtype)
         self.shift = (-sample.mean(0) / sample.std(0)).to(dtype)
         self.weights = torch.zeros(frames.classes, sample.shape[1])
-        self.biases = torch.from_numpy(np.log((frames.counts() + 0.5) / len(frames))).float()
+        self.biases = torch.from_numpy(np.log((frames.counts + 0.5) / len(frames))).float()
 
     def products(self, inputs: torch.Tensor) -> torch.Tensor:
         extended = torch.nn.functional.pad(inputs, (0, 1), value=1).to(self.dtype)
@@ -75,7 +75,9 @@ class Model:
 
 
 def tensors(frames: Frames) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.from_numpy(frames[frames.evenly_spaced(len(frames))]), torch.from_numpy(frames.labels).long()
+    return torch.from_numpy(frames.take(frames.evenly_spaced(len(frames)))[0]), torch.from_numpy(
+        frames.labels
+    ).long()
 
 
 def on_libri(dtype: torch.dtype, began: float) -> dict[str, float]:

@@ -25,7 +25,7 @@ from loglin.acoustic.training_data import Sources, TrainingData
 from loglin.linear.int8_sgd import parallel_schedule
 from loglin.linear.objective import check_int8
 from loglin.linear.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS
-from loglin.linear.training import Setup
+from loglin.linear.training import prepare
 from loglin.optim.objective import Evaluation
 from loglin.optim.rprop import Rprop
 from loglin.runtime.parallel import single_threaded_blas
@@ -129,9 +129,11 @@ def projection(arguments: argparse.Namespace) -> None:
     options = TrainOptions(threads=1, rate=1)
     data = TrainingData.read(Sources(f"{frames}/data", f"{frames}/ali"), options, model)
     with single_threaded_blas():
-        sgd = Setup.prepare(data.warped(options), None, options, model.classifier)
-        objective, start, batch = sgd.objective, sgd.start.parameters, sgd.schedule.batch_size
-        optimizer = sgd.method(objective, start, sgd.schedule)
+        classifier, objective, method, schedule = prepare(
+            data.warped(options), None, options, model.classifier
+        )
+        start, batch = classifier.parameters, schedule.batch_size
+        optimizer = method(objective, start, schedule)
         steps = optimizer.advance(0, 1)
         next(steps)
         step = cpu_seconds(lambda: [next(steps) for _ in range(20)]) / 20
@@ -142,8 +144,8 @@ def projection(arguments: argparse.Namespace) -> None:
         exact, sample = start.astype(np.float64), objective.evenly_spaced(8 * batch)
         gradient = cpu_seconds(lambda: objective.evaluate(exact, sample)) / len(sample)
         objective.evaluate = lambda parameters: Evaluation(0, parameters - objective.anchor + 1)
-        update = cpu_seconds(Rprop(objective, exact, sgd.schedule).iterate)
-        check = cpu_seconds(lambda: check_int8(sgd.start, objective.frames))
+        update = cpu_seconds(Rprop(objective, exact, schedule).iterate)
+        check = cpu_seconds(lambda: check_int8(classifier, objective.frames))
         addition = cpu_seconds(lambda: np.add(exact, exact, out=exact))
 
     heading("measured on one thread", "")
@@ -154,7 +156,7 @@ def projection(arguments: argparse.Namespace) -> None:
     )
     cells("rprop", f"{1e6 * gradient:.0f} µs a frame; {update + check:.2f} s, {exact.nbytes:,} bytes a step")
 
-    schedule = replace(sgd.schedule, sweeps=STOCHASTIC_SWEEPS)
+    schedule = replace(schedule, sweeps=STOCHASTIC_SWEEPS)
     all_steps = schedule.sweeps * arguments.frames / batch
 
     def averagings(ranks: int) -> float:

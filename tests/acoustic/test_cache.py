@@ -30,18 +30,15 @@ def both(system, monkeypatch):
 
     def on_disk(shape):
         rows = scratch.ScratchArray(system.root, (shape.rows, shape.stored_dim), np.float32)
-        return Cache(rows, scratch.ScratchArray(system.root, (shape.rows,), np.int32), WINDOW)
+        return Cache(rows, scratch.ScratchArray(system.root, (shape.rows,), np.int32), shape.span, WINDOW)
 
     sources = system.data, system.ali, FeaturePipeline(), read_transition_model(system.ali / "final.mdl")
-    return [
-        AlignedUtterances.read(*sources, shuffle=True, **how).hold_out(0)[0]
-        for how in ({}, {"allocate": on_disk})
-    ]
+    return [AlignedUtterances.read(*sources, **how).hold_out(0)[0] for how in ({}, {"cache_for": on_disk})]
 
 
 def test_the_cache_gives_the_frames_that_memory_does(both):
     memory, disk = both
-    np.testing.assert_array_equal(disk.counts(), memory.counts())
+    np.testing.assert_array_equal(disk.counts, memory.counts)
     scattered = np.random.default_rng(0).integers(len(memory), size=300)
     for position in range(0, 2 * len(memory), 300):  # some batches lie across two windows, or two sweeps
         for indices in (disk.shuffled(0, position, 300), scattered, scattered[:0]):

@@ -87,8 +87,9 @@ def test_training_sees_the_features_that_decoding_sees(system):
         FeaturePipeline(left_context=1, right_context=2, matrix=affine),
     ):
         frames = AlignedUtterances.read(system.data, system.ali, pipeline, transitions).frames
-        expected = np.concatenate([features for _, features in pipeline.read(DataDir(system.data))])
-        np.testing.assert_allclose(frames[frames.evenly_spaced(len(frames))], expected, atol=1e-4)
+        utterances = [features for _, features in pipeline.read(DataDir(system.data))]
+        expected = np.concatenate([utterances[index] for index in np.random.default_rng(0).permutation(40)])
+        np.testing.assert_allclose(frames.sample(len(frames)), expected, atol=1e-4)
 
 
 def test_fmllr_transforms_are_needed_and_used(system, train, evaluate, loglin):

@@ -15,7 +15,7 @@ from loglin.errors import InputError
 from loglin.features.pipeline import FeaturePipeline
 from loglin.kaldi.data import DataDir
 from loglin.linear.frames import Frames
-from loglin.linear.training import Setup
+from loglin.linear.training import prepare
 from tests.linear.helpers import blobs
 
 NAMES = np.array(["ah", "b", "sil", "z"])
@@ -93,9 +93,8 @@ def test_warm_start_keeps_the_likelihoods_under_the_new_priors():
 @pytest.mark.parametrize(("schedule", "last_rate"), [("linear", 0), ("inverse", 1)])
 def test_the_schedule_decides_the_last_rate(schedule, last_rate):
     options = FitOptions(schedule=schedule, rate=3, sweeps=2, threads=1)
-    assert Setup.prepare(Frames.of(*blobs(), 4), None, options).schedule.rate_at(2) == pytest.approx(
-        last_rate
-    )
+    *_, rates = prepare(Frames.of(*blobs(), 4), None, options)
+    assert rates.rate_at(2) == pytest.approx(last_rate)
 
 
 def test_awkward_but_valid_input():

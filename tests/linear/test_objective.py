@@ -35,11 +35,13 @@ def test_threads_sum_the_same_gradient_in_double_precision():
 
 def test_a_batch_draws_the_same_transforms_however_it_is_split():
     rows, labels = blobs()
-    matrices = np.random.default_rng(0).normal(size=(5, 7, 2))
-    frames = Frames(rows, np.arange(599), labels[:599], 4, Projections.of(matrices))
+    maps = np.random.default_rng(0).normal(size=(5, 6, 6))
+    frames = Frames(rows, np.arange(599), labels[:599], 4, Projections.of(np.eye(2, 7), maps))
     batch = Batch(np.arange(100), seed=3)
-    np.testing.assert_array_equal(np.concatenate([frames[piece] for piece in batch.split(17)]), frames[batch])
-    assert not np.allclose(frames[Batch(batch.indices, seed=15)], frames[batch])
+    np.testing.assert_array_equal(
+        np.concatenate([frames.take(piece)[0] for piece in batch.split(17)]), frames.take(batch)[0]
+    )
+    assert not np.allclose(frames.take(Batch(batch.indices, seed=15))[0], frames.take(batch)[0])
 
 
 def test_frames_refuse_what_a_kernel_would_read_out_of_bounds():
@@ -47,7 +49,7 @@ def test_frames_refuse_what_a_kernel_would_read_out_of_bounds():
     with pytest.raises(LoglinError, match="labels must be from 0 to 2"):
         Frames.of(rows, labels, 3)
     with pytest.raises(LoglinError, match="beyond"):
-        Frames(rows, np.arange(600), labels, 4, Projections.of(np.zeros((1, 7, 2))))
+        Frames(rows, np.arange(600), labels, 4, Projections.of(np.eye(2, 6), [np.eye(6)]))
 
 
 @pytest.mark.parametrize("order", [1, 2])

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -25,22 +26,34 @@ KEPT_FRAMES = 1 << 22
 
 
 class Alignments:
-    """Checks the alignments and notes their lengths, and keeps the labels only if they are few.
+    """The alignments of a data directory. Names the utterances that must be skipped, and refuses if most are.
 
-    Ranks share out the files.
+    It keeps the lengths, and the labels only if they are few. Ranks share out the files.
     """
 
-    def __init__(self, directory: PathLike, transitions: TransitionModel, ranks: Ranks = ALONE) -> None:
-        self.directory, self.transitions = directory, transitions
+    def __init__(
+        self, data: DataDir, directory: PathLike, transitions: TransitionModel, ranks: Ranks = ALONE
+    ) -> None:
+        self.data, self.directory, self.transitions, self.ranks = data, directory, transitions, ranks
         own_model = Path(directory, "final.mdl")
         if own_model.exists() and read_transition_model(own_model).fingerprint != transitions.fingerprint:
-            cause = "is from another tree than the model's, so its alignments do not apply"
-            raise InputError(own_model, cause)
+            raise InputError(own_model, "is from another tree than the model's, and so are its alignments")
         if read_record(directory).tree not in (None, transitions.fingerprint):
             raise InputError(directory, "was aligned with another tree than the model's")
         self._files = job_files(directory, "ali", ".gz")[ranks.rank :: ranks.size]
-        found, counts, frames = [], np.zeros(2, np.int64), 0
         self._kept: deque[tuple[Path, str, Ints]] = deque()
+        self._mismatched: list[str] = []
+        self.lengths = self._checked_lengths()
+        self.keys = [key for key in data.utterances if key in self.lengths]
+        missing = [key for key in data.utterances if key not in self.lengths]
+        self._require_most(len(missing), "have no alignment", missing)
+        for key in missing:
+            log.warning("skipped %s: %s has no alignment for it", key, directory)
+
+    def _checked_lengths(self) -> dict[str, int]:
+        """Of the alignments of all ranks that are not empty."""
+        transitions, ranks = self.transitions, self.ranks
+        found, counts, frames = [], np.zeros(2, np.int64), 0
         for path, key, ids in self._read():
             entered = transitions.hmm_state[ids[1:][np.diff(transitions.phone[ids]) != 0]]
             counts += len(entered), int(np.count_nonzero(entered))
@@ -48,12 +61,11 @@ class Alignments:
             self._kept.append((path, key, ids))
             if (frames := frames + len(ids)) > KEPT_FRAMES:
                 self._kept.clear()
-        self.lengths: dict[str, int] = {}  # of those that are not empty
-        for theirs in ranks.gather(found):
-            for path, key, length in theirs:
-                if key in self.lengths:
-                    raise InputError(path, "is aligned twice", f"key {key}")
-                self.lengths[key] = length
+        lengths: dict[str, int] = {}
+        for path, key, length in chain(*ranks.gather(found)):
+            if key in lengths:
+                raise InputError(path, "is aligned twice", f"key {key}")
+            lengths[key] = length
         ranks.sum(counts)
         phones, broken = counts
         # Ids of another tree may all be in range, but their phones then begin in any state.
@@ -61,7 +73,8 @@ class Alignments:
             cause = (
                 f"{broken:,} of {phones:,} phones begin in mid-HMM, so the alignments are from another tree"
             )
-            raise InputError(directory, cause)
+            raise InputError(self.directory, cause)
+        return lengths
 
     def _read(self) -> Iterator[tuple[Path, str, Ints]]:
         most = self.transitions.num_ids
@@ -82,45 +95,31 @@ class Alignments:
                 raise InputError(path, "has changed while it was being read", f"key {key}")
             yield key, self.transitions.pdf[ids]
 
-
-class Join:
-    """Names the utterances that must be skipped, and refuses to go on if they are most."""
-
-    def __init__(self, data: DataDir, alignments: Alignments) -> None:
-        self._data, self._alignments = data, alignments
-        self.keys = [key for key in data.utterances if key in alignments.lengths]
-        missing = [key for key in data.utterances if key not in alignments.lengths]
-        self._require_most(len(missing), "have no alignment", missing)
-        for key in missing:
-            log.warning("skipped %s: %s has no alignment for it", key, alignments.directory)
-        self._mismatched: list[str] = []
-
     def matching(
         self, utterances: Iterable[tuple[str, Floats]], count: int
     ) -> Iterator[tuple[str, Floats, int]]:
         """Those that are about as long as their alignments, each with the shorter of the two lengths."""
         for key, features in progress(utterances, total=count, desc="reading", unit="utterances"):
-            aligned = self._alignments.lengths[key]
+            aligned = self.lengths[key]
             if len(features) and abs(len(features) - aligned) <= LENGTH_TOLERANCE:
                 yield key, features, min(len(features), aligned)
             else:
                 problem = f"{key}: {len(features)} frames of features, but {aligned} in the alignment"
                 self._mismatched.append(problem)
 
-    def report(self, lengths: Mapping[str, int], ranks: Ranks = ALONE) -> None:
+    def report(self, lengths: Mapping[str, int]) -> None:
         """Logs or refuses the losses, given the lengths of the utterances that all ranks kept."""
-        mismatched = sorted(problem for theirs in ranks.gather(self._mismatched) for problem in theirs)
-        skipped = len(self._data.utterances) - len(lengths)
+        mismatched = sorted(chain(*self.ranks.gather(self._mismatched)))
+        skipped = len(self.data.utterances) - len(lengths)
         reduced = " (a chain model's alignments have a reduced frame rate; take those of its GMM)"
-        self._require_most(
-            skipped, f"cannot be used{reduced * self._alignments.transitions.is_chain}", mismatched
-        )
+        fault = "cannot be used" + (reduced if self.transitions.is_chain else "")
+        self._require_most(skipped, fault, mismatched)
         for problem in mismatched:
             log.warning("skipped %s", problem)
         frames = f"{sum(lengths.values()):,}"
-        log.info("%s: %s frames of %d utterances; %d skipped", self._data.path, frames, len(lengths), skipped)
+        log.info("%s: %s frames of %d utterances; %d skipped", self.data.path, frames, len(lengths), skipped)
 
     def _require_most(self, lost: int, fault: str, examples: list[str]) -> None:
-        if 2 * lost > (total := len(self._data.utterances)):
-            cause = f"{lost} of the {total} utterances of {self._data.path} {fault}, such as {examples[0]}"
-            raise InputError(self._alignments.directory, cause)
+        if 2 * lost > (total := len(self.data.utterances)):
+            cause = f"{lost} of the {total} utterances of {self.data.path} {fault}, such as {examples[0]}"
+            raise InputError(self.directory, cause)

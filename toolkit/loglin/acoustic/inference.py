@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.acoustic.alignments import Alignments, Join
+from loglin.acoustic.alignments import Alignments
 from loglin.acoustic.model import AcousticModel
 from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
@@ -71,16 +71,16 @@ def evaluate(
     True
     """
     model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
-    alignments = Alignments(ali_dir, model.transitions)
-    join, small = Join(DataDir(data), alignments), np.min_scalar_type(model.classifier.classes)
+    alignments = Alignments(DataDir(data), ali_dir, model.transitions)
+    small = np.min_scalar_type(model.classifier.classes)
     labels = {key: pdfs.astype(small) for key, pdfs in alignments.labels()}
     transforms = transform_dir or (ali_dir if model.pipeline.fmllr else None)
-    utterances = model.pipeline.read(DataDir(data, only=join.keys), transforms)
+    utterances = model.pipeline.read(DataDir(data, only=alignments.keys), transforms)
     lengths: dict[str, int] = {}
 
     def blocks() -> Iterator[tuple[Floats, Ints]]:
         inputs, pdfs = np.empty((0, model.classifier.feature_map.dim), np.float32), np.empty(0, np.int32)
-        for key, features, length in join.matching(utterances, len(join.keys)):
+        for key, features, length in alignments.matching(utterances, len(alignments.keys)):
             lengths[key] = length
             model.check_dimension(features.shape[1], data)
             inputs = np.concatenate([inputs, features[:length]])
@@ -94,7 +94,7 @@ def evaluate(
     totals = sum(
         ordered_map(lambda block: model.classifier.metric_sums(*block), blocks(), threads), np.zeros(3)
     )
-    join.report(lengths)
+    alignments.report(lengths)
     return FrameMetrics.of(totals)
 
 

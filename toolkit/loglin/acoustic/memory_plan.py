@@ -11,12 +11,12 @@ import numpy as np
 
 from loglin.acoustic.model import MODEL_FILE
 from loglin.acoustic.options import TrainOptions
-from loglin.acoustic.utterances import InMemory, TableShape
+from loglin.acoustic.utterances import TableShape
 from loglin.io.checkpoint import checkpoint_directory, held_bytes
 from loglin.io.scratch import ScratchArray
 from loglin.linear.cache import LARGEST_WINDOW, SMALLEST_WINDOW, Cache, window_frame_bytes
 from loglin.linear.frames import FRAME_BYTES
-from loglin.linear.gaussians import pooled_moments_bytes
+from loglin.linear.gaussians import lda_bytes
 from loglin.linear.start import feature_count, start_bytes
 from loglin.linear.training import descent_bytes, state_bytes
 from loglin.runtime.memory import (
@@ -49,7 +49,8 @@ class MemoryPlan:
     model_dir: Path | None
     _spare: int | None = None  # bytes that the frames may still take
 
-    def allocate(self, shape: TableShape) -> InMemory | Cache:
+    def cache_for(self, shape: TableShape) -> Cache | None:
+        """None if the frames fit in memory."""
         in_memory = shape.rows * (4 * shape.stored_dim + FRAME_BYTES)
         if self._spare is None:
             frame = window_frame_bytes(shape.stored_dim, shape.span)
@@ -61,7 +62,7 @@ class MemoryPlan:
             window, in_window, model_disk = 1, 0, 0
         if in_memory <= self._spare:
             self._spare -= in_memory
-            return InMemory.of(shape)
+            return None
         self._spare -= in_window
         directory = nearest_existing((self.options.temp_dir or self.model_dir or Path()).absolute())
         size = shape.rows * 4 * (shape.stored_dim + 1)
@@ -69,7 +70,7 @@ class MemoryPlan:
         require_disk(directory, disk, "the cache of frames", "; raise `memory`, or name another `temp_dir`")
         log.info("the frames do not fit in memory, so %s go to a cache in %s", size_text(size), directory)
         rows = ScratchArray(directory, (shape.rows, shape.stored_dim), np.float32)
-        return Cache(rows, ScratchArray(directory, (shape.rows,), np.int32), window)
+        return Cache(rows, ScratchArray(directory, (shape.rows,), np.int32), shape.span, window)
 
     def _reserve(self, shape: TableShape, least_for_frames: int) -> tuple[int, int]:
         """Refuses what cannot fit. Returns the memory left for frames, and the disk needed for the rest."""
@@ -77,7 +78,7 @@ class MemoryPlan:
         dim = options.lda_dim or shape.dim
         width = self.initial_width or feature_count(dim, classes, options)
         peak = max(
-            pooled_moments_bytes(shape.dim, classes) if options.lda_dim else 0,
+            lda_bytes(shape.dim, classes) if options.lda_dim else 0,
             start_bytes(shape.rows * ranks.size, dim, classes, width, options),
             descent_bytes(classes, width, options, continued=bool(self.initial_width)),
         )

@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -16,7 +16,6 @@ from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.utterances import AlignedUtterances
 from loglin.errors import InputError, LoglinError
 from loglin.features.description import FrontEndDescription, describe_features
-from loglin.features.lda import estimate_lda
 from loglin.features.pipeline import FeaturePipeline
 from loglin.features.warps import simulated_speakers
 from loglin.io.files import PathLike
@@ -24,7 +23,7 @@ from loglin.io.store import checksum
 from loglin.kaldi.data import existing_directory
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.linear.frames import FrameSet, Projections
-from loglin.linear.gaussians import pooled_moments
+from loglin.linear.gaussians import estimate_lda
 from loglin.runtime.ranks import ALONE, Ranks
 
 log = logging.getLogger(__name__)
@@ -64,12 +63,9 @@ class Sources:
         if (self.dev_data is None) != (self.dev_ali is None):
             raise LoglinError("`dev_data` and `dev_ali` go together")
         if self.transform_dir is not None and self.dev_data is None:
-            raise LoglinError(
-                "`transform_dir` is for `dev_data`; the alignments have the training transforms"
-            )
-        for directory in (self.data, self.ali, self.dev_data, self.dev_ali):
-            if directory is not None:
-                existing_directory(directory)
+            raise LoglinError("`transform_dir` is for `dev_data`; those for training are in the alignments")
+        for directory in self.directories():
+            existing_directory(directory)
 
     def directories(self) -> list[PathLike]:
         return [directory for directory in vars(self).values() if directory is not None]
@@ -97,14 +93,13 @@ class TrainingData:
     ) -> Self:
         if initial and options.lda_dim:
             raise LoglinError("`lda_dim` cannot change the features of an initial model")
-        transitions = (
-            initial.transitions if initial else read_transition_model(Path(sources.ali, "final.mdl"))
-        )
         front_end = describe_features(sources.data, options.mfcc_config)
         if initial:
             initial.pipeline.check_front_end(sources.data, options.mfcc_config)
             front_end, pipeline = front_end or initial.front_end, replace(initial.pipeline, front_end=None)
+            transitions, width = initial.transitions, initial.classifier.feature_map.width
         else:
+            transitions, width = read_transition_model(Path(sources.ali, "final.mdl")), None
             pipeline = FeaturePipeline.from_directory(sources.ali, cmvn_only=bool(options.lda_dim))
         if options.lda_dim:  # only the CMVN is kept
             context, placeholder = options.lda_context, np.empty((0, 0), np.float32)
@@ -121,19 +116,18 @@ class TrainingData:
             ],
             "the initial model": initial and list(map(checksum, initial.classifier.arrays().values())),
         }
-        width = initial.classifier.feature_map.width if initial else None
         plan = MemoryPlan(options, transitions.num_pdfs, width, ranks, model_dir)
-        read_share = partial(AlignedUtterances.read, shuffle=True, ranks=ranks, allocate=plan.allocate)
-
-        def read(name: str, data: PathLike, ali: PathLike, **how: Any) -> AlignedUtterances:
-            utterances = read_share(data, ali, pipeline, transitions, **how)
-            digests[f"the {name} data"] = utterances.digests["features"]
-            digests[f"the {name} alignment"] = utterances.digests["alignment"]
-            return utterances
-
-        utterances = read("training", sources.data, sources.ali, project=not options.lda_dim)
+        read = partial(AlignedUtterances.read, transitions=transitions, ranks=ranks, cache_for=plan.cache_for)
+        utterances = read(sources.data, sources.ali, pipeline, project=not options.lda_dim)
+        digests |= {f"the training {name}": digest for name, digest in utterances.digests.items()}
         if options.lda_dim:
-            pipeline, utterances = _with_lda(pipeline, utterances, options.lda_dim, options.threads)
+            spliced = utterances.frames
+            if options.lda_dim > spliced.dim:
+                raise LoglinError(f"`lda_dim` must be at most the spliced frames' {spliced.dim} dimensions")
+            lda = estimate_lda(spliced, options.lda_dim, options.threads)
+            pipeline = replace(pipeline, matrix=lda)
+            utterances = replace(utterances, projections=Projections.of(lda, [np.eye(spliced.dim)]))
+            del spliced  # the memory plan allows for one index of the frames
         pipeline = replace(pipeline, front_end=front_end)  # the dev data must match it
         held_out: FrameSet | None = None
         if sources.dev_data is None and options.early_stopping:
@@ -145,9 +139,9 @@ class TrainingData:
         if initial:
             initial.check_dimension(train.dim, sources.data)
         if sources.dev_data is not None and sources.dev_ali is not None:
-            held_out = read(
-                "dev", sources.dev_data, sources.dev_ali, transform_dir=sources.transform_dir
-            ).frames
+            dev = read(sources.dev_data, sources.dev_ali, pipeline, transform_dir=sources.transform_dir)
+            digests |= {f"the dev {name}": digest for name, digest in dev.digests.items()}
+            held_out = dev.frames
             if held_out.stored_dim != train.stored_dim:
                 cause = f"has {held_out.stored_dim} features a frame; {sources.data} has {train.stored_dim}"
                 raise InputError(sources.dev_data, cause)
@@ -170,10 +164,9 @@ class TrainingData:
             return frames
         log.info("warping the MFCCs that %s describes", pipeline.front_end.source)
         deviations = frames.with_projections(None).sample(DEVIATION_FRAMES).std(axis=0, dtype=float)
-        warps = simulated_speakers(
-            pipeline.front_end.mfcc, deviations, sum(pipeline.context) + 1, options.seed
-        )
-        return frames.with_projections(Projections.composed(pipeline.projection(frames.stored_dim), warps))
+        span = sum(pipeline.context) + 1
+        warps = simulated_speakers(pipeline.front_end.mfcc, deviations, span, options.seed)
+        return frames.with_projections(Projections.of(pipeline.projection(frames.stored_dim), warps))
 
 
 def front_end_files(front_end: FrontEndDescription | None) -> dict[str, bytes]:
@@ -186,17 +179,3 @@ def front_end_files(front_end: FrontEndDescription | None) -> dict[str, bytes]:
     if front_end.vtln_model:
         files["vtln.model"] = front_end.vtln_model.read_bytes()
     return files
-
-
-def _with_lda(
-    pipeline: FeaturePipeline, utterances: AlignedUtterances, dim: int, threads: int
-) -> tuple[FeaturePipeline, AlignedUtterances]:
-    spliced = utterances.frames
-    if dim > spliced.dim:
-        raise LoglinError(f"`lda_dim` must be at most the {spliced.dim} dimensions of the spliced frames")
-    matrix = estimate_lda(*pooled_moments(spliced, threads), dim)
-    # Rounding decides an eigenvector's sign, and a run that resumes on other machines needs the same.
-    matrix *= np.sign(np.take_along_axis(matrix, np.abs(matrix).argmax(axis=1, keepdims=True), 1))
-    utterances.ranks.broadcast_array(matrix)
-    projections = Projections.composed(matrix, [np.eye(spliced.dim)])
-    return replace(pipeline, matrix=matrix), replace(utterances, projections=projections)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from isal.isal_zlib import crc32
 
-from loglin.acoustic.alignments import Alignments, Join
+from loglin.acoustic.alignments import Alignments
 from loglin.errors import InputError, LoglinError
 from loglin.features.pipeline import FeaturePipeline
 from loglin.io.files import PathLike
@@ -35,17 +35,9 @@ class TableShape:
     utterances: int  # of all ranks
 
 
-@dataclass(frozen=True)
-class InMemory:
+class InMemory(NamedTuple):
     rows: Floats
     labels: Ints
-
-    @classmethod
-    def of(cls, shape: TableShape) -> Self:
-        return cls(np.zeros((shape.rows, shape.stored_dim), np.float32), np.zeros(shape.rows, np.int32))
-
-
-Allocate = Callable[[TableShape], InMemory | Cache]
 
 
 @dataclass(frozen=True)
@@ -53,14 +45,13 @@ class AlignedUtterances:
     """Utterances laid end to end, with their edges repeated to fill the context."""
 
     tables: InMemory | Cache
-    span: int
     classes: int
     projections: Projections | None
     ranks: Ranks
     lengths: Longs  # of the utterances of all ranks
     speakers: list[str]
     firsts: Longs  # each one's first row here; -1 if another rank has it
-    digests: dict[str, int]
+    digests: dict[str, int]  # of the "data" and of the "alignment"
 
     @classmethod
     def read(
@@ -72,40 +63,39 @@ class AlignedUtterances:
         transform_dir: PathLike | None = None,
         *,
         project: bool = True,
-        shuffle: bool = False,
         ranks: Ranks = ALONE,
-        allocate: Allocate = InMemory.of,
+        cache_for: Callable[[TableShape], Cache | None] = lambda _: None,
     ) -> Self:
         """Joins features and alignments by key. Without `project` the frames are the spliced windows.
 
         Features are kept as they are after CMVN, which takes a third of the memory and lets them be warped.
         Only under fMLLR, where each speaker has a transform, are the final features kept.
-        `shuffle` puts the utterances in a fixed random order, so that every rank's share has many speakers.
+        The utterances are put in a fixed random order, so that every rank's share has many speakers.
         """
-        data, alignments = DataDir(data_dir), Alignments(ali_dir, transitions, ranks)
-        join, context = Join(data, alignments), (0, 0) if pipeline.fmllr else pipeline.context
-        keys = join.keys
-        if shuffle:
-            keys = [keys[index] for index in np.random.default_rng(0).permutation(len(keys))]
+        data, context = DataDir(data_dir), (0, 0) if pipeline.fmllr else pipeline.context
+        alignments = Alignments(data, ali_dir, transitions, ranks)
+        keys = np.random.default_rng(0).permutation(np.array(alignments.keys, object)).tolist()
         owners, firsts, rows = _layout({key: alignments.lengths[key] + sum(context) for key in keys}, ranks)
 
         share = DataDir(data_dir, only=firsts)
         checksums: dict[str, int] = {}
         if pipeline.fmllr:
-            utterances = join.matching(pipeline.read(share, transform_dir or ali_dir, checksums), len(firsts))
+            matrices = pipeline.read(share, transform_dir or ali_dir, checksums)
         else:
             pipeline.read_transforms(share, transform_dir)  # refuses transforms that would be ignored
-            utterances = join.matching(pipeline.read_normalised(share), len(firsts))
+            matrices = pipeline.read_normalised(share)
+        utterances = alignments.matching(matrices, len(firsts))
         opening = list(islice(utterances, 1))
         dims = set(chain(*ranks.gather([features.shape[1] for _, features, _ in opening])))
         if not dims:
-            join.report({}, ranks)
+            alignments.report({})
         if len(dims) > 1:
             raise InputError(data.file("feats.scp"), f"has {min(dims)} and {max(dims)} features a frame")
         stored_dim, span = dims.pop(), sum(context) + 1
         projections = None if pipeline.fmllr else _projections(pipeline, stored_dim, project, data)
         dim = projections.dim if projections else stored_dim
-        tables = allocate(TableShape(rows, stored_dim, span, dim, len(data.utterances)))
+        cache = cache_for(TableShape(rows, stored_dim, span, dim, len(data.utterances)))
+        tables = cache or InMemory(np.zeros((rows, stored_dim), np.float32), np.zeros(rows, np.int32))
 
         own, digests = {}, np.zeros(2, np.int64)
         for key, features, length in chain(opening, utterances):
@@ -114,24 +104,23 @@ class AlignedUtterances:
             tables.rows[firsts[key] : firsts[key] + len(padded)] = padded
             checksum = checksums.pop(key) if pipeline.fmllr else crc32(padded.data)
             digests[0] += crc32(f"{key} {data.speaker(key)}".encode(errors="replace"), checksum)
-        for key, pdfs in _own_labels(alignments, owners, ranks):
+        for key, pdfs in _own_labels(alignments, owners):
             tables.labels[firsts[key] : firsts[key] + len(pdfs)] = pdfs
             digests[1] += crc32(pdfs.data, crc32(key.encode(errors="replace")))
         kept = {key: length for theirs in ranks.gather(own) for key, length in theirs.items()}
-        join.report(kept, ranks)
+        alignments.report(kept)
         keys = [key for key in keys if key in kept]
         ranks.sum(digests)
         order = crc32(" ".join(keys).encode(errors="replace"))
         return cls(
             tables,
-            span,
             transitions.num_pdfs,
             projections,
             ranks,
             lengths=np.array([kept[key] for key in keys]),
             speakers=[data.speaker(key) for key in keys],
             firsts=np.array([firsts.get(key, -1) for key in keys]),
-            digests={"features": int(digests[0]) + order, "alignment": int(digests[1])},
+            digests={"data": int(digests[0]) + order, "alignment": int(digests[1])},
         )
 
     @property
@@ -142,9 +131,7 @@ class AlignedUtterances:
         here, tables = chosen & (self.firsts >= 0), self.tables
         firsts, lengths = self.firsts[here], self.lengths[here]
         if isinstance(tables, Cache):
-            return CachedFrames(
-                tables, firsts, lengths, self.span, self.classes, self.projections, self.ranks
-            )
+            return CachedFrames(tables, firsts, lengths, self.classes, self.projections, self.ranks)
         starts = ranges(firsts, lengths)
         return Frames(tables.rows, starts, tables.labels[starts], self.classes, self.projections, self.ranks)
 
@@ -166,7 +153,7 @@ def _projections(pipeline: FeaturePipeline, stored_dim: int, project: bool, data
         matrix = pipeline.projection(stored_dim) if project else np.eye(window, dtype=np.float32)
     except LoglinError as error:
         raise InputError(data.file("feats.scp"), str(error)) from error
-    return Projections.composed(matrix, [np.eye(window)])
+    return Projections.of(matrix, [np.eye(window)])
 
 
 def _layout(rows: Mapping[str, int], ranks: Ranks) -> tuple[dict[str, int], dict[str, int], int]:
@@ -182,10 +169,9 @@ def _layout(rows: Mapping[str, int], ranks: Ranks) -> tuple[dict[str, int], dict
     return owners, firsts, used
 
 
-def _own_labels(
-    alignments: Alignments, owners: Mapping[str, int], ranks: Ranks
-) -> Iterator[tuple[str, Ints]]:
+def _own_labels(alignments: Alignments, owners: Mapping[str, int]) -> Iterator[tuple[str, Ints]]:
     """The labels of this rank's utterances, whichever rank reads their file."""
+    ranks = alignments.ranks
     wanted = ((key, pdfs) for key, pdfs in alignments.labels() if key in owners)
     while True:
         by_owner: list[list[tuple[str, Ints]]] = [[] for _ in range(ranks.size)]

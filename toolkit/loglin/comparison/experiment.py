@@ -19,9 +19,9 @@ from loglin.kaldi.outputs import Kind, check_directory, new_directory
 from loglin.kaldi.record import Record
 from loglin.linear.classifier import Classifier
 from loglin.linear.frames import FrameSet
-from loglin.linear.training import Setup
+from loglin.linear.training import prepare, with_parameters
 from loglin.optim.base import BatchOptimizer
-from loglin.optim.descent import DivergenceError
+from loglin.optim.descent import Descent, DivergenceError
 from loglin.optim.rprop import SinglePrecisionRprop
 from loglin.runtime.extras import extra
 from loglin.runtime.parallel import single_threaded_blas
@@ -126,18 +126,20 @@ def _curve(
     options: CompareOptions,
     measure_wer: Callable[[Classifier], float | None],
 ) -> Iterator[Point]:
-    setup = Setup.prepare(frames, None, replace(settings, sweeps=options.sweeps))
+    start, objective, method, schedule = prepare(frames, None, replace(settings, sweeps=options.sweeps))
     stops = [options.sweeps * (point + 1) / POINTS for point in range(POINTS)]
-    if issubclass(setup.method, BatchOptimizer):
+    if issubclass(method, BatchOptimizer):
         stops = [math.ceil(options.iterations * (point + 1) / POINTS) for point in range(POINTS)]
     if name == SINGLE_RPROP:
-        setup = replace(setup, method=SinglePrecisionRprop)
+        method = SinglePrecisionRprop
     spent, resumed = 0.0, time.process_time()
-    for sweep, classifier in setup.models(setup.descent(), sorted(set(stops))):
+    descent = Descent(method, objective, start.parameters, schedule)
+    for sweep, parameters in descent.through(sorted(set(stops))):
+        classifier = with_parameters(start, parameters, frames)
         spent += time.process_time() - resumed
         in_table = sweep in (stops[POINTS // 2 - 1], stops[-1])
-        objective = setup.objective.value(classifier.parameters)
-        point = Point(name, settings.normalise, setup.schedule.rate, sweep, spent, objective, in_table)
+        value = objective.value(classifier.parameters)
+        point = Point(name, settings.normalise, schedule.rate, sweep, spent, value, in_table)
         if in_table:
             point = replace(point, wer=measure_wer(classifier))
             log.info("%s", point)

@@ -21,6 +21,7 @@ class Cache:
 
     rows: ScratchArray
     labels: ScratchArray
+    span: int  # rows that make a frame
     window: int
 
 
@@ -56,14 +57,13 @@ class CachedFrames(FrameSet):
         cache: Cache,
         firsts: Longs,
         lengths: Longs,
-        span: int,
         classes: int,
         projections: Projections | None,
         ranks: Ranks,
     ) -> None:
-        """Each utterance has its first row and its number of frames. A frame takes `span` rows."""
+        """Each utterance has its first row and its number of frames."""
         super().__init__(int(lengths.sum()), cache.rows.shape[1], classes, projections, ranks)
-        self._cache, self._span, self._firsts, self._lengths = cache, span, firsts, lengths
+        self._cache, self._span, self._firsts, self._lengths = cache, cache.span, firsts, lengths
         self._ends = np.cumsum(lengths)
         self._shifts = firsts - (self._ends - lengths)
         self._passes = min(LARGEST_WINDOW // cache.window, MOST_PASSES)

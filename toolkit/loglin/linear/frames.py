@@ -23,25 +23,19 @@ FRAME_BYTES = 36  # of a frame in memory, beside its row: two labels, a start, i
 class Projections:
     """Affine maps of a window of stored frames. Each frame of a batch draws one, by the batch's seed."""
 
-    matrices: Floats  # [maps, window + 1, dim padded]
+    matrices: Floats  # [maps, window + 1, dim padded]; the last rows are the offsets
     dim: int
 
     @classmethod
-    def of(cls, matrices: Floats) -> Self:
-        """From an array [maps, window + 1, dim], whose last rows are the offsets."""
-        dim = matrices.shape[2]
-        padding = ((0, 0), (0, 0), (0, -dim % expansion.COLUMN_MULTIPLE))
-        return cls(np.ascontiguousarray(np.pad(matrices, padding), np.float32), dim)
-
-    @classmethod
-    def composed(cls, transform: Floats, variations: Iterable[Doubles]) -> Self:
+    def of(cls, transform: Floats, variations: Iterable[Doubles]) -> Self:
         """A linear or affine transform, laid out as Kaldi's, after each of these linear maps of a window."""
         matrices = []
         for variation in variations:
             window = len(variation)
             offset = transform[:, window] if transform.shape[1] > window else np.zeros(len(transform))
             matrices.append(np.vstack([(transform[:, :window] @ variation).T, offset]).astype(np.float32))
-        return cls.of(np.array(matrices))
+        padding = ((0, 0), (0, 0), (0, -len(transform) % expansion.COLUMN_MULTIPLE))
+        return cls(np.ascontiguousarray(np.pad(matrices, padding)), len(transform))
 
 
 class FrameSet(ABC):
@@ -76,9 +70,6 @@ class FrameSet(ABC):
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, batch: Batch) -> Floats:
-        return self.take(batch)[0]
-
     @property
     def dim(self) -> int:
         return self.projections.dim if self.projections else self.stored_dim
@@ -108,15 +99,12 @@ class FrameSet(ABC):
 
     def sample(self, limit: int) -> Floats:
         """The inputs of at most `limit` evenly spaced frames of the whole, on every rank."""
-        pieces = [self[piece] for piece in self.evenly_spaced(limit).split(SAMPLED_AT_ONCE)]
+        pieces = [self.take(piece)[0] for piece in self.evenly_spaced(limit).split(SAMPLED_AT_ONCE)]
         return self.ranks.concatenate(np.concatenate([np.empty((0, self.dim), np.float32), *pieces]))
 
+    @cached_property
     def counts(self) -> Longs:
         """The frames of each class in the whole."""
-        return self._counts
-
-    @cached_property
-    def _counts(self) -> Longs:
         counts = self._own_counts()
         self.ranks.sum(counts)
         return counts

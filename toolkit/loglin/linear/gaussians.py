@@ -1,4 +1,4 @@
-"""A closed-form start: a Gaussian for each class is a second-order log-linear model."""
+"""What a Gaussian for each class gives in closed form: an LDA, and a second-order log-linear model."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +13,7 @@ from loglin.runtime.parallel import ordered_map
 
 POOLED_WEIGHT = 300.0  # frames that the pooled covariance counts for in each class's own
 RIDGE = 1e-3  # keeps constant or repeated inputs from making the covariance singular
+LDA_RIDGE = 1e-6
 CLASSES_AT_ONCE = 64
 BLOCK = 65536  # frames sorted by class at once
 PIECE = 4096
@@ -42,7 +43,7 @@ def _moments(
         list(ordered_map(add, range(PARTS), threads))
     frames.ranks.sum(sums)
     frames.ranks.sum(squares)
-    means = sums / np.maximum(frames.counts(), 1)[:, None]
+    means = sums / np.maximum(frames.counts, 1)[:, None]
     return means, squares, (_symmetric(squares.sum(axis=0)) - means.T @ sums) / frames.total
 
 
@@ -50,15 +51,28 @@ def _symmetric(upper: Doubles) -> Doubles:
     return upper + np.triu(upper, 1).swapaxes(-1, -2)
 
 
-def pooled_moments_bytes(dim: int, classes: int) -> int:
-    """The peak memory of `pooled_moments`, with an eigendecomposition of its results."""
+def lda_bytes(dim: int, classes: int) -> int:
+    """The peak memory of `estimate_lda`, on frames of this dimension."""
     return dim * (8 * dim * (PARTS + 8) + 4 * BLOCK + 24 * classes)
 
 
-def pooled_moments(frames: FrameSet, threads: int) -> tuple[Doubles, Doubles, Doubles]:
-    """The classes' counts and means, and the covariance within them."""
+def estimate_lda(frames: FrameSet, dim: int, threads: int) -> Floats:
+    """The `dim` directions that best separate the class means, as rows, best first.
+
+    They make the covariance within the classes the identity.
+    """
     means, _, within = _moments(frames, lambda inputs: inputs, min(PARTS, frames.classes), threads)
-    return frames.counts().astype(np.float64), means, within
+    shares = frames.counts / frames.total
+    centred = means - shares @ means
+    between = centred.T @ (shares[:, None] * centred)
+    ridge = LDA_RIDGE * (np.diag(within) + LDA_RIDGE * np.trace(within) + LDA_RIDGE)
+    whitening = np.linalg.inv(np.linalg.cholesky(within + np.diag(ridge)))
+    directions = np.linalg.eigh(whitening @ between @ whitening.T).eigenvectors[:, ::-1]
+    matrix = np.ascontiguousarray(directions[:, :dim].T @ whitening, np.float32)
+    # Rounding decides an eigenvector's sign, and a run that resumes on other machines needs the same.
+    matrix *= np.sign(np.take_along_axis(matrix, np.abs(matrix).argmax(axis=1, keepdims=True), 1))
+    frames.ranks.broadcast_array(matrix)
+    return matrix
 
 
 def gaussian_scores_bytes(dim: int, classes: int, quadratic: bool, threads: int) -> int:
@@ -77,7 +91,7 @@ def gaussian_scores(frames: FrameSet, feature_map: FeatureMap, threads: int) -> 
     slots = frames.classes if quadratic else min(PARTS, frames.classes)
     all_means, squares, pooled = _moments(frames, feature_map.standardised, slots, threads)
     ridge = RIDGE * np.diag(np.diag(pooled) + RIDGE**2)
-    counts = frames.counts()[:, None, None]
+    counts = frames.counts[:, None, None]
     rows, columns = np.triu_indices(dim)
     parameters = np.zeros((frames.classes, feature_map.width))  # for features that are not yet normalised
     linear, products, bias = parameters[:, :dim], parameters[:, dim : dim + len(rows)], parameters[:, -1]

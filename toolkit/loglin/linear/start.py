@@ -48,12 +48,12 @@ def start_bytes(frames: int, dim: int, classes: int, width: int, options: FitOpt
     return max(sample, gaussians + 3 * 4 * classes * width)
 
 
-def fresh_start(train: FrameSet, validation: FrameSet, options: FitOptions) -> Classifier:
+def fresh_start(train: FrameSet, held_out: FrameSet | None, options: FitOptions) -> Classifier:
     feature_count(train.dim, train.classes, options)
     terms = options.feature_terms()
     feature_map = FeatureMap.fit(train.sample(NORMALISATION_FRAMES), terms, options.normalise, options.seed)
     zeros = np.zeros((train.classes, feature_map.width), np.float32)
-    zero = Classifier(feature_map, zeros, train.counts().astype(np.float64))
+    zero = Classifier(feature_map, zeros, train.counts.astype(np.float64))
     if options.start == "zero":
         return zero
     gaussians = gaussian_scores(train, feature_map, options.threads)
@@ -64,6 +64,8 @@ def fresh_start(train: FrameSet, validation: FrameSet, options: FitOptions) -> C
         return replace(zero, parameters=parameters)
 
     # Gaussians are overconfident, by a factor that depends on the features.
+    validation = train if held_out is None else held_out
+
     def loss(scale: float) -> float:
         return frame_metrics(scaled(scale), validation, CHOICE_FRAMES, options).cross_entropy
 
@@ -85,7 +87,7 @@ def continued_start(initial: Classifier, train: FrameSet, options: FitOptions) -
                 f"`{name}={given}` cannot change the features of the initial model, which has `{name}={own}`"
             )
     kept = min(1, OLD_FRAMES_A_CLASS * initial.classes / initial.counts.sum())
-    counts: Doubles = initial.counts * kept + train.counts()
+    counts: Doubles = initial.counts * kept + train.counts
     parameters = initial.parameters.copy()
     parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)
     return Classifier(initial.feature_map, parameters, counts)

@@ -2,9 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Self
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from loglin.linear.start import continued_start, fresh_start
 from loglin.optim.base import BatchOptimizer, Optimizer, Schedule, State, StochasticOptimizer
 from loglin.optim.descent import Descent
 from loglin.optim.methods import OPTIMIZERS
+from loglin.optim.objective import Array
 from loglin.optim.summation import LARGEST_PIECE, pieces_at_once
 from loglin.optim.tuning import tune
 from loglin.runtime.parallel import single_threaded_blas
@@ -41,70 +40,37 @@ TRIAL_FRAMES = 1_000_000  # at most
 TRIAL_NOISE = 0.02  # nats a frame; a rate that won by less would, once raised, be too high
 
 
-@dataclass(frozen=True)
-class Setup:
-    """Everything that is decided before the first step."""
+def prepare(
+    train: FrameSet,
+    held_out: FrameSet | None,
+    options: FitOptions,
+    initial: Classifier | None = None,
+    sync_steps: int = SYNC_STEPS,
+) -> tuple[Classifier, CrossEntropy, type[Optimizer], Schedule]:
+    """Everything that is decided before the first step: the start, the objective, the method, the rates."""
+    start = continued_start(initial, train, options) if initial else fresh_start(train, held_out, options)
+    start = check_int8(train.ranks.broadcast(start), train)
+    objective, method = _problem(start, train, options)
+    stochastic = issubclass(method, StochasticOptimizer)
+    usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
+    batch_size = min(options.batch_size, max(train.total // 16, 1))
+    schedule = Schedule(
+        sweeps=usual_sweeps if options.sweeps is None else options.sweeps,
+        rate=train.ranks.broadcast(options.rate or method.natural_rate(objective, batch_size)),
+        batch_size=batch_size,
+        tau=0.5 if options.schedule == "inverse" else None,
+        seed=options.seed,
+    )
+    if stochastic and options.rate is None and schedule.sweeps:
+        schedule = _tuned(method, objective, schedule, options.start == "gaussians" and not initial)
+    if method is Int8Sgd:
+        schedule = parallel_schedule(train.ranks.size, schedule, train.total, sync_steps)
+    return start, objective, method, schedule
 
-    start: Classifier
-    objective: CrossEntropy
-    method: type[Optimizer]
-    schedule: Schedule
 
-    @classmethod
-    def prepare(
-        cls,
-        train: FrameSet,
-        held_out: FrameSet | None,
-        options: FitOptions,
-        initial: Classifier | None = None,
-        sync_steps: int = SYNC_STEPS,
-    ) -> Self:
-        validation = train if held_out is None else held_out
-        start = (
-            continued_start(initial, train, options) if initial else fresh_start(train, validation, options)
-        )
-        start = check_int8(train.ranks.broadcast(start), train)
-        objective, method = _problem(start, train, options)
-        stochastic = issubclass(method, StochasticOptimizer)
-        usual_sweeps = STOCHASTIC_SWEEPS if stochastic else BATCH_SWEEPS
-        sweeps = usual_sweeps if options.sweeps is None else options.sweeps
-        batch_size = min(options.batch_size, max(train.total // 16, 1))
-        schedule = Schedule(
-            sweeps=sweeps,
-            rate=train.ranks.broadcast(options.rate or method.natural_rate(objective, batch_size)),
-            batch_size=batch_size,
-            tau=0.5 if options.schedule == "inverse" else None,
-            seed=options.seed,
-        )
-        if stochastic and options.rate is None and schedule.sweeps:
-            schedule = _tuned(
-                cls(start, objective, method, schedule), options.start == "gaussians" and not initial
-            )
-        if method is Int8Sgd:
-            schedule = parallel_schedule(train.ranks.size, schedule, train.total, sync_steps)
-        return cls(start, objective, method, schedule)
-
-    def state(self) -> State:
-        start = self.start
-        feature_map = start.feature_map.header(), start.feature_map.arrays()
-        model = start.parameters, start.counts, start.quantisable
-        return {"feature map": feature_map, "start": model, "plan": asdict(self.schedule)}
-
-    @classmethod
-    def restored(cls, state: State, train: FrameSet, options: FitOptions) -> Self:
-        start = Classifier(FeatureMap.from_stored(*state["feature map"]), *state["start"])
-        return cls(start, *_problem(start, train, options), Schedule(**state["plan"]))
-
-    def descent(self) -> Descent:
-        return Descent(self.method, self.objective, self.start.parameters, self.schedule)
-
-    def models(
-        self, descent: Descent, stops: Sequence[float], after_step: Callable[[], None] = lambda: None
-    ) -> Iterator[tuple[float, Classifier]]:
-        """The model at each of these sweeps."""
-        for sweep, parameters in descent.through(stops, after_step):
-            model = replace(self.start, parameters=parameters.astype(np.float32, copy=False))
-            yield sweep, check_int8(model, self.objective.frames)
+def with_parameters(start: Classifier, parameters: Array, frames: FrameSet) -> Classifier:
+    """The classifier at a point of the descent."""
+    return check_int8(replace(start, parameters=parameters.astype(np.float32, copy=False)), frames)
 
 
 def _problem(start: Classifier, train: FrameSet, options: FitOptions) -> tuple[CrossEntropy, type[Optimizer]]:
@@ -130,7 +96,7 @@ def fit(
 
     def check(model: Classifier, sweep: float, **more: float) -> float:
         sample = train.evenly_spaced(OBJECTIVE_FRAMES)
-        record = {"sweep": sweep, **more, "objective": setup.objective.value(model.parameters, sample)}
+        record = {"sweep": sweep, **more, "objective": objective.value(model.parameters, sample)}
         if held_out is not None:
             found = frame_metrics(model, held_out, CHECK_FRAMES, options)
             record["held_out_cross_entropy"], record["held_out_frame_error"], _ = found
@@ -140,9 +106,14 @@ def fit(
         return record.get("held_out_cross_entropy", 0.0)
 
     def state() -> State:
+        run = {
+            "feature map": (start.feature_map.header(), start.feature_map.arrays()),
+            "start": (start.parameters, start.counts, start.quantisable),
+            "plan": asdict(schedule),
+        }
         choice = {"best": (best.parameters, best.quantisable, best_sweep), "losses": losses}
         past = {"history": history, "seconds": time.perf_counter() - began}
-        return {"run": setup.state(), "descent": descent.state(), **choice, **past}
+        return {"run": run, "descent": descent.state(), **choice, **past}
 
     def after_step() -> None:
         if checkpointer:
@@ -150,20 +121,24 @@ def fit(
 
     with single_threaded_blas():
         if saved := checkpointer and checkpointer.resumed():
-            setup = Setup.restored(saved["run"], train, options)
-            descent = setup.descent()
+            start = Classifier(FeatureMap.from_stored(*saved["run"]["feature map"]), *saved["run"]["start"])
+            objective, method = _problem(start, train, options)
+            schedule = Schedule(**saved["run"]["plan"])
+            descent = Descent(method, objective, start.parameters, schedule)
             descent.restore(saved["descent"])
             parameters, quantisable, best_sweep = saved["best"]
-            best = replace(setup.start, parameters=parameters, quantisable=quantisable)
+            best = replace(start, parameters=parameters, quantisable=quantisable)
             losses, history, began = saved["losses"], saved["history"], began - saved["seconds"]
-            log.info("resuming from sweep %.4g of %.4g", saved["descent"]["sweep"], setup.schedule.sweeps)
+            log.info("resuming from sweep %.4g of %.4g", saved["descent"]["sweep"], schedule.sweeps)
             del saved, parameters  # the run replaces these arrays, which must then be freed
         else:
-            setup = Setup.prepare(train, held_out, options, initial, sync_steps)
-            descent = setup.descent()
-            best, best_sweep, losses = setup.start, 0.0, [check(setup.start, 0, rate=setup.schedule.rate)]
+            start, objective, method, schedule = prepare(train, held_out, options, initial, sync_steps)
+            descent = Descent(method, objective, start.parameters, schedule)
+            best, best_sweep, losses = start, 0.0, [check(start, 0, rate=schedule.rate)]
         validation = held_out if options.early_stopping else None
-        for sweep, model in setup.models(descent, _stops(setup), after_step) if setup.schedule.sweeps else ():
+        stops = _stops(method, schedule.sweeps)
+        for sweep, parameters in descent.through(stops, after_step) if schedule.sweeps else ():
+            model = with_parameters(start, parameters, train)
             losses.append(check(model, sweep))
             # The start is left out: shrinking comes back to it if need be.
             if validation is None or losses[-1] <= min(losses[1:]):
@@ -172,7 +147,7 @@ def fit(
                 log.info("stopped early: the held-out cross-entropy keeps rising")
                 break
         if validation is not None and best_sweep:
-            best, share = _shrunk(best, setup.start, validation, options)
+            best, share = _shrunk(best, start, validation, options)
             if share < 1 or best_sweep < history[-1]["sweep"]:
                 check(best, best_sweep, kept_share=share)
     return best, history
@@ -195,9 +170,11 @@ def _shrunk(
     return best, share
 
 
-def _tuned(setup: Setup, from_gaussians: bool) -> Schedule:
+def _tuned(
+    method: type[Optimizer], objective: CrossEntropy, schedule: Schedule, from_gaussians: bool
+) -> Schedule:
     """A trial is a small share of the run. Far from the optimum it needs more steps to say anything."""
-    schedule, length = setup.schedule, setup.schedule.sweeps * setup.objective.size
+    length = schedule.sweeps * objective.size
     if from_gaussians:
         wanted = min(length / TRIALS_IN_A_RUN, WARM_TRIAL_STEPS * schedule.batch_size)
     else:
@@ -205,19 +182,16 @@ def _tuned(setup: Setup, from_gaussians: bool) -> Schedule:
         wanted = max(min(length / TRIALS_IN_A_RUN, TRIAL_FRAMES), long_trial)
     samples = round(max(wanted, FEWEST_TRIAL_STEPS * schedule.batch_size))
     raised = from_gaussians and schedule.tau is None
-    schedule = tune(
-        setup.method, setup.objective, setup.start.parameters, schedule, samples, TRIAL_NOISE if raised else 0
-    )
+    schedule = tune(method, objective, objective.anchor, schedule, samples, TRIAL_NOISE if raised else 0)
     if raised:
         # Near a good start a short trial favours caution; the run has longer to shed its noise.
         return replace(schedule, rate=schedule.rate * float(np.clip((length / samples) ** 0.2, 1, 3)))
     return schedule
 
 
-def _stops(setup: Setup) -> list[float]:
+def _stops(method: type[Optimizer], sweeps: float) -> list[float]:
     """Every iteration; for stochastic methods two checks a sweep, or one in long runs."""
-    sweeps = setup.schedule.sweeps
-    if issubclass(setup.method, BatchOptimizer):
+    if issubclass(method, BatchOptimizer):
         return [*range(1, int(np.ceil(sweeps))), sweeps]
     checks = int(np.clip(2 * sweeps, 1, max(CHECKS, sweeps)))
     return [sweeps * (number + 1) / checks for number in range(checks)]
