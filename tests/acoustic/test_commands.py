@@ -342,3 +342,15 @@ def test_compare_decodes_for_its_wer_columns(demo, loglin, tmp_path, monkeypatch
     rates = [point["wer"] for point in points if point["in_table"]]
     assert len(rates) == 4
     assert min(rates) < min(max(rates), 20)
+
+
+def test_the_default_model_beats_the_gmm_on_the_demo(demo, loglin, tmp_path, monkeypatch):
+    def word_error_rate(lattices):
+        return float(loglin("score", "data/dev", "exp/tri2b/graph", lattices, "--threads", 1).split()[1])
+
+    monkeypatch.chdir(demo)
+    model, ours = tmp_path / "model", tmp_path / "decode"
+    loglin("am", "train", "data/train", "exp/tri2b_ali", model, "--threads", 1)
+    loglin("decode", model, "exp/tri2b/graph", "data/dev", ours, "--threads", 1)
+    gmm = shutil.copytree("exp/tri2b", tmp_path / "tri2b") / "decode_dev"
+    assert word_error_rate(ours) < word_error_rate(gmm) - 1
