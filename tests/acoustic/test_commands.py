@@ -205,7 +205,7 @@ def test_alignments_without_a_model_are_read_with_the_models_own(system, train, 
 
 def test_a_kaldi_model_is_not_overwritten(system, train):
     shutil.copytree(system.ali, system.model)
-    assert "is a Kaldi model directory" in train(fails=True)
+    assert "is a Kaldi alignment directory" in train(fails=True)
 
 
 @pytest.mark.parametrize(
