@@ -29,6 +29,8 @@ DIRECTIVES = {
     "initializedcheck": False,
     "cdivision": True,
     "auto_pickle": False,
+    "embedsignature": True,  # for the test of the stubs
+    "embedsignature.format": "python",
 }
 
 

@@ -1,5 +1,10 @@
 """Viterbi beam search over a decoding graph, keeping every path near the best.
 
+    cost(t, state) = min over the arcs into it of cost(t - 1, source) + weight - scale * log p(x_t | pdf)
+
+An epsilon arc stays within its frame and has no acoustic term. A token is a state in one frame, and a link is
+an arc between two tokens. Their excess (Kaldi's extra cost) is that of their best path over the best of all.
+
 A decoder's time goes on cache misses and on branches that cannot be predicted. So a frame is a few flat loops
 over blocks of arcs: list them, score them, merge them into tokens. Each loop prefetches for the next, and
 writes its result whether it is wanted or not, advancing the output by the outcome of the test.
@@ -11,10 +16,10 @@ from libc.string cimport memmove, memset
 from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
-import numpy as np
+from bits cimport prefetch
+from fst_arc cimport Arc
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch" (const void* address)
+import numpy as np
 
 include "search_growing.pxi"
 include "search_graph.pxi"
@@ -86,18 +91,18 @@ cdef class Search(Frontier):
     def best_path(self, bint use_finals):
         """The best path so far: its cost, and its arcs as rows of (ilabel, olabel, weight's bits, target)."""
         cdef vector[float] totals = self.totals(use_finals)
-        cdef int32_t token = position_of_least(totals.data(), totals.size())
+        cdef int32_t token = argmin(totals.data(), totals.size())
         with nogil:
             self.trace_back(token)
-        cdef int32_t[:, ::1] arcs = np.empty((self.trail.size(), 4), np.int32)
-        if self.trail.size():
-            memmove(&arcs[0, 0], self.trail.data(), self.trail.size() * sizeof(Arc))
+        cdef int32_t[:, ::1] arcs = np.empty((self.traceback.size(), 4), np.int32)
+        if self.traceback.size():
+            memmove(&arcs[0, 0], self.traceback.data(), self.traceback.size() * sizeof(Arc))
         return self.total_offset + totals[token], arcs.base
 
     def take_lattice(self, bint use_finals):
         """Prune for the last time, and give the lattice's arrays. The search must be restarted afterwards."""
         cdef vector[float] excess = self.totals(use_finals), finals
-        cdef float best = excess[position_of_least(excess.data(), excess.size())]
+        cdef float best = excess[argmin(excess.data(), excess.size())]
         cdef size_t token
         for token in range(excess.size()):
             excess[token] -= best
@@ -139,13 +144,11 @@ cdef class Search(Frontier):
         cdef size_t first_token = self.frames.back().first_token
         cdef const float* costs = self.costs.data + first_token
         cdef int32_t tokens = self.states.size, token, count = 1
-        cdef int32_t best = position_of_least(costs, tokens)
+        cdef int32_t best = argmin(costs, tokens)
         cdef float limit = self.choose_beam(costs, tokens, costs[best])
 
         # The best token goes first, since it makes the cutoff for the others tight at once.
-        self.sources.size = self.source_states.size = 0
-        self.sources.make_room(tokens + 1)
-        self.source_states.make_room(tokens + 1)
+        self.clear_sources(tokens + 1)
         cdef int32_t* sources = self.sources.data
         cdef int32_t* source_states = self.source_states.data
         sources[0], source_states[0] = best, self.states.data[best]
@@ -189,9 +192,7 @@ cdef class Search(Frontier):
         cdef const int32_t* states = self.states.data
         cdef int32_t tokens = self.states.size, token, source, count = 0
         cdef float cutoff = self.cutoff
-        self.sources.size = self.source_states.size = 0
-        self.sources.make_room(tokens)
-        self.source_states.make_room(tokens)
+        self.clear_sources(tokens)
         cdef int32_t* sources = self.sources.data
         cdef int32_t* source_states = self.source_states.data
         for token in range(tokens):
@@ -209,7 +210,7 @@ cdef class Search(Frontier):
             first_link = self.links.size
             self.expand(EPSILON, count, first_token)
             self.expanded_at.resize(self.states.size, INFINITY)
-            self.sources.size = self.source_states.size = 0
+            self.clear_sources(0)
             for link in range(first_link, self.links.size):
                 token = self.links.data[link].target
                 if (has_epsilons(graph_states, self.states.data[token])

@@ -8,9 +8,9 @@ cdef enum:
 cdef class Frontier(Trellis):
     cdef const int32_t[::1] pdfs  # by input label
     cdef vector[float] pdf_costs  # this frame's, and one more for epsilon
-    cdef Growing[int32_t] states  # by token of the newest frame
-    cdef Growing[int32_t] source_states
-    cdef Growing[int32_t] sources  # the tokens to expand
+    cdef GrowingArray[int32_t] states  # by token of the newest frame
+    cdef GrowingArray[int32_t] source_states
+    cdef GrowingArray[int32_t] sources  # the tokens to expand
     cdef float cutoff, adaptive_beam
 
     # A state has a token in the newest frame if its slot, less `first_slot`, is a token's number. Raising
@@ -20,6 +20,11 @@ cdef class Frontier(Trellis):
 
     cdef uint32_t listed_arcs[BLOCK + GROUP]
     cdef int32_t listed_sources[BLOCK + GROUP]
+
+    cdef inline int clear_sources(self, size_t capacity) except -1 nogil:
+        self.sources.size = self.source_states.size = 0
+        self.sources.reserve_more(capacity)
+        return self.source_states.reserve_more(capacity)
 
     cdef int expand(self, int kind, int32_t count, size_t first_source) except -1 nogil:
         """Take the arcs of this kind out of the first `count` of `sources` into the newest frame."""
@@ -50,7 +55,7 @@ cdef class Frontier(Trellis):
 
     cdef int64_t score(self, const Arc* arcs, uint32_t listed, size_t first_source) except -1 nogil:
         """Write a link, with a state as its target, for each listed arc inside the beam. Returns how many."""
-        self.links.make_room(listed)
+        self.links.reserve_more(listed)
         cdef Link* links = self.links.data + self.links.size
         cdef const float* costs = self.costs.data + first_source
         cdef const float* pdf_costs = self.pdf_costs.data()
@@ -71,8 +76,8 @@ cdef class Frontier(Trellis):
 
     cdef int merge(self, int kind, int64_t count) except -1 nogil:
         """Find or make the token of each new link's target, and give it the lower cost."""
-        self.states.make_room(count)
-        self.costs.make_room(count)
+        self.states.reserve_more(count)
+        self.costs.reserve_more(count)
         cdef Frame* frame = &self.frames.back()
         cdef Link* links = self.links.data + self.links.size
         cdef float* costs = self.costs.data + frame.first_token

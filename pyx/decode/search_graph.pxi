@@ -1,13 +1,6 @@
 # The graph as the search sees it. Arcs stay where they are, usually in a memory-mapped file; only the
 # epsilon arcs are copied, so that following them does not mean reading every arc of a state.
 
-cdef packed struct Arc:
-    int32_t ilabel
-    int32_t olabel
-    float weight
-    int32_t target
-
-
 cdef enum:
     EMITTING = 0
     EPSILON = 1

@@ -1,10 +1,10 @@
-# An array of plain values that grows by realloc. Unlike std::vector it neither clears new room nor holds two
-# copies while growing, which matters for arrays of gigabytes; inner loops write past `size` and then set it.
+# An array of plain values that grows by realloc. Unlike std::vector it neither clears new memory nor holds
+# two copies while growing, which matters for gigabytes. Inner loops write past `size` and then set it.
 
 from libc.stdlib cimport free, realloc
 
 
-cdef cppclass Growing[T]:
+cdef cppclass GrowingArray[T]:
     T* data
     size_t size
     size_t capacity
@@ -17,7 +17,7 @@ cdef cppclass Growing[T]:
     __dealloc__() nogil:
         free(this.data)
 
-    int make_room(size_t more) except -1 nogil:
+    int reserve_more(size_t more) except -1 nogil:
         cdef size_t capacity = this.size + more
         if capacity <= this.capacity:
             return 0
@@ -32,7 +32,7 @@ cdef cppclass Growing[T]:
 
     int append(T value) except -1 nogil:
         if this.size == this.capacity:
-            this.make_room(1)
+            this.reserve_more(1)
         this.data[this.size] = value
         this.size += 1
         return 0

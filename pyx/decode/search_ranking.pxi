@@ -34,7 +34,7 @@ cdef cppclass Ranking:
         return candidates[rank]
 
 
-cdef inline int32_t position_of_least(const float* values, int32_t count) noexcept nogil:
+cdef inline int32_t argmin(const float* values, int32_t count) noexcept nogil:
     cdef int32_t i, best = 0
     cdef float least = values[0]
     for i in range(count):

@@ -54,19 +54,19 @@ cdef cppclass Survivors:
 cdef class Trellis:
     cdef SearchGraph graph
     cdef vector[Frame] frames
-    cdef Growing[float] costs
-    cdef Growing[Link] links
+    cdef GrowingArray[float] costs
+    cdef GrowingArray[Link] links
     cdef Survivors even_survivors, odd_survivors
 
     # The last traceback, so that the next need only go back to where it meets this one.
-    cdef vector[int32_t] trail_tokens  # by frame: the token by which the path leaves it
-    cdef vector[size_t] trail_lengths  # by frame: the number of arcs up to that token
-    cdef vector[Arc] trail
+    cdef vector[int32_t] traceback_tokens  # by frame: the token by which the path leaves it
+    cdef vector[size_t] traceback_lengths  # by frame: the number of arcs up to that token
+    cdef vector[Arc] traceback
 
     cdef void clear(self) noexcept nogil:
         self.frames.clear()
         self.costs.size = self.links.size = 0
-        self.trail_tokens.clear()
+        self.traceback_tokens.clear()
 
     cdef int prune(self, int64_t first, const float* last_excess, float beam) except -1 nogil:
         """Keep, in frames from `first` on, what lies on a path within `beam` of the best.
@@ -114,7 +114,7 @@ cdef class Trellis:
         for time in range(first, <int64_t> self.frames.size()):
             self.frames[time].first_token -= token_top - token_base
             self.frames[time].first_link -= link_top - link_base
-        self.trail_tokens.resize(min(self.trail_tokens.size(), <size_t> first))
+        self.traceback_tokens.resize(min(self.traceback_tokens.size(), <size_t> first))
         return 0
 
     cdef int64_t keep_epsilon_links(
@@ -166,18 +166,18 @@ cdef class Trellis:
         return top
 
     cdef int trace_back(self, int32_t token) except -1 nogil:
-        """Make `trail` the arcs of the best path to this token of the last frame."""
+        """Make `traceback` the arcs of the best path to this token of the last frame."""
         cdef int64_t time = self.frames.size() - 1, i
         cdef vector[Arc] backwards
         cdef const Frame* frame
         cdef const Link* links
         cdef int kind
-        self.trail_tokens.resize(time + 1, -1)
-        self.trail_lengths.resize(time + 1)
-        while time >= 0 and self.trail_tokens[time] != token:
+        self.traceback_tokens.resize(time + 1, -1)
+        self.traceback_lengths.resize(time + 1)
+        while time >= 0 and self.traceback_tokens[time] != token:
             frame = &self.frames[time]
             links = self.links.data + frame.first_link
-            self.trail_tokens[time], self.trail_lengths[time] = token, backwards.size()
+            self.traceback_tokens[time], self.traceback_lengths[time] = token, backwards.size()
             kind = EPSILON
             while kind == EPSILON:
                 i = best_link(frame, links, token, self.costs.data[frame.first_token + token])
@@ -187,11 +187,11 @@ cdef class Trellis:
                 backwards.push_back(self.graph.arcs[kind][links[i].arc])
                 token = links[i].source
             time -= 1
-        self.trail.resize(self.trail_lengths[time] if time >= 0 else 0)
+        self.traceback.resize(self.traceback_lengths[time] if time >= 0 else 0)
         for i in range(<int64_t> backwards.size() - 1, -1, -1):
-            self.trail.push_back(backwards[i])
+            self.traceback.push_back(backwards[i])
         for i in range(time + 1, <int64_t> self.frames.size()):
-            self.trail_lengths[i] = self.trail.size() - self.trail_lengths[i]
+            self.traceback_lengths[i] = self.traceback.size() - self.traceback_lengths[i]
         return 0
 
 

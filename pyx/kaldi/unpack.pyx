@@ -1,16 +1,12 @@
 """The loops in reading Kaldi's compressed matrices and OpenFst's files."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-import numpy as np
+from fst_arc cimport Arc
 
-cdef packed struct Arc:
-    int32_t ilabel
-    int32_t olabel
-    float weight
-    int32_t target
+import numpy as np
 
 cdef packed struct VectorState:  # followed by its arcs
     float final
@@ -41,17 +37,17 @@ def interpolate_quartiles(const float[:, ::1] quartiles, const uint8_t[:, ::1] c
 
 def vector_fst(const uint8_t[::1] data, int64_t states):
     """Final weights, arc offsets and the arcs' bytes; None if the data do not hold that many states."""
-    cdef int64_t room = data.shape[0] - states * <int64_t>sizeof(VectorState)
-    if room < 0:
+    cdef int64_t arc_bytes = data.shape[0] - states * <int64_t>sizeof(VectorState)
+    if arc_bytes < 0:
         return None
     finals, starts = np.empty(states, np.float32), np.zeros(states + 1, np.int64)
-    arcs = np.empty(room, np.uint8)
+    arcs = np.empty(arc_bytes, np.uint8)
     cdef float[::1] final = finals
     cdef int64_t[::1] start = starts
     cdef uint8_t[::1] out = arcs
     cdef const uint8_t *at = &data[0]
     cdef const VectorState *state
-    cdef int64_t s, most_arcs = room // sizeof(Arc)
+    cdef int64_t s, most_arcs = arc_bytes // sizeof(Arc)
     for s in range(states):
         state = <const VectorState *>at
         if not 0 <= state.arcs <= most_arcs - start[s]:

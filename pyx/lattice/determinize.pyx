@@ -14,15 +14,11 @@ from libcpp.map cimport multimap
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from lattice_view cimport LatticeView, view_of
-
-import numpy as np
-
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll" (uint64_t bits)
+from bits cimport lowest_bit, mix
+from lattice_arcs cimport ArcList, add_arc, arc_arrays
+from lattice_view cimport LatticeView, backward_pass, forward_pass, view_of
 
 include "determinize_strings.pxi"
-include "determinize_output.pxi"
 include "determinize_budget.pxi"
 include "determinize_subset.pxi"
 
@@ -42,7 +38,9 @@ cdef class Determinizer:
     cdef vector[float] excess  # by arc: of its best path over the best of all
     cdef Queue pending
     cdef Strings strings
-    cdef Output output
+    cdef ArcList output  # until the end, its targets are the numbers of subsets
+    cdef vector[int32_t] output_state  # by subset: its place in the order of expansion, or -1
+    cdef int32_t expanded
 
     # The closure in progress: a bit for each state that is reached and not yet left.
     cdef vector[uint64_t] reached
@@ -52,14 +50,16 @@ cdef class Determinizer:
     cdef int32_t lowest, highest
 
     def run(self, lattice, double beam, double acoustic_scale, size_t max_pending, int64_t spare_work):
-        """The arrays that the resulting Lattice is made of. Call it once."""
+        """The arcs of the result. A narrowed beam may leave some that lead nowhere. Call it once."""
         cdef Subset subset
+        cdef size_t arc
+        cdef int32_t target
         self.input = view_of(lattice)
         self.end = self.input.states
         self.scale, self.beam, self.narrowest_beam = acoustic_scale, beam, beam
         self.budget.start(spare_work)
         with nogil:
-            self.measure()
+            self.forward_backward()
             self.reached.resize(self.end // 64 + 1)
             self.arrival_of.resize(self.end + 1)
             self.lowest, self.highest = INT32_MAX, 0
@@ -75,34 +75,34 @@ cdef class Determinizer:
                 self.expand(subset)
                 if self.pending.size() > max_pending:
                     self.drop_worse_half()
-        return output_arrays(self.output)
+            for arc in range(self.output.target.size()):
+                if self.output.target[arc] >= 0:
+                    target = self.output_state[self.output.target[arc]]
+                    self.output.target[arc] = target if target >= 0 else self.expanded  # a state with no arcs
+        return arc_arrays(&self.output)
 
     cdef inline double cost(self, const Element& element) noexcept nogil:
         return element.graph + self.scale * element.acoustic
 
-    cdef inline double arc_cost(self, int32_t arc) noexcept nogil:
-        return self.input.graph[arc] + self.scale * self.input.acoustic[arc]
-
     cdef inline bint inside(self, double excess) noexcept nogil:
         return excess < self.beam + DELTA
 
-    cdef int measure(self) except -1 nogil:
-        """Find each state's backward cost, and each arc's excess."""
+    cdef int forward_backward(self) except -1 nogil:
+        """excess[arc] = forward[source] + cost[arc] + backward[target] - backward[start]"""
+        cdef vector[double] costs = vector[double](self.input.arcs)
         cdef vector[double] forward = vector[double](self.end + 1, INFINITY)
         cdef int32_t state, arc
-        cdef double cost
+        cdef double through
         self.backward.resize(self.end + 1, INFINITY)
         self.excess.resize(self.input.arcs)
-        self.backward[self.end] = forward[0] = 0
-        for state in range(self.end - 1, -1, -1):
-            for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
-                cost = self.arc_cost(arc) + self.backward[self.input.target[arc]]
-                self.backward[state] = min(self.backward[state], cost)
+        for arc in range(self.input.arcs):
+            costs[arc] = self.input.graph[arc] + self.scale * self.input.acoustic[arc]
+        forward_pass(self.input, costs.data(), False, forward.data())
+        backward_pass(self.input, costs.data(), False, self.backward.data())
         for state in range(self.end):
             for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
-                cost = forward[state] + self.arc_cost(arc)
-                forward[self.input.target[arc]] = min(forward[self.input.target[arc]], cost)
-                self.excess[arc] = cost + self.backward[self.input.target[arc]] - self.backward[0]
+                through = forward[state] + costs[arc] + self.backward[self.input.target[arc]]
+                self.excess[arc] = through - self.backward[0]
                 if self.excess[arc] < INFINITY:
                     self.widest_excess = max(self.widest_excess, self.excess[arc])
         return 0
@@ -111,7 +111,7 @@ cdef class Determinizer:
         cdef Subset* first = &dereference(self.pending.begin()).second
         subset.elements.swap(first.elements)
         subset.nodes.swap(first.nodes)
-        subset.name, subset.forward = first.name, first.forward
+        subset.number, subset.forward = first.number, first.forward
         self.pending.erase(self.pending.begin())
 
     cdef int expand(self, Subset& subset) except -1 nogil:
@@ -121,7 +121,7 @@ cdef class Determinizer:
         cdef size_t i, first = 0, last
         cdef int32_t state, arc, word
         cdef double best
-        self.output.open_state(subset.name)
+        self.output_state[subset.number] = self.expanded
         self.strings.restart(subset.nodes)
         for i in range(subset.elements.size()):
             state = subset.elements[i].state
@@ -142,7 +142,7 @@ cdef class Determinizer:
                     arc = choices[i].first.second
                     self.arrive(self.follow(subset.elements[choices[i].second], arc), arc)
                 self.close()
-                self.add_arc(word, subset.forward)
+                self.write_arc(word, subset.forward)
                 self.strings.forget_new()
                 if self.budget.is_spent(subset.elements[0].state):
                     self.narrow(NARROWING * min(self.beam, self.widest_excess))
@@ -151,7 +151,8 @@ cdef class Determinizer:
         element = subset.elements.back()
         if element.state == self.end and self.inside(subset.forward + self.cost(element) - self.backward[0]):
             self.strings.spell(element.node, self.output.ids)
-            self.output.add_arc(0, END, element.graph, element.acoustic)
+            add_arc(&self.output, self.expanded, -1, 0, element.graph, element.acoustic)
+        self.expanded += 1
         return 0
 
     cdef inline Element follow(self, Element element, int32_t arc) noexcept nogil:
@@ -208,7 +209,7 @@ cdef class Determinizer:
         self.lowest, self.highest = INT32_MAX, 0
         return 0
 
-    cdef int add_arc(self, int32_t word, double forward) except -1 nogil:
+    cdef int write_arc(self, int32_t word, double forward) except -1 nogil:
         """Move what the exits share, the least cost and the start of their strings, to an arc."""
         if self.exits.empty():  # rounding at the very edge of the beam
             return 0
@@ -220,11 +221,11 @@ cdef class Determinizer:
         for i in range(self.exits.size()):
             self.exits[i].graph -= best.graph
             self.exits[i].acoustic -= best.acoustic
-        cdef int32_t name = self.enqueue(forward + self.cost(best), INT32_MAX)
-        return self.output.add_arc(word, name, best.graph, best.acoustic)
+        cdef int32_t target = self.enqueue(forward + self.cost(best), INT32_MAX)
+        return add_arc(&self.output, self.expanded, target, word, best.graph, best.acoustic)
 
     cdef int32_t enqueue(self, double forward, int32_t longest_prefix) except -1 nogil:
-        """The name of the subset that the exits form. Their strings' shared start goes to the output."""
+        """The number of the subset that the exits form. Their strings' shared start goes to the output."""
         cdef size_t i
         cdef uint64_t fingerprint = 0
         cdef Element* element
@@ -244,16 +245,17 @@ cdef class Determinizer:
             subset = &dereference(place).second
             if self.has_exits(subset.elements):
                 subset.forward = min(subset.forward, forward)
-                return subset.name
+                return subset.number
             preincrement(place)
 
         subset = &dereference(self.pending.insert(entry)).second
         subset.elements, subset.nodes = self.exits, self.strings.remainder
-        subset.name, subset.forward, subset.backward = self.output.new_name(), forward, INFINITY
+        subset.number, subset.forward, subset.backward = self.output_state.size(), forward, INFINITY
+        self.output_state.push_back(-1)
         for i in range(self.exits.size()):
             element = &self.exits[i]
             subset.backward = min(subset.backward, self.cost(element[0]) + self.backward[element.state])
-        return subset.name
+        return subset.number
 
     cdef bint has_exits(self, vector[Element]& elements) noexcept nogil:
         cdef size_t i
@@ -289,4 +291,4 @@ cdef class Determinizer:
         return 0
 
     cdef inline Rank rank(self, const Subset& subset) noexcept nogil:
-        return Rank(subset.forward + subset.backward - self.backward[0], subset.name)
+        return Rank(subset.forward + subset.backward - self.backward[0], subset.number)

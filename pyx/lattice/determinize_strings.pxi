@@ -6,11 +6,6 @@ cdef struct Node:
     int32_t depth
 
 
-cdef inline uint64_t mix(uint64_t state, uint64_t value) noexcept nogil:
-    state = (state + value + 1) * 0x9E3779B97F4A7C15ULL
-    return state ^ (state >> 29)
-
-
 cdef cppclass Strings:
     vector[Node] nodes  # those of the subset being expanded, then those of one closure; 0 is the empty string
     size_t inherited

@@ -15,7 +15,7 @@ cdef struct Arrival:
 cdef cppclass Subset:
     vector[Element] elements  # by rising state
     vector[Node] nodes
-    int32_t name  # its state in the output
+    int32_t number  # subsets are numbered as they are reached
     double forward
     double backward
 
@@ -23,4 +23,4 @@ cdef cppclass Subset:
 ctypedef pair[int32_t, uint64_t] Key  # first state, and a hash of all states and strings
 ctypedef multimap[Key, Subset] Queue
 ctypedef pair[int32_t, int32_t] IntPair
-ctypedef pair[double, int32_t] Rank  # how far a subset's best path is from the best of all, and its name
+ctypedef pair[double, int32_t] Rank  # how far a subset's best path is from the best of all, and its number

@@ -3,6 +3,10 @@
 A node is a lattice state with a history. The history is a column of numbers that only the caller understands;
 nodes merge when its first `key_size` numbers agree, and keep the column of the cheapest way in. Wave w holds
 the states whose longest path from the start has w arcs, so a node is expanded after all ways into it.
+
+An arc's estimate is forward[node] + heuristic[arc] + backward[target], as in A*. With a beam, an arc is
+followed only if that is within the beam of the best estimate of any node still to be expanded.
+
 Several lattices advance together, which makes the caller's batches large and changes no result.
 """
 
@@ -10,13 +14,15 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libcpp.algorithm cimport nth_element
+from libcpp.algorithm cimport equal, nth_element
 from libcpp.queue cimport priority_queue
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from lattice_arrays cimport int_array
+from arrays cimport int_array
+from bits cimport mix
 from lattice_view cimport LatticeView, view_of
+from numbering cimport Numbering, number_of
 
 cdef int64_t LEAST_ARCS_IN_A_WAVE = 100  # keeps the search sound in a very long lattice
 
@@ -30,14 +36,15 @@ cdef struct Query:
 cdef cppclass Expansion:
     LatticeView view
     const double* cost  # of each arc before rescoring
-    const double* guess  # of each arc's cost after rescoring
-    const double* backward  # the guessed cost from each state to the end
+    const double* heuristic  # an estimate of each arc's cost after rescoring
+    const double* backward  # the heuristic cost from each state to the end
     vector[int32_t] wave_of
     vector[vector[int32_t]] waiting  # nodes, by wave
     vector[double] wave_best
     priority_queue[pair[double, int32_t]] frontier  # (minus the best estimate in a wave, that wave)
     # nodes
-    vector[int32_t] state, histories, slots
+    Numbering hashes
+    vector[int32_t] state, histories
     vector[double] forward
     # arcs
     vector[int32_t] source, target, origin, query
@@ -52,7 +59,7 @@ cdef class Search:
     cdef vector[int32_t] history
     cdef list owners
     cdef Py_ssize_t key_size, width
-    cdef int32_t wave, waves, asked
+    cdef int32_t wave, waves, num_selected
     cdef double beam
     cdef int64_t max_arcs
     cdef readonly Py_ssize_t overflowing  # the lattice whose exact expansion passed max_arcs, or -1
@@ -67,15 +74,15 @@ cdef class Search:
         self.overflowing = -1
         self.owners = []
 
-    def add(self, lattice, const double[::1] cost, const double[::1] guess, const double[::1] backward):
+    def add(self, lattice, const double[::1] cost, const double[::1] heuristic, const double[::1] backward):
         """Add a lattice, before the first wave."""
-        self.owners.append((lattice, cost, guess, backward))
+        self.owners.append((lattice, cost, heuristic, backward))
         self.expansions.resize(self.expansions.size() + 1)
         cdef Expansion* lat = &self.expansions.back()
         cdef int32_t state, arc, target
         lat.view = view_of(lattice)
         lat.cost = &cost[0]
-        lat.guess = &guess[0]
+        lat.heuristic = &heuristic[0]
         lat.backward = &backward[0]
         lat.wave_of.resize(lat.view.states + 1)
         for state in range(lat.view.states):
@@ -85,7 +92,6 @@ cdef class Search:
         self.waves = max(self.waves, lat.wave_of.back())
         lat.waiting.resize(lat.wave_of.back() + 1)
         lat.wave_best.resize(lat.wave_of.back() + 1, INFINITY)
-        lat.slots.resize(64, -1)
         self.reach(lat, 0, 0)
 
     @property
@@ -133,7 +139,7 @@ cdef class Search:
         for node in lat.waiting[self.wave]:
             for arc in range(lat.view.arc_start[lat.state[node]], lat.view.arc_start[lat.state[node] + 1]):
                 # In this order the best node's best arc rounds to that node's own estimate, and so survives.
-                estimate = lat.forward[node] + (lat.guess[arc] + lat.backward[lat.view.target[arc]])
+                estimate = lat.forward[node] + (lat.heuristic[arc] + lat.backward[lat.view.target[arc]])
                 if estimate <= limit:
                     self.queries.push_back(Query(index, node, arc))
                     self.estimates.push_back(estimate)
@@ -185,23 +191,19 @@ cdef class Search:
                 lat.source.push_back(query.node)
                 lat.target.push_back(node if lat.state[node] < lat.view.states else -1)
                 lat.origin.push_back(query.arc)
-                lat.query.push_back(self.asked + i)
-        self.asked += self.queries.size()
+                lat.query.push_back(self.num_selected + i)
+        self.num_selected += self.queries.size()
         self.wave += 1
 
     cdef int32_t reach(self, Expansion* lat, int32_t state, double forward) except -1 nogil:
         """The node of `state` and `self.history`, made or improved as need be."""
-        cdef int32_t* slot = self.find_slot(lat, state, self.history.data())
-        cdef int32_t node = slot[0], wave = lat.wave_of[state]
+        cdef int32_t node = self.number_node(lat, state), wave = lat.wave_of[state]
         cdef Py_ssize_t row
-        if node < 0:
-            node = slot[0] = lat.state.size()
+        if <size_t>node == lat.state.size():
             lat.state.push_back(state)
             lat.forward.push_back(forward)
             lat.histories.insert(lat.histories.end(), self.history.begin(), self.history.end())
             lat.waiting[wave].push_back(node)
-            if 2 * lat.state.size() > lat.slots.size():
-                self.grow_slots(lat)
         elif forward < lat.forward[node]:
             lat.forward[node] = forward
             for row in range(self.key_size, self.width):
@@ -211,32 +213,22 @@ cdef class Search:
             lat.frontier.push(pair[double, int32_t](-lat.wave_best[wave], wave))
         return node
 
-    cdef int32_t* find_slot(self, Expansion* lat, int32_t state, const int32_t* key) noexcept nogil:
-        """The place of a node in the open-addressed table: its number, or -1 if it is new."""
-        cdef uint64_t code = state
-        cdef Py_ssize_t row
-        cdef int32_t* slot
+    cdef inline int32_t number_node(self, Expansion* lat, int32_t state) except -1 nogil:
+        """The number of the node of `state` and `self.history`: the next one if there is no such node."""
+        cdef const int32_t* key = self.history.data()
+        cdef const int32_t* known
+        cdef uint64_t code = mix(0, state)
+        cdef Py_ssize_t row, node
         for row in range(self.key_size):
-            code = (code * 0x9E3779B97F4A7C15ULL >> 7) + key[row]
-        code = code * 0x9E3779B97F4A7C15ULL >> 32
+            code = mix(code, key[row])
         while True:
-            slot = &lat.slots[code & (lat.slots.size() - 1)]
-            if slot[0] < 0:
-                return slot
-            if lat.state[slot[0]] == state:
-                for row in range(self.key_size):
-                    if lat.histories[slot[0] * self.width + row] != key[row]:
-                        break
-                else:
-                    return slot
-            code += 1
-
-    cdef int grow_slots(self, Expansion* lat) except -1 nogil:
-        cdef int32_t node
-        lat.slots.assign(4 * lat.slots.size(), -1)
-        for node in range(<int32_t>lat.state.size()):
-            self.find_slot(lat, lat.state[node], &lat.histories[node * self.width])[0] = node
-        return 0
+            node = number_of(&lat.hashes, code)
+            if <size_t>node == lat.state.size():
+                return node
+            known = &lat.histories[node * self.width]
+            if lat.state[node] == state and equal(key, key + self.key_size, known):
+                return node
+            code += 1  # another node has this hash
 
     def arcs(self, Py_ssize_t index):
         """For each new arc: (source, target or -1, the arc it copies, its place among all selected)."""

@@ -1,9 +1,14 @@
-"""The path of a lattice that is nearest to a reference in edit distance."""
+"""The path of a lattice that is nearest to a reference in edit distance.
+
+D(s, j), the fewest errors from state s to the end against the last j reference words, is the least of
+D(s, j - 1) + 1 (a deletion) and, over the arcs from s to any t, of D(t, j) + [the arc has a word] (an
+insertion) and D(t, j - 1) + [its word is not the j-th from the end].
+"""
 
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 from libcpp.vector cimport vector
 
-from lattice_arrays cimport int_array
+from arrays cimport int_array
 from lattice_view cimport LatticeView, view_of
 
 

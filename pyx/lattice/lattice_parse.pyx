@@ -10,7 +10,7 @@ from libc.stdlib cimport strtod
 from libc.string cimport memchr, memcpy
 from libcpp.vector cimport vector
 
-from lattice_arrays cimport float_array, int_array
+from lattice_arcs cimport ArcList, add_arc, arc_arrays
 
 
 cdef struct Cursor:
@@ -18,33 +18,14 @@ cdef struct Cursor:
     const char* end
 
 
-cdef class ArcList:
-    cdef vector[int32_t] source, target, word, id_start, ids
-    cdef vector[float] graph, acoustic
-
-    def __cinit__(self):
-        self.id_start.push_back(0)
-
-    cdef int add(self, int32_t source, int32_t target, int32_t word, const double* costs) except -1 nogil:
-        """Add an arc that owns the ids pushed since the last one. An infinite cost stands for no arc."""
-        if costs[0] == INFINITY or costs[1] == INFINITY:
-            self.ids.resize(self.id_start.back())
-            return 0
-        if self.ids.size() > <size_t>INT32_MAX:
-            raise ValueError("it has more than 2^31 transition-ids")
-        self.source.push_back(source)
-        self.target.push_back(target)
-        self.word.push_back(word)
-        self.graph.push_back(costs[0])
-        self.acoustic.push_back(costs[1])
-        self.id_start.push_back(self.ids.size())
+cdef inline int add_finite(
+    ArcList* arcs, int32_t source, int32_t target, int32_t word, const double* costs
+) except -1 nogil:
+    """An infinite cost stands for no arc, and its transition-ids are dropped."""
+    if costs[0] == INFINITY or costs[1] == INFINITY:
+        arcs.ids.resize(0 if arcs.id_end.empty() else arcs.id_end.back())
         return 0
-
-    def arrays(self):
-        return (
-            int_array(self.source), int_array(self.target), int_array(self.word), float_array(self.graph),
-            float_array(self.acoustic), int_array(self.id_start), int_array(self.ids),
-        )
+    return add_arc(arcs, source, target, word, costs[0], costs[1])
 
 
 cdef inline void take(Cursor* cursor, void* value, size_t size) noexcept nogil:
@@ -52,9 +33,10 @@ cdef inline void take(Cursor* cursor, void* value, size_t size) noexcept nogil:
     cursor.at += size
 
 
-cdef class BinaryParser(ArcList):
+cdef class BinaryParser:
     """Parses the states of a vector FST from pieces of any size, so that no length in the file is trusted."""
 
+    cdef ArcList arcs
     cdef bint compact
     cdef int64_t cost_size, states, state, arcs_left
     cdef readonly int64_t needed  # the size of the record at which `feed` stopped; 0 when all is read
@@ -82,6 +64,9 @@ cdef class BinaryParser(ArcList):
                 self.needed = 0
         return cursor.at - start
 
+    def arrays(self):
+        return arc_arrays(&self.arcs)
+
     cdef int64_t record_size(self, Cursor cursor) except -1 nogil:
         """A state is a weight and an int64; an arc is two labels, a weight and a target."""
         cdef int64_t before_ids = (8 if self.arcs_left else 0) + 2 * self.cost_size
@@ -104,8 +89,8 @@ cdef class BinaryParser(ArcList):
         if self.compact:
             take(cursor, &count, 4)
             if count:
-                self.ids.resize(self.ids.size() + count)
-                take(cursor, &self.ids[self.ids.size() - count], 4 * <size_t>count)
+                self.arcs.ids.resize(self.arcs.ids.size() + count)
+                take(cursor, &self.arcs.ids[self.arcs.ids.size() - count], 4 * <size_t>count)
         return 0
 
     cdef int read_state(self, Cursor* cursor) except -1 nogil:
@@ -115,7 +100,7 @@ cdef class BinaryParser(ArcList):
         take(cursor, &self.arcs_left, 8)
         if self.arcs_left < 0:
             raise ValueError("a state has a negative number of arcs")
-        return self.add(self.state, -1, 0, costs)
+        return add_finite(&self.arcs, self.state, -1, 0, costs)
 
     cdef int read_arc(self, Cursor* cursor) except -1 nogil:
         cdef int32_t labels[2]
@@ -123,25 +108,25 @@ cdef class BinaryParser(ArcList):
         cdef double costs[2]
         take(cursor, labels, 8)
         if not self.compact and labels[0]:
-            self.ids.push_back(labels[0])
+            self.arcs.ids.push_back(labels[0])
         self.read_weight(cursor, costs)
         take(cursor, &target, 4)
         if not 0 <= target < self.states:
             raise ValueError("an arc leads to a state that does not exist")
         self.arcs_left -= 1
-        return self.add(self.state, target, labels[1], costs)
+        return add_finite(&self.arcs, self.state, target, labels[1], costs)
 
 
-cdef inline bint is_blank(char letter) noexcept nogil:
-    return letter == c' ' or letter == c'\t' or letter == c'\r'
+cdef inline bint is_blank(char byte) noexcept nogil:
+    return byte == c' ' or byte == c'\t' or byte == c'\r'
 
 
 cdef inline bint at_field_end(Cursor line) noexcept nogil:
     return line.at == line.end or is_blank(line.at[0])
 
 
-cdef inline bint skip(Cursor* field, char letter) noexcept nogil:
-    if field.at == field.end or field.at[0] != letter:
+cdef inline bint skip(Cursor* field, char byte) noexcept nogil:
+    if field.at == field.end or field.at[0] != byte:
         return False
     field.at += 1
     return True
@@ -177,7 +162,7 @@ cdef bint read_text_weight(Cursor field, double* costs, vector[int32_t]& ids) ex
     return field.at == field.end
 
 
-cdef bint read_line(ArcList arcs, Cursor line, bint* plain) except -1 nogil:
+cdef bint read_line(ArcList* arcs, Cursor line, bint* plain) except -1 nogil:
     """One to four numbers, then perhaps a weight: `state`, `from to word` or `from to transition-id word`."""
     cdef int32_t numbers[4]
     cdef double costs[2]
@@ -197,19 +182,19 @@ cdef bint read_line(ArcList arcs, Cursor line, bint* plain) except -1 nogil:
         else:
             return False
     if count == 1:
-        arcs.add(numbers[0], -1, 0, costs)
+        add_finite(arcs, numbers[0], -1, 0, costs)
     elif count >= 3:
         if count == 4:
             plain[0] = True
             if numbers[2]:
                 arcs.ids.push_back(numbers[2])
-        arcs.add(numbers[0], numbers[1], numbers[count - 1], costs)
+        add_finite(arcs, numbers[0], numbers[1], numbers[count - 1], costs)
     return count == 1 or count >= 3
 
 
 def parse_text(bytes text):
     """Parse the lines of one lattice. Returns (its arcs, whether it is plain)."""
-    cdef ArcList arcs = ArcList()
+    cdef ArcList arcs
     cdef const char* start = text
     cdef const char* end = start + len(text)
     cdef Cursor line = Cursor(start, start)
@@ -219,10 +204,10 @@ def parse_text(bytes text):
             line.end = <const char*>memchr(line.at, c'\n', end - line.at)
             if line.end == NULL:
                 line.end = end
-            if not read_line(arcs, line, &plain):
+            if not read_line(&arcs, line, &plain):
                 break
             line.at = line.end + 1
     if line.at < end:
         shown = line.at[:min(line.end - line.at, 60)].decode(errors="replace")
         raise ValueError(f"{shown!r} is neither an arc nor a final weight (words must be numbers)")
-    return arcs.arrays(), plain
+    return arc_arrays(&arcs), plain

@@ -2,24 +2,16 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, fabs, log1p
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport int32_t, uint64_t
 from libcpp.algorithm cimport reverse
 from libcpp.queue cimport priority_queue
-from libcpp.unordered_map cimport unordered_map
-from libcpp.unordered_set cimport unordered_set
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from lattice_arrays cimport int_array
-from lattice_view cimport LatticeView, view_of
-
-
-cdef inline double combine(double a, double b, bint summed) noexcept nogil:
-    """The cheaper cost, or the cost of the summed probabilities."""
-    if summed and a != INFINITY:
-        return min(a, b) - log1p(exp(-fabs(a - b)))
-    return min(a, b)
+from arrays cimport int_array
+from bits cimport high_half, join, low_half
+from lattice_view cimport LatticeView, backward_pass, forward_pass, view_of
+from numbering cimport Numbering, number_of
 
 
 def forward_costs(lattice, const double[::1] cost, bint summed=False):
@@ -27,13 +19,8 @@ def forward_costs(lattice, const double[::1] cost, bint summed=False):
     cdef LatticeView view = view_of(lattice)
     result = np.full(view.states + 1, np.inf)
     cdef double[::1] forward = result
-    cdef int32_t state, arc, target
     with nogil:
-        forward[0] = 0
-        for state in range(view.states):
-            for arc in range(view.arc_start[state], view.arc_start[state + 1]):
-                target = view.target[arc]
-                forward[target] = combine(forward[target], forward[state] + cost[arc], summed)
+        forward_pass(view, &cost[0], summed, &forward[0])
     return result
 
 
@@ -42,12 +29,8 @@ def backward_costs(lattice, const double[::1] cost, bint summed=False):
     cdef LatticeView view = view_of(lattice)
     result = np.full(view.states + 1, np.inf)
     cdef double[::1] backward = result
-    cdef int32_t state, arc
     with nogil:
-        backward[view.states] = 0
-        for state in range(view.states - 1, -1, -1):
-            for arc in range(view.arc_start[state], view.arc_start[state + 1]):
-                backward[state] = combine(backward[state], cost[arc] + backward[view.target[arc]], summed)
+        backward_pass(view, &cost[0], summed, &backward[0])
     return result
 
 
@@ -75,10 +58,6 @@ def best_path(lattice, const double[::1] cost):
     return int_array(path)
 
 
-cdef inline int64_t joined(int64_t high, int32_t low) noexcept nogil:
-    return high << 32 | low
-
-
 def best_path_tree(lattice, const double[::1] slack, Py_ssize_t count):
     """The cheapest path of each of the `count` cheapest word sequences, as a tree.
 
@@ -87,12 +66,11 @@ def best_path_tree(lattice, const double[::1] slack, Py_ssize_t count):
     the last branch of each path from best to worst). Some branches lead to no path.
     """
     cdef LatticeView view = view_of(lattice)
-    cdef priority_queue[pair[double, int64_t]] detours  # (minus the loss, node and arc)
-    cdef unordered_map[int64_t, int32_t] prefixes  # (word sequence, word) -> word sequence
-    cdef unordered_set[int64_t] visited  # (word sequence, state)
+    cdef priority_queue[pair[double, uint64_t]] detours  # (minus the loss, node and arc)
+    cdef Numbering prefixes  # (word sequence, word) is the word sequence after its number; 0 is the empty one
+    cdef Numbering visited  # (word sequence, state), numbered like the branches
     cdef vector[int32_t] parents, arcs, ends
     cdef vector[int32_t] node_prefix = vector[int32_t](1)
-    cdef pair[int64_t, int32_t] extension
     cdef int32_t node = 0, state = 0, arc, other, prefix
     cdef double loss = 0
     with nogil:
@@ -104,23 +82,20 @@ def best_path_tree(lattice, const double[::1] slack, Py_ssize_t count):
                     if arc < 0 and slack[other] <= 0:
                         arc = other
                     else:
-                        detours.push(pair[double, int64_t](-loss - slack[other], joined(node, other)))
+                        detours.push(pair[double, uint64_t](-loss - slack[other], join(node, other)))
             if arc < 0:
                 if detours.empty():
                     break
                 loss = -detours.top().first
-                node = detours.top().second >> 32
-                arc = detours.top().second & INT32_MAX
+                node = high_half(detours.top().second)
+                arc = low_half(detours.top().second)
                 detours.pop()
 
             prefix = node_prefix[node]
             if view.word[arc]:
-                extension.first = joined(prefix, view.word[arc])
-                extension.second = prefixes.size() + 1
-                prefixes.insert(extension)
-                prefix = prefixes[extension.first]
+                prefix = 1 + number_of(&prefixes, join(prefix, view.word[arc]))
             state = view.target[arc]
-            if not visited.insert(joined(prefix, state)).second:
+            if <size_t>number_of(&visited, join(prefix, state)) < arcs.size():
                 state = view.states  # The same words got here more cheaply.
                 continue
             if state == view.states:

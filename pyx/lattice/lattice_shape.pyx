@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from libcpp.algorithm cimport reverse, sort
 from libcpp.vector cimport vector
 
-from lattice_arrays cimport int_array
+from arrays cimport int_array
 from lattice_view cimport LatticeView, view_of
 
 

@@ -1,5 +1,8 @@
 # A loglin.lattice.lattice.Lattice as plain pointers, valid for as long as that object lives.
+#
+# States are in topological order, from the start at 0. A final weight is an arc to one virtual end state.
 
+from libc.math cimport INFINITY, exp, fabs, log1p
 from libc.stdint cimport int32_t
 
 
@@ -35,3 +38,33 @@ cdef inline LatticeView view_of(lattice) except *:
     view.id_start = int_data(lattice.id_start)
     view.transition_ids = int_data(lattice.transition_ids)
     return view
+
+
+cdef inline double add_costs(double a, double b, bint summed) noexcept nogil:
+    """The plus of the tropical semiring, min(a, b), or if `summed` of the log one, -log(e^-a + e^-b)."""
+    if summed and a != INFINITY:
+        return min(a, b) - log1p(exp(-fabs(a - b)))
+    return min(a, b)
+
+
+cdef inline void forward_pass(
+    LatticeView view, const double* cost, bint summed, double* alpha
+) noexcept nogil:
+    """alpha[t] = plus over the arcs a from any s to t of alpha[s] + cost[a]. All must come in infinite."""
+    cdef int32_t state, arc, target
+    alpha[0] = 0
+    for state in range(view.states):
+        for arc in range(view.arc_start[state], view.arc_start[state + 1]):
+            target = view.target[arc]
+            alpha[target] = add_costs(alpha[target], alpha[state] + cost[arc], summed)
+
+
+cdef inline void backward_pass(
+    LatticeView view, const double* cost, bint summed, double* beta
+) noexcept nogil:
+    """beta[s] = plus over the arcs a from s to any t of cost[a] + beta[t]. All must come in infinite."""
+    cdef int32_t state, arc
+    beta[view.states] = 0
+    for state in range(view.states - 1, -1, -1):
+        for arc in range(view.arc_start[state], view.arc_start[state + 1]):
+            beta[state] = add_costs(beta[state], cost[arc] + beta[view.target[arc]], summed)

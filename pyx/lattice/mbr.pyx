@@ -5,6 +5,11 @@ combination based on a recursion for edit distance" (2011). The hypothesis is a 
 an empty one around every word. risk(s, q) is the expected distance between the paths that reach
 state s and the first q slots. A state keeps only a band of q around its best one, so that time
 and memory grow with the lattice and not with its square.
+
+    risk(s, q) = sum over the arcs a into s of share(a) * arc_risk(a, q)
+    arc_risk(a, q) = min(risk(source, q - 1) + [word(a) is not slot q],       FILL
+                         risk(source, q) + INSERTION * [a has a word],        INSERT
+                         arc_risk(a, q - 1) + [slot q has a word])            SKIP
 """
 
 import numpy as np
@@ -86,7 +91,7 @@ cdef class SlotAligner:
         """The state's band, to be indexed by q."""
         return table.data() + state * self.width - self.low[state]
 
-    cdef void cross(self, Py_ssize_t arc, Py_ssize_t stop) noexcept nogil:
+    cdef void align_arc(self, Py_ssize_t arc, Py_ssize_t stop) noexcept nogil:
         """Fill arc_risk and move for the paths that end in `arc`, for q up to `stop`."""
         cdef Py_ssize_t state = self.source[arc], low = self.low[state], high = low + self.width, q
         cdef const double* before = self.row(self.risk, state)
@@ -127,7 +132,7 @@ cdef class SlotAligner:
             self.place_band(state)
             risk, low = self.row(self.risk, state), self.low[state]
             for arc in range(self.first_in[state], self.first_in[state + 1]):
-                self.cross(arc, low + self.width)
+                self.align_arc(arc, low + self.width)
                 share = self.share[arc]
                 for q in range(low, low + self.width):
                     risk[q] += share * arc_risk[q]
@@ -137,7 +142,9 @@ cdef class SlotAligner:
                     best = q
             self.best[state] = best
 
-    cdef int count(self, Py_ssize_t q, int32_t word, double mass, double begin, double end) except -1 nogil:
+    cdef int accumulate(
+        self, Py_ssize_t q, int32_t word, double mass, double begin, double end
+    ) except -1 nogil:
         cdef vector[Entry]* entries = &self.entries[q - 1]
         cdef size_t index = 0
         while index < entries.size() and entries[0][index].word != word:
@@ -166,7 +173,7 @@ cdef class SlotAligner:
             for arc in range(self.first_in[state], self.first_in[state + 1]):
                 source = self.source[arc]
                 source_mass = self.row(self.mass, source)
-                self.cross(arc, stop)
+                self.align_arc(arc, stop)
                 flow = 0
                 for q in range(stop - 1, self.low[source] - 1, -1):
                     if q >= low:
@@ -174,10 +181,10 @@ cdef class SlotAligner:
                     if flow == 0:
                         continue
                     if self.move[q] == SKIP:
-                        self.count(q, 0, flow, self.frame[state], self.frame[state])
+                        self.accumulate(q, 0, flow, self.frame[state], self.frame[state])
                         continue
                     if self.move[q] == FILL:
-                        self.count(q, self.word[arc], flow, self.frame[source], self.frame[state])
+                        self.accumulate(q, self.word[arc], flow, self.frame[source], self.frame[state])
                         source_mass[q - 1] += flow
                     else:
                         source_mass[q] += flow
@@ -186,5 +193,5 @@ cdef class SlotAligner:
         for q in range(self.width - 1, 0, -1):
             flow += self.mass[q]
             if flow > 0:
-                self.count(q, 0, flow, 0, 0)
+                self.accumulate(q, 0, flow, 0, 0)
         return 0

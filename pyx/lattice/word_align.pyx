@@ -4,13 +4,13 @@ A state of the result is a state of the input with the words and transition-ids 
 on the way to it and not yet written. From each, a depth-first search reads on until a unit is whole.
 """
 
-import numpy as np
-
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
-from libcpp.string cimport string
-from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
+
+from lattice_arcs cimport ArcList, add_arc, arc_arrays
+from lattice_view cimport LatticeView, view_of
+from numbering cimport StringNumbering, number_of_string, string_data, string_size
 
 
 cpdef enum Position:
@@ -36,63 +36,40 @@ cdef struct Step:  # an arc to read, and what was read before it
     double acoustic
 
 
-cdef struct Arc:
-    int32_t source
-    int32_t target  # -1: a final weight
-    int32_t word
-    int32_t frames
-    float graph
-    float acoustic
-
-
-cdef object ARC = np.dtype(
-    {"names": ["source", "target", "word", "frames", "graph", "acoustic"], "formats": ["i4"] * 4 + ["f4"] * 2}
-)
-
-
 cdef class WordAligner:
-    """The arrays that come with the lattice are indexed by transition-id."""
+    """`tables` are five arrays, indexed by transition-id."""
 
-    cdef const int32_t[::1] arc_start, word, target, id_start, transition_ids
-    cdef const float[::1] graph, acoustic
+    cdef object lattice
+    cdef LatticeView input
     cdef const int32_t[::1] phone, position, transition_state, is_final, is_self_loop
     cdef vector[int32_t] ids, words  # read and not yet written
-    cdef vector[string] states  # each is int32s: input state, number of words, words, ids
-    cdef unordered_map[string, int32_t] numbers
-    cdef vector[Arc] arcs
-    cdef vector[int32_t] arc_ids
+    cdef StringNumbering states  # each is int32s: input state, number of words, words, ids
+    cdef vector[int32_t] key
+    cdef ArcList output
     cdef int64_t budget
     cdef Outcome outcome
 
-    def __init__(self, lattice, phone, position, transition_state, is_final, is_self_loop):
-        self.arc_start, self.word, self.target = lattice.arc_start, lattice.word, lattice.target
-        self.graph, self.acoustic = lattice.graph, lattice.acoustic
-        self.id_start, self.transition_ids = lattice.id_start, lattice.transition_ids
-        self.phone, self.position, self.transition_state = phone, position, transition_state
-        self.is_final, self.is_self_loop = is_final, is_self_loop
+    def __init__(self, lattice, tables):
+        self.lattice, self.input = lattice, view_of(lattice)
+        self.phone, self.position, self.transition_state, self.is_final, self.is_self_loop = tables
 
     def run(self, int64_t budget):
-        """The outcome, the arcs (records, by source) and their ids, handling at most `budget` ids."""
+        """The outcome and the arcs, handling at most `budget` ids."""
         cdef size_t state = 0
         self.budget = budget
         with nogil:
             self.number_state(0, 0, 0)
-            while state < self.states.size() and self.outcome <= CUT_SHORT:
+            while state < self.states.hashes.keys.size() and self.outcome <= CUT_SHORT:
                 self.expand(state)
                 state += 1
-        arcs = np.frombuffer((<char*>self.arcs.data())[:self.arcs.size() * sizeof(Arc)], ARC)
-        return self.outcome, arcs, np.frombuffer((<char*>self.arc_ids.data())[:4 * self.arc_ids.size()], "i4")
+        return self.outcome, arc_arrays(&self.output)
 
     cdef int32_t number_state(self, int32_t state, size_t ids_written, size_t words_written) except -1 nogil:
-        cdef int32_t num_words = self.words.size() - words_written
-        cdef string key = string(<char*>&state, 4)
-        key.append(<char*>&num_words, 4)
-        key.append(<char*>(self.words.data() + words_written), 4 * num_words)
-        key.append(<char*>(self.ids.data() + ids_written), 4 * (self.ids.size() - ids_written))
-        if not self.numbers.count(key):
-            self.numbers[key] = self.states.size()
-            self.states.push_back(key)
-        return self.numbers[key]
+        self.key.assign(1, state)
+        self.key.push_back(self.words.size() - words_written)
+        self.key.insert(self.key.end(), self.words.begin() + words_written, self.words.end())
+        self.key.insert(self.key.end(), self.ids.begin() + ids_written, self.ids.end())
+        return number_of_string(&self.states, self.key.data(), 4 * self.key.size())
 
     cdef size_t phone_end(self, size_t i) noexcept nogil:
         """Where the phone that begins at `i` ends as far as has been read, or 0 if it is unfinished."""
@@ -130,58 +107,59 @@ cdef class WordAligner:
                 return i
         return 0
 
-    cdef int write_arc(self, Arc arc, int32_t state, size_t words_written) except -1 nogil:
-        """Write an arc with the first `arc.frames` ids, to the state that holds the rest."""
-        arc.target = self.number_state(state, arc.frames, words_written)
-        self.arc_ids.insert(self.arc_ids.end(), self.ids.begin(), self.ids.begin() + arc.frames)
-        self.arcs.push_back(arc)
-        return 0
+    cdef int write_arc(
+        self, int32_t source, int32_t state, Step step, int32_t word, size_t frames, size_t words_written
+    ) except -1 nogil:
+        """Write an arc with the first `frames` ids, to the state that holds the rest."""
+        cdef int32_t target = self.number_state(state, frames, words_written)
+        self.output.ids.insert(self.output.ids.end(), self.ids.begin(), self.ids.begin() + frames)
+        return add_arc(&self.output, source, target, word, step.graph, step.acoustic)
 
     cdef int write_unit(self, int32_t source, int32_t state, Step step) except -1 nogil:
         """Write an arc if a unit is whole, or if the path ends at `state`; say whether one was written."""
         cdef size_t frames = self.unit_length()
-        cdef bint at_end = state == self.arc_start.shape[0] - 1
+        cdef bint at_end = state == self.input.states
         cdef bint is_word = self.ids.empty() or self.position[self.ids[0]] != NONWORD
         cdef bint labelled = is_word and not self.words.empty()
-        cdef Arc arc = Arc(source, -1, self.words[0] if labelled else 0, 0, step.graph, step.acoustic)
+        cdef int32_t word = self.words[0] if labelled else 0
         if not at_end and (frames == 0 or is_word != labelled):
             return False
         if self.ids.empty() and self.words.empty():
-            self.arcs.push_back(arc)
+            add_arc(&self.output, source, -1, 0, step.graph, step.acoustic)
             return True
         if self.ids.empty() or is_word != labelled:
             self.outcome = max(self.outcome, CUT_SHORT if frames == 0 else BROKEN)
-        arc.frames = frames if frames else self.ids.size()
-        self.write_arc(arc, state, labelled)
+        self.write_arc(source, state, step, word, frames if frames else self.ids.size(), labelled)
         return True
 
     cdef int expand(self, int32_t source) except -1 nogil:
-        cdef const int32_t* key = <const int32_t*>self.states[source].data()
-        cdef const int32_t* ids = &self.transition_ids[0]
+        cdef const int32_t* key = <const int32_t*>string_data(&self.states, source)
+        cdef const int32_t* ids = self.input.transition_ids
+        cdef const int32_t* id_start = self.input.id_start
         cdef int32_t state = key[0], arc
         cdef vector[Step] stack
         cdef Step step = Step(-1, 0, 0, 0.0, 0.0)
         self.words.assign(key + 2, key + 2 + key[1])
-        self.ids.assign(key + 2 + key[1], key + self.states[source].size() // 4)
+        self.ids.assign(key + 2 + key[1], key + string_size(&self.states, source) // 4)
         while self.outcome <= CUT_SHORT:
-            self.budget -= self.ids.size() + self.words.size() + 16  # 16: the room that a state takes
+            self.budget -= self.ids.size() + self.words.size() + 16  # 16: the memory of a state
             if self.budget < 0:
                 self.outcome = TOO_LARGE
             elif not self.write_unit(source, state, step):
-                for arc in range(self.arc_start[state + 1] - 1, self.arc_start[state] - 1, -1):
+                for arc in range(self.input.arc_start[state + 1] - 1, self.input.arc_start[state] - 1, -1):
                     stack.push_back(Step(arc, self.ids.size(), self.words.size(), step.graph, step.acoustic))
             if stack.empty():
                 break
             step = stack.back()
             stack.pop_back()
-            arc, state = step.arc, self.target[step.arc]
+            arc, state = step.arc, self.input.target[step.arc]
             self.ids.resize(step.num_ids)
-            self.ids.insert(self.ids.end(), ids + self.id_start[arc], ids + self.id_start[arc + 1])
+            self.ids.insert(self.ids.end(), ids + id_start[arc], ids + id_start[arc + 1])
             self.words.resize(step.num_words)
-            if self.word[arc] != 0:
-                self.words.push_back(self.word[arc])
-            step.graph += self.graph[arc]
-            step.acoustic += self.acoustic[arc]
+            if self.input.word[arc] != 0:
+                self.words.push_back(self.input.word[arc])
+            step.graph += self.input.graph[arc]
+            step.acoustic += self.input.acoustic[arc]
         return 0
 
 
@@ -195,12 +173,11 @@ cdef class LexiconAligner(WordAligner):
     cdef const int32_t[::1] entry_word, entry_label, entry_start, entry_phones
     cdef bint cut_short
     cdef vector[size_t] bounds  # where each whole phone of `ids` begins, and where the last one ends
-    cdef vector[size_t] fitting
+    cdef vector[size_t] matches
 
-    def __init__(self, lattice, tables, entry_word, entry_label, entry_start, entry_phones, cut_short):
-        super().__init__(lattice, *tables)
-        self.entry_word, self.entry_label = entry_word, entry_label
-        self.entry_start, self.entry_phones = entry_start, entry_phones
+    def __init__(self, lattice, tables, lexicon, cut_short):
+        super().__init__(lattice, tables)
+        self.entry_word, self.entry_label, self.entry_start, self.entry_phones = lexicon
         self.cut_short = cut_short
 
     cdef int find_phones(self, bint at_end) except -1 nogil:
@@ -214,7 +191,7 @@ cdef class LexiconAligner(WordAligner):
         return 0
 
     cdef int match(self, int32_t word) except -1 nogil:
-        """Add the word's entries that fit to `fitting`; say whether further phones could make more fit."""
+        """Add the word's entries that fit to `matches`; say whether further phones could make more fit."""
         cdef const int32_t* words = &self.entry_word[0]
         cdef size_t count = self.entry_word.shape[0], whole = self.bounds.size() - 1, length, i
         cdef size_t entry = lower_bound(words, words + count, word) - words
@@ -227,7 +204,7 @@ cdef class LexiconAligner(WordAligner):
             while i < min(length, whole) and phones[i] == self.phone[self.ids[self.bounds[i]]]:
                 i += 1
             if i == length:
-                self.fitting.push_back(entry)
+                self.matches.push_back(entry)
             elif i == whole:
                 is_open = True
             entry += 1
@@ -235,27 +212,24 @@ cdef class LexiconAligner(WordAligner):
 
     cdef int write_unit(self, int32_t source, int32_t state, Step step) except -1 nogil:
         """Write all the arcs that can come next, once no further input can add to them; say whether so."""
-        cdef bint at_end = state == self.arc_start.shape[0] - 1, labelled = not self.words.empty(), is_open
-        cdef Arc arc = Arc(source, -1, 0, 0, step.graph, step.acoustic)
-        cdef size_t entry
+        cdef bint at_end = state == self.input.states, labelled = not self.words.empty(), is_open
+        cdef size_t entry, frames
         if not (at_end or labelled):
             return False
         if not labelled and self.ids.empty():
-            self.arcs.push_back(arc)
+            add_arc(&self.output, source, -1, 0, step.graph, step.acoustic)
             return True
         self.find_phones(at_end)
-        self.fitting.clear()
+        self.matches.clear()
         is_open = self.match(0)
         if not labelled or self.match(self.words[0]):
             is_open = True
         if is_open and not at_end:
             return False
-        for entry in self.fitting:
-            arc.word = self.entry_label[entry]
-            arc.frames = self.bounds[self.entry_start[entry + 1] - self.entry_start[entry]]
-            self.write_arc(arc, state, self.entry_word[entry] != 0)
-        if is_open and self.cut_short and self.fitting.empty():
+        for entry in self.matches:
+            frames = self.bounds[self.entry_start[entry + 1] - self.entry_start[entry]]
+            self.write_arc(source, state, step, self.entry_label[entry], frames, self.entry_word[entry] != 0)
+        if is_open and self.cut_short and self.matches.empty():
             self.outcome = max(self.outcome, CUT_SHORT)
-            arc.word, arc.frames = self.words[0] if labelled else 0, self.ids.size()
-            self.write_arc(arc, state, labelled)
+            self.write_arc(source, state, step, self.words[0] if labelled else 0, self.ids.size(), labelled)
         return True

@@ -12,8 +12,9 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
-from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
+
+from numbering cimport Numbering, number_of
 
 cdef enum:
     HEAD = 3  # numbers before a node's children
@@ -39,7 +40,7 @@ cdef class Walker:
     cdef int32_t order, end_word, unknown_word
     cdef float absent_cost  # of a word that it lacks, if it has no unknown word
     cdef vector[Context] contexts
-    cdef unordered_map[int64_t, int32_t] handles
+    cdef Numbering nodes  # of the contexts after the empty one
 
     def __init__(self, trie, unigrams, overflow, order, end_word, unknown_word, absent_cost):
         self.trie, self.unigrams, self.overflow = trie, unigrams, overflow
@@ -83,6 +84,7 @@ cdef class Walker:
         return value
 
     cdef int32_t move(self, int32_t handle, int32_t word, float* cost) except -1 nogil:
+        """cost(w | h) is that of the n-gram h w if there is one, or else backoff(h) + cost(w | shorter h)."""
         cdef Context context = self.contexts[handle]
         if not handle:
             cost[0] = self.absent_cost
@@ -115,15 +117,14 @@ cdef class Walker:
 
     cdef int32_t enter(self, Context context, float* cost) except -1 nogil:
         """Check a node and take its cost. Returns its handle, or a shorter one that predicts the same."""
-        cdef int64_t room = self.trie.shape[0] // 4 - HEAD - context.node
-        if context.node < 0 or room < 0 or not 0 <= self.at(context.node + 2) <= room // 2:
+        cdef int64_t remaining = self.trie.shape[0] // 4 - HEAD - context.node
+        if context.node < 0 or remaining < 0 or not 0 <= self.at(context.node + 2) <= remaining // 2:
             raise ValueError("is damaged: a link leads out of the trie")
         cost[0] = -as_float(self.at(context.node))
         cdef bint matters = self.at(context.node + 2) != 0 or as_float(self.at(context.node + 1)) != 0
         if context.length >= self.order or not matters:
             return context.shorter
-        cdef int32_t* handle = &self.handles[context.node]
-        if not handle[0]:
-            handle[0] = self.contexts.size()
+        cdef int32_t handle = 1 + number_of(&self.nodes, context.node)
+        if <size_t>handle == self.contexts.size():
             self.contexts.push_back(context)
-        return handle[0]
+        return handle

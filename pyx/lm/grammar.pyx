@@ -6,12 +6,13 @@ A word that cannot follow has an infinite cost.
 import numpy as np
 
 from libc.math cimport INFINITY, rint
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort, stable_sort
-from libcpp.string cimport string
-from libcpp.unordered_map cimport unordered_map
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
+
+from bits cimport join
+from numbering cimport Numbering, StringNumbering, number_of, number_of_string, string_data, string_size
 
 # Subsets whose residual costs agree to this step are one state.
 cdef double STEP = 2.0**-16
@@ -134,9 +135,9 @@ cdef class CheapestPath(Walker):
     cheapest. The costs of a sentence's words and of its end add up to the cost of its cheapest path.
     """
 
-    cdef vector[vector[Element]] subsets
-    cdef unordered_map[string, int32_t] handles
-    cdef unordered_map[int64_t, Move] moves
+    cdef StringNumbering subsets  # each is the bytes of its sorted elements
+    cdef Numbering queries  # (handle, word)
+    cdef vector[Move] moves  # by query
     cdef vector[Reached] reached
     cdef vector[int32_t] place, pending  # where a state is in `reached`; the places whose backoffs are due
     cdef vector[Element] subset
@@ -152,22 +153,24 @@ cdef class CheapestPath(Walker):
         return self.handle_of_reached(0)
 
     def __len__(self):
-        return self.subsets.size()
+        return self.subsets.hashes.keys.size()
 
     cdef int move(self, int32_t handle, int32_t word, Move* result) except -1 nogil:
-        cdef Move* known = &self.moves[<int64_t>handle << 32 | <uint32_t>word]
-        if not known.handle:  # The map keeps handles plus one, so that a new entry reads as 0.
-            self.find_move(handle, word, known)
-            known.handle += 1
-        result[0] = Move(known.handle - 1, known.cost)
+        cdef size_t query = number_of(&self.queries, join(handle, word))
+        if query >= self.moves.size():
+            self.moves.resize(query + 1, Move(-1, 0))
+        if self.moves[query].handle < 0:  # new, or its search ended in an error
+            self.find_move(handle, word, &self.moves[query])
+        result[0] = self.moves[query]
         return 0
 
     cdef int find_move(self, int32_t handle, int32_t word, Move* result) except -1 nogil:
         cdef double cheapest = INFINITY, cost
+        cdef const Element* subset = <const Element*>string_data(&self.subsets, handle)
         cdef Element element
         cdef int64_t arc
         self.reached.clear()
-        for element in self.subsets[handle]:
+        for element in subset[:string_size(&self.subsets, handle) // sizeof(Element)]:
             if word < 0:
                 cheapest = min(cheapest, <double>element.second + self.fst.finals[element.first])
                 continue
@@ -218,9 +221,4 @@ cdef class CheapestPath(Walker):
         for reached in self.reached:
             self.subset.push_back(Element(reached.state, rint((reached.cost - cheapest) / STEP) * STEP))
         sort(self.subset.begin(), self.subset.end())
-        cdef string key = string(<char*>self.subset.data(), self.subset.size() * sizeof(Element))
-        cdef int32_t* handle = &self.handles[key]
-        if not handle[0]:
-            self.subsets.push_back(self.subset)
-            handle[0] = self.subsets.size()
-        return handle[0] - 1
+        return number_of_string(&self.subsets, self.subset.data(), self.subset.size() * sizeof(Element))

@@ -3,9 +3,10 @@
 import numpy as np
 
 from libc.math cimport M_LN10
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t
 
-from numbering cimport Numbering, number_of, start_numbering
+from bits cimport high_half, join, low_half
+from numbering cimport Numbering, number_of
 
 
 cdef class KenlmStates:
@@ -88,9 +89,6 @@ cdef class StatePairs:
 
     cdef Numbering pairs
 
-    def __cinit__(self):
-        start_numbering(&self.pairs)
-
     def __len__(self):
         return self.pairs.keys.size()
 
@@ -100,7 +98,7 @@ cdef class StatePairs:
         cdef Py_ssize_t i
         with nogil:
             for i in range(left.shape[0]):
-                handles[i] = number_of(&self.pairs, <uint64_t>left[i] << 32 | <uint32_t>right[i])
+                handles[i] = number_of(&self.pairs, join(left[i], right[i]))
         return result
 
     def split(self, const int32_t[::1] handles):
@@ -108,6 +106,6 @@ cdef class StatePairs:
         cdef int32_t[:, ::1] halves = result
         cdef Py_ssize_t i
         for i in range(handles.shape[0]):
-            halves[0, i] = self.pairs.keys[handles[i]] >> 32
-            halves[1, i] = <int32_t>self.pairs.keys[handles[i]]
+            halves[0, i] = high_half(self.pairs.keys[handles[i]])
+            halves[1, i] = low_half(self.pairs.keys[handles[i]])
         return result[0], result[1]

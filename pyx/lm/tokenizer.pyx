@@ -4,7 +4,8 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from word_table cimport Words, add_word, count_newlines, is_space, spell_words, start_words
+from numbering cimport StringNumbering, number_of_string
+from word_table cimport count_newlines, is_space, spell_words
 
 cdef enum:
     END = 0
@@ -19,15 +20,14 @@ def count_lines(bytes block):
 cdef class Tokenizer:
     """Numbers words as they first appear, after </s> (0) and <s> (1)."""
 
-    cdef Words table
+    cdef StringNumbering table
 
     def __cinit__(self):
-        start_words(&self.table)
-        add_word(&self.table, b"</s>", 4)
-        add_word(&self.table, b"<s>", 3)
+        number_of_string(&self.table, <const char*>b"</s>", 4)
+        number_of_string(&self.table, <const char*>b"<s>", 3)
 
     def __len__(self):
-        return self.table.starts.size() - 1
+        return self.table.hashes.keys.size()
 
     def words(self):
         return spell_words(&self.table)
@@ -53,7 +53,7 @@ cdef class Tokenizer:
                     start = place
                     while place < size and not is_space(text[place]):
                         place += 1
-                    word = add_word(&self.table, text + start, place - start)
+                    word = number_of_string(&self.table, text + start, place - start)
                     if word > BEGIN:
                         fault = marker
                         out[count] = word

@@ -8,9 +8,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-
-cdef extern from *:
-    int popcount "__builtin_popcountll"(uint64_t) noexcept nogil
+from bits cimport popcount
 
 
 cdef struct Steps:

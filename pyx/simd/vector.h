@@ -35,7 +35,6 @@ THIN vint as_int(vfloat x) { return (vint)x; }
 THIN vfloat as_float(vint x) { return (vfloat)x; }
 THIN vfloat to_float(vint x) { return __builtin_convertvector(x, vfloat); }
 THIN vint shift_right_unsigned(vint x, int bits) { return (vint)((vuint)x >> bits); }
-THIN void prefetch(const void *address) { __builtin_prefetch(address); }
 
 #if defined(__AVX512BF16__)
 
@@ -50,6 +49,14 @@ THIN vfloat load_first(const float *from, int count, float rest) {
     return _mm512_mask_loadu_ps(splat(rest), _bzhi_u32(0xffff, count), from);
 }
 THIN void store_first(float *to, vfloat x, int count) { _mm512_mask_storeu_ps(to, _bzhi_u32(0xffff, count), x); }
+// Adding across lanes is slow, so four vectors share the shuffles.
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    __m512 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
+    __m512 cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+    __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    _mm_storeu_ps(to, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
+}
 THIN vfloat dot_bfloat(vint a, vint b, vfloat sum) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
 THIN vint dot_int8(vint a, vint b, vint sum) {
     return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
@@ -76,8 +83,14 @@ THIN float sum_lanes(vfloat x) {
     __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
     return (half[0] + half[2]) + (half[1] + half[3]);
 }
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    __m256 all = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+    _mm_storeu_ps(to, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
+}
 
 #else
+
+THIN float sum_lanes(vfloat x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
 #if defined(LOGLIN_NEON)
 THIN vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
@@ -88,6 +101,9 @@ THIN vint round_to_int(vfloat x) { return vcvtnq_s32_f32(x); }
 THIN vint dot_int8(vint a, vint b, vint sum) {
     int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
     return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8((int8x16_t)a, (int8x16_t)b)));
+}
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    store(to, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
 }
 #else
 THIN vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
@@ -101,6 +117,9 @@ THIN vint dot_int8(vint a, vint b, vint sum) {
     for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 255) * ((vint)((vuint)b << (24 - bit)) >> 24);
     return sum;
 }
+THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
+    store(to, vfloat{sum_lanes(a), sum_lanes(b), sum_lanes(c), sum_lanes(d)});
+}
 #endif
 
 THIN vfloat load_first(const float *from, int count, float rest) {
@@ -109,7 +128,6 @@ THIN vfloat load_first(const float *from, int count, float rest) {
     return x;
 }
 THIN void store_first(float *to, vfloat x, int count) { for (int i = 0; i < LANES; i++) if (i < count) to[i] = x[i]; }
-THIN float sum_lanes(vfloat x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
 #endif
 
@@ -132,29 +150,5 @@ THIN vint dot_shorts(vint a, vint b, vint sum) { return sum + (vint)_mm256_madd_
 enum { FAST_SHORTS = 0 };
 THIN vint dot_shorts(vint a, vint b, vint sum) {
     return sum + (a >> 16) * (b >> 16) + ((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16);
-}
-#endif
-
-// Adding across lanes is slow, so four vectors share the shuffles.
-#if defined(__AVX512BF16__)
-THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
-    __m512 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
-    __m512 cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
-    __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
-    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
-    _mm_storeu_ps(to, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
-}
-#elif defined(__AVX2__)
-THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
-    __m256 all = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
-    _mm_storeu_ps(to, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
-}
-#elif defined(LOGLIN_NEON)
-THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
-    store(to, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
-}
-#else
-THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
-    store(to, vfloat{sum_lanes(a), sum_lanes(b), sum_lanes(c), sum_lanes(d)});
 }
 #endif

@@ -24,7 +24,6 @@ cdef extern from "vector.h" nogil:
     vfloat splat(float x)
     vint splat_int(int32_t x)
     vint splat_lane(const void *source)
-    void prefetch(const void *address)
 
     vint as_int(vfloat x)  # the same bits
     vfloat as_float(vint x)

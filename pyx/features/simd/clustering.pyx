@@ -1,4 +1,8 @@
-"""Word classes by exchange: each word in turn moves to the class where a class bigram fits the text best."""
+"""Word classes by exchange: each word in turn moves to the class where a class bigram fits the text best.
+
+The log-likelihood is, but for a constant, the sum of f(N(c, d)) over pairs of classes less that of f(N(c))
+over the classes on each side of a pair, where N counts and f(x) = x ln x.
+"""
 
 from libc.math cimport M_LN2, M_SQRT1_2
 from libc.stdint cimport int32_t, int64_t
@@ -40,7 +44,7 @@ cdef class Side:
     cdef vector[float] by_class
     cdef vector[int32_t] found
 
-    def __cinit__(self, start, neighbours, counts, pairs):
+    def __init__(self, start, neighbours, counts, pairs):
         self.start, self.neighbours, self.counts, self.pairs = start, neighbours, counts, pairs
         self.by_class.resize(len(pairs))
         self.found.reserve(len(pairs))
@@ -61,13 +65,13 @@ cdef class Side:
             total += self.counts[i]
         return total
 
-    cdef void count(self, Side other, int32_t own, float sign) noexcept nogil:
+    cdef void add_counts(self, Side other, int32_t own, float sign) noexcept nogil:
         cdef int32_t group
         for group in self.found:
             self.pairs[group, own] += sign * self.by_class[group]
             other.pairs[own, group] += sign * self.by_class[group]
 
-    cdef void weigh(self, float *gains) noexcept nogil:
+    cdef void add_pair_gains(self, float *gains) noexcept nogil:
         cdef int32_t group
         for group in self.found:
             add_gains(gains, &self.pairs[group, 0], self.by_class[group], 1, self.pairs.shape[1])
@@ -90,19 +94,19 @@ def exchange(
             occurrences = following.gather(word, &word_class[0]) + preceding.gather(word, &word_class[0])
             if sizes[best] == 1 or occurrences == 0:
                 continue
-            following.count(preceding, best, -1)
-            preceding.count(following, best, -1)
+            following.add_counts(preceding, best, -1)
+            preceding.add_counts(following, best, -1)
             totals[best] -= occurrences
             sizes[best] -= 1
             gains[:] = 0
-            following.weigh(&gains[0])
-            preceding.weigh(&gains[0])
+            following.add_pair_gains(&gains[0])
+            preceding.add_pair_gains(&gains[0])
             add_gains(&gains[0], &totals[0], occurrences, -1, totals.shape[0])
             for group in range(1, sizes.shape[0]):
                 if gains[group] > gains[best] and sizes[group] < largest:
                     best = group
-            following.count(preceding, best, 1)
-            preceding.count(following, best, 1)
+            following.add_counts(preceding, best, 1)
+            preceding.add_counts(following, best, 1)
             totals[best] += occurrences
             sizes[best] += 1
             moved += best != word_class[word]

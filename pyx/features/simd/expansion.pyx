@@ -4,12 +4,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 from product cimport TILE_COLUMNS, multiply_tile
-from rows cimport blocks, load_part, store_part
-from vector cimport LANES, TILE_ROWS, prefetch, splat, vfloat
+from rows cimport blocks, load_part, prefetch_row, store_part
+from vector cimport LANES, TILE_ROWS, splat, vfloat
 
 cdef enum:
     RUN = 12  # frames that share a transform, so that it is fetched once for them all
-    LINE = 16  # floats in a cache line
 
 COLUMN_MULTIPLE = TILE_COLUMNS
 
@@ -26,7 +25,7 @@ def project(
     cdef Py_ssize_t depth = transforms.shape[1], padded = transforms.shape[2], window = depth - 1
     cdef vector[float] windows = vector[float](TILE_ROWS * depth, 1)
     cdef vector[float] tile = vector[float](TILE_ROWS * padded)
-    cdef Py_ssize_t first = 0, count, i, line, panel
+    cdef Py_ssize_t first = 0, count, i, panel
     cdef const float *transform
     with nogil:
         while first < frames:
@@ -35,8 +34,7 @@ def project(
             for i in range(count):
                 memcpy(&windows[i * depth], &source[starts[first + i]], window * sizeof(float))
                 if first + i + RUN < frames:
-                    for line in range(blocks(window, LINE) + 1):
-                        prefetch(&source[starts[first + i + RUN]] + line * LINE)
+                    prefetch_row(&source[starts[first + i + RUN]], window)
             for panel in range(blocks(dim, TILE_COLUMNS)):
                 multiply_tile[float](
                     windows.data(), depth, 1, transform + panel * TILE_COLUMNS, padded, depth,

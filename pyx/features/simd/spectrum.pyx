@@ -2,6 +2,7 @@
 
 from libc.stdint cimport uint32_t
 from libcpp.vector cimport vector
+from rows cimport LINE_FLOATS, blocks, line_aligned
 from vector cimport (
     LANES, load, load_int, multiply_add, next_random, shift_right_unsigned, splat, store, store_first,
     to_float, vfloat, vint,
@@ -34,12 +35,12 @@ cdef inline Complex times_minus_i(Complex z) noexcept nogil:
     return Complex(z.imag, -z.real)
 
 
-cdef inline Complex turn(Complex z, const float* roots, Py_ssize_t index) noexcept nogil:
+cdef inline Complex twiddle(Complex z, const float* roots, Py_ssize_t index) noexcept nogil:
     cdef vfloat real = splat(roots[2 * index]), imag = splat(roots[2 * index + 1])
     return Complex(z.real * real - z.imag * imag, z.real * imag + z.imag * real)
 
 
-cdef void split_in_four(
+cdef void radix4_pass(
     const float* x, float* y, Py_ssize_t size, Py_ssize_t stride, const float* roots
 ) noexcept nogil:
     """One pass of Stockham's FFT; roots[k] is exp(-pi i k / size)."""
@@ -54,12 +55,12 @@ cdef void split_in_four(
             odd_difference = times_minus_i(subtract(get(x, i + quarter), get(x, i + 3 * quarter)))
             at = i + 3 * first
             put(y, at, add(even_sum, odd_sum))
-            put(y, at + stride, turn(add(even_difference, odd_difference), roots, 2 * first))
-            put(y, at + 2 * stride, turn(subtract(even_sum, odd_sum), roots, 4 * first))
-            put(y, at + 3 * stride, turn(subtract(even_difference, odd_difference), roots, 6 * first))
+            put(y, at + stride, twiddle(add(even_difference, odd_difference), roots, 2 * first))
+            put(y, at + 2 * stride, twiddle(subtract(even_sum, odd_sum), roots, 4 * first))
+            put(y, at + 3 * stride, twiddle(subtract(even_difference, odd_difference), roots, 6 * first))
 
 
-cdef void split_in(
+cdef void general_pass(
     Py_ssize_t radix, const float* x, float* y, Py_ssize_t size, Py_ssize_t stride, const float* roots
 ) noexcept nogil:
     """The same pass for any radix, as a plain DFT."""
@@ -72,11 +73,11 @@ cdef void split_in(
                 total = Complex(splat(0), splat(0))
                 for t in range(radix):
                     at = first + t * step
-                    total = add(total, turn(get(x, at + i), roots, 2 * (r * at % size)))
+                    total = add(total, twiddle(get(x, at + i), roots, 2 * (r * at % size)))
                 put(y, radix * first + r * stride + i, total)
 
 
-cdef float* transform(float* x, float* spare, Py_ssize_t size, const float* roots) noexcept nogil:
+cdef float* fft(float* x, float* spare, Py_ssize_t size, const float* roots) noexcept nogil:
     """The FFT of `size` complex numbers, in whichever of the two buffers it ends."""
     cdef Py_ssize_t stride = 1, radix
     while stride < size:
@@ -84,9 +85,9 @@ cdef float* transform(float* x, float* spare, Py_ssize_t size, const float* root
         while size // stride % radix:
             radix += 1
         if radix == 4:
-            split_in_four(x, spare, size, stride, roots)
+            radix4_pass(x, spare, size, stride, roots)
         else:
-            split_in(radix, x, spare, size, stride, roots)
+            general_pass(radix, x, spare, size, stride, roots)
         x, spare, stride = spare, x, stride * radix
     return x
 
@@ -95,7 +96,7 @@ cdef inline vfloat power_at(const float* z, Py_ssize_t size, Py_ssize_t k, const
     """Bin k of a real signal whose even and odd samples were transformed as real and imaginary parts."""
     cdef Complex ahead = get(z, k if k < size else 0), mirror = get(z, size - k if k else 0)
     mirror.imag = -mirror.imag
-    cdef Complex twice = add(add(ahead, mirror), turn(times_minus_i(subtract(ahead, mirror)), roots, k))
+    cdef Complex twice = add(add(ahead, mirror), twiddle(times_minus_i(subtract(ahead, mirror)), roots, k))
     return splat(0.25) * (twice.real * twice.real + twice.imag * twice.imag)
 
 
@@ -127,15 +128,15 @@ def power_spectra(
     """
     cdef Py_ssize_t length = window.shape[0], size = power.shape[0] - 1, frames = power.shape[1]
     cdef Py_ssize_t block, first, frame, i, lane, count
-    cdef vector[float] buffers = vector[float]((4 * size + 1) * LANES)
-    cdef float* x = buffers.data() + (-<size_t>buffers.data() % (4 * LANES)) // 4  # aligned
+    cdef vector[float] buffers = vector[float](4 * size * LANES + LINE_FLOATS)
+    cdef float* x = line_aligned(buffers.data())
     cdef const float* starts[LANES]
     cdef const float* spectrum
     cdef uint32_t lane_seeds[LANES]
     cdef vint state
     cdef vfloat value, previous, windowed, mean, raw_energy, windowed_energy
     with nogil:
-        for block in range((frames + LANES - 1) // LANES):
+        for block in range(blocks(frames, LANES)):
             first = block * LANES
             count = min(<Py_ssize_t>LANES, frames - first)
             for lane in range(LANES):
@@ -167,6 +168,6 @@ def power_spectra(
             store_first(&energy[0, first], raw_energy, count)
             store_first(&energy[1, first], windowed_energy, count)
 
-            spectrum = transform(x, x + 2 * size * LANES, size, &roots[0])
+            spectrum = fft(x, x + 2 * size * LANES, size, &roots[0])
             for i in range(size + 1):
                 store_first(&power[i, first], power_at(spectrum, size, i, &roots[0]), count)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 from product cimport TILE_COLUMNS, multiply_tile
-from rows cimport blocks
+from rows cimport blocks, round_up
 from vector cimport TILE_ROWS
 
 cdef enum:
@@ -18,7 +18,7 @@ def add(
 
     Only the upper triangles are kept, and only the classes with c % parts == part.
     """
-    cdef Py_ssize_t dim = inputs.shape[1], padded = blocks(dim, TILE_COLUMNS) * TILE_COLUMNS
+    cdef Py_ssize_t dim = inputs.shape[1], padded = round_up(dim, TILE_COLUMNS)
     cdef vector[float] centred = vector[float](GROUP * padded + TILE_ROWS)
     cdef vector[float] tile = vector[float](TILE_ROWS * padded)
     cdef vector[double] means = vector[double](dim)

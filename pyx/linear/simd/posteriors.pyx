@@ -80,14 +80,15 @@ def sample_errors(
 ):
     """Sparse errors whose mean, over phases uniform on [0, 1), is the exact error.
 
-    A comb with one tooth fewer than the outputs have columns is laid over the cumulated posteriors, and each
-    class gets the share of teeth that fall on it. A row lists the label first, and -1 in unused places.
+    This is systematic sampling: draw k of n falls at (k + phase) / n of the cumulated posteriors, and gives
+    its class 1 / n. n is one less than the outputs have columns. A row lists the label first, and -1 in
+    unused places.
     """
-    cdef Py_ssize_t classes = scores.shape[1], spans = blocks(classes, SPAN), teeth = classes_out.shape[1] - 1
+    cdef Py_ssize_t classes = scores.shape[1], spans = blocks(classes, SPAN), draws = classes_out.shape[1] - 1
     cdef vector[float] terms = vector[float](classes + SPAN)
     cdef vector[float] span_sums = vector[float](spans)
-    cdef Py_ssize_t frame, tooth, span, c, last, used, place
-    cdef float total, position, before_span, before_class, share = 1.0 / teeth
+    cdef Py_ssize_t frame, draw, span, c, last, used, place
+    cdef float total, position, before_span, before_class, share = 1.0 / draws
     cdef const float *row
     with nogil:
         for frame in range(scores.shape[0]):
@@ -97,8 +98,8 @@ def sample_errors(
             classes_out[frame, 0], errors_out[frame, 0] = labels[frame], -1
             span = c = used = 0
             before_span = before_class = 0
-            for tooth in range(teeth):
-                position = (tooth + phases[frame]) * share * total
+            for draw in range(draws):
+                position = (draw + phases[frame]) * share * total
                 while before_span + span_sums[span] <= position and span < spans - 1:
                     before_span += span_sums[span]
                     span += 1

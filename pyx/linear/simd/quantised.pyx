@@ -10,20 +10,20 @@ columns, but both operands alike.
 
 import numpy as np
 
+from bits cimport prefetch
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 from product cimport TILE_COLUMNS, byte_quad, multiply_tile
-from rows cimport blocks, load_part, store_part
+from rows cimport LINE_FLOATS, blocks, load_part, store_part
 from vector cimport (
     FAST_INT8, LANES, TILE_ROWS, TILE_VECTORS, UINT8_LIMIT, load, load_int, max_lanes, maximum, multiply_add,
-    prefetch, round_to_int, shift_right_unsigned, splat, splat_int, store, store_int, sum_lanes, to_float,
+    round_to_int, shift_right_unsigned, splat, splat_int, store, store_int, sum_lanes, to_float,
     vfloat, vint
 )
 
 cdef enum:
     GROUP = 4 * LANES
     ZERO = (UINT8_LIMIT + 1) // 2  # the unsigned byte that stands for a feature of 0
-    LINE = 16  # lanes in a cache line
 
 # In a step, a frame with a larger feature is scaled down to this, so that one outlier cannot wreck a class.
 cdef float LARGEST_FEATURE = 100
@@ -34,8 +34,9 @@ FAST = bool(FAST_INT8)  # whether these scores beat a float32 product on this in
 cdef aligned_zeros(shape, dtype):
     """Loads that straddle cache lines would halve the product's speed."""
     size = int(np.prod(shape))
-    memory = np.zeros(size + LINE, dtype)
-    return memory[-memory.ctypes.data // 4 % LINE:][:size].reshape(shape)
+    memory = np.zeros(size + LINE_FLOATS, dtype)
+    first = -memory.ctypes.data // 4 % LINE_FLOATS
+    return memory[first:first + size].reshape(shape)
 
 
 cdef inline float pack(
@@ -64,7 +65,7 @@ cdef inline float pack(
 
 
 cdef class Features:
-    """Room for a batch of quantised features. Threads may fill different rows at once."""
+    """A batch of quantised features. Threads may fill different rows at once."""
 
     cdef float[::1] balance, steps
     cdef byte_quad[:, ::1] lanes
@@ -88,7 +89,7 @@ cdef class Features:
 cdef class Weights:
     """Quantised parameters, in panels of TILE_COLUMNS classes."""
 
-    cdef float[::1] unbalance, steps, offsets, biases
+    cdef float[::1] inverse_balance, steps, offsets, biases
     cdef byte_quad[:, :, ::1] panels
     cdef Py_ssize_t width, depth
 
@@ -96,7 +97,7 @@ cdef class Weights:
         cdef Py_ssize_t c, panels = blocks(parameters.shape[0], TILE_COLUMNS)
         self.width = parameters.shape[1] - 1
         self.depth = blocks(self.width, GROUP) * LANES
-        self.unbalance = np.pad(1 / balance, (0, GROUP))
+        self.inverse_balance = np.pad(1 / balance, (0, GROUP))
         self.steps, self.offsets, self.biases = np.zeros((3, panels * TILE_COLUMNS), np.float32)
         self.panels = aligned_zeros((panels, self.depth, TILE_COLUMNS), np.int32)
         cdef vector[byte_quad] scratch = vector[byte_quad](self.depth)
@@ -108,14 +109,18 @@ cdef class Weights:
         cdef float level_sum
         cdef byte_quad *column = &self.panels[c // TILE_COLUMNS, 0, c % TILE_COLUMNS]
         cdef Py_ssize_t k
-        self.steps[c] = pack(row, &self.unbalance[0], self.width, 127, 0, scratch, &level_sum)
+        self.steps[c] = pack(row, &self.inverse_balance[0], self.width, 127, 0, scratch, &level_sum)
         self.offsets[c] = ZERO * level_sum
         self.biases[c] = row[self.width]
         for k in range(self.depth):
             column[k * TILE_COLUMNS] = scratch[k]
 
     def score(self, Features features, Py_ssize_t first, float[:, ::1] out):
-        """out[i, c] = parameters[c] . features[first + i]"""
+        """out[i, c] = parameters[c] . features[first + i]
+
+        In bytes that is step[c] * step[i] * (weight bytes . feature bytes - offset[c]) + bias[c], where the
+        offset takes out the ZERO that every feature's byte holds.
+        """
         cdef float tile[TILE_ROWS * TILE_COLUMNS]
         cdef Py_ssize_t frames = out.shape[0], classes = out.shape[1], panel, block, top, i, j, c
         cdef vfloat levels, steps, scores
@@ -161,7 +166,7 @@ cdef class Weights:
                     links[frame * places + place] = heads[c]
                     heads[c] = frame * places + place
             for c in range(parameters.shape[0]):
-                if c // LINE % parts != part:
+                if c // LINE_FLOATS % parts != part:
                     continue
                 gradient.assign(gradient.size(), 0)
                 entry, error_sum = heads[c], 0
@@ -176,7 +181,7 @@ cdef class Weights:
                     error_sum += error
                 row = &parameters[c, 0]
                 for d in range(self.width):
-                    row[d] -= rate * (gradient[d] * self.unbalance[d] + alpha * (row[d] - anchor[c, d]))
+                    row[d] -= rate * (gradient[d] * self.inverse_balance[d] + alpha * (row[d] - anchor[c, d]))
                 row[self.width] -= rate * bias_share * error_sum
                 self.set_class(c, row, scratch.data())
 

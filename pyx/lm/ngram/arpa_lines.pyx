@@ -3,10 +3,11 @@
 import numpy as np
 
 from libc.math cimport INFINITY, fabsf
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from word_table cimport Words, add_word, count_newlines, find_word, spell_words, start_words
+from numbering cimport StringNumbering, find_string, number_of_string
+from word_table cimport count_newlines, spell_words
 
 
 cdef extern from "<charconv>" namespace "std" nogil:
@@ -39,17 +40,17 @@ cdef inline char* put_number(char* out, float value) noexcept nogil:
 
 
 cdef class Printer:
-    cdef bytes letters
+    cdef bytes spellings
     cdef const int64_t[::1] starts
 
     def __init__(self, list words):
-        self.letters = b"".join(words) + bytes(SHORT_WORD)
+        self.spellings = b"".join(words) + bytes(SHORT_WORD)
         self.starts = np.cumsum([0] + [len(word) for word in words])
 
     def lines(self, const int32_t[:, :] grams, const float[:] scores, const float[:] backoffs):
         """The text of these n-grams, as bytes in an array. `backoffs` is None for the highest order."""
         cdef Py_ssize_t i, j, size = 2 * NUMBER_BYTES * grams.shape[0] + SHORT_WORD, start, length
-        cdef const char* letters = self.letters
+        cdef const char* spellings = self.spellings
         cdef char separator
         cdef bint has_backoffs = backoffs is not None
         with nogil:
@@ -66,11 +67,12 @@ cdef class Printer:
                 for j in reversed(range(grams.shape[1])):
                     start = self.starts[grams[i, j]]
                     length = self.starts[grams[i, j] + 1] - start
-                    out[0], separator = separator, b" "
+                    out[0] = separator
+                    separator = b" "
                     out += 1
-                    memcpy(out, letters + start, SHORT_WORD)  # a fixed size compiles to one move
+                    memcpy(out, spellings + start, SHORT_WORD)  # a fixed size compiles to one move
                     if length > SHORT_WORD:
-                        memcpy(out, letters + start, length)
+                        memcpy(out, spellings + start, length)
                     out += length
                 if has_backoffs:
                     out[0] = b"\t"
@@ -85,18 +87,18 @@ cdef struct Field:
     const uint8_t* end
 
 
-cdef inline bint parts_fields(uint8_t letter) noexcept nogil:
+cdef inline bint is_separator(uint8_t byte) noexcept nogil:
     """As in KenLM and Kaldi, a vertical tab or a form feed is part of a word."""
-    return letter == b" " or letter == b"\t"
+    return byte == b" " or byte == b"\t"
 
 
 cdef inline bint next_field(Field* field) noexcept nogil:
     """Move to the next field of the line, if it has one."""
     field.start = field.end
-    while parts_fields(field.start[0]):
+    while is_separator(field.start[0]):
         field.start += 1
     field.end = field.start
-    while not parts_fields(field.end[0]) and field.end[0] != b"\n":
+    while not is_separator(field.end[0]) and field.end[0] != b"\n":
         field.end += 1
     return field.end > field.start
 
@@ -115,12 +117,11 @@ cdef inline bint read_number(Field field, float* value) noexcept nogil:
 cdef class Parser:
     """Numbers the words of the unigram lines in their order, after <unk>, which <UNK> also spells."""
 
-    cdef Words table
+    cdef StringNumbering table
 
     def __cinit__(self):
-        start_words(&self.table)
-        add_word(&self.table, b"<UNK>", 5)
-        add_word(&self.table, b"<unk>", 5)
+        number_of_string(&self.table, <const char*>b"<UNK>", 5)
+        number_of_string(&self.table, <const char*>b"<unk>", 5)
 
     def words(self):
         return spell_words(&self.table)[1:]
@@ -129,15 +130,16 @@ cdef class Parser:
         """Returns 0, or the Stop that says what is wrong with the line."""
         cdef int j
         cdef int32_t word
+        cdef uint64_t key
         if not read_number(field[0], &values[0]):
             return HEADING if field.start[0] == b"\\" else BAD_NUMBER
         for j in reversed(range(order)):
             if not next_field(field):
                 return BAD_FIELD_COUNT
             if order == 1:
-                word = add_word(&self.table, field.start, field.end - field.start)
+                word = number_of_string(&self.table, field.start, field.end - field.start)
             else:
-                word = find_word(&self.table, field.start, field.end - field.start)
+                word = find_string(&self.table, field.start, field.end - field.start, &key)
             if word < 0:
                 return UNLISTED_WORD
             gram[j] = max(word - 1, 0)

@@ -1,12 +1,13 @@
-"""Filling the hash tables of KenLM's probing format: linear probing from key mod size."""
+"""Filling the hash tables of KenLM's probing format."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from probing_keys cimport key_of, longer_key, prefetch
-from word_table cimport hash_word
+from bits cimport prefetch
+from numbering cimport hash_bytes
+from probing_table cimport Table, home_of, key_of, longer_key, probe
 
 cdef enum:
     AHEAD = 16
@@ -14,7 +15,7 @@ cdef enum:
 
 def word_keys(list words):
     cdef bytes word
-    return np.array([hash_word(word, len(word)) for word in words], np.uint64)
+    return np.array([hash_bytes(word, len(word)) for word in words], np.uint64)
 
 
 def gram_keys(const int32_t[:, :] grams):
@@ -71,38 +72,29 @@ def insert(
     return np.asarray(slots)[overflow[:left]]
 
 
-cdef struct Place:
-    uint64_t key
-    int64_t number  # from 1; 0 while it is free
-
-
 cdef class KeyIndex:
-    """Finds keys in an array of them."""
+    """Finds keys in an array of them. A slot holds key + 1 and index + 1, since both may be 0."""
 
-    cdef object memory
-    cdef Place* places
-    cdef uint64_t size
+    cdef uint64_t[:, ::1] slots
+    cdef Table table
 
     def __init__(self, const uint64_t[::1] keys):
-        self.size = len(keys) * 3 // 2 + 1
-        self.memory = np.zeros(2 * self.size, np.int64)
-        cdef int64_t[::1] memory = self.memory
-        self.places = <Place*>&memory[0]
+        self.slots = np.zeros((len(keys) * 3 // 2 + 1, 2), np.uint64)
+        self.table = Table(<int32_t*>&self.slots[0, 0], self.slots.shape[0], 4)
         cdef Py_ssize_t i
+        cdef uint64_t* slot
         with nogil:
             for i in range(keys.shape[0]):
-                if i + AHEAD < keys.shape[0]:
-                    prefetch(&self.places[self.home(keys[i + AHEAD])])
-                self.place(keys[i])[0] = Place(keys[i], i + 1)
+                slot = self.slot_of(&keys[i], keys.shape[0] - i)
+                slot[0], slot[1] = keys[i] + 1, i + 1
 
-    cdef inline uint64_t home(self, uint64_t key) noexcept nogil:
-        return key % self.size
-
-    cdef inline Place* place(self, uint64_t key) noexcept nogil:
-        cdef uint64_t at = self.home(key)
-        while self.places[at].number and self.places[at].key != key:
-            at = at + 1 if at + 1 < self.size else 0
-        return &self.places[at]
+    cdef inline uint64_t* slot_of(self, const uint64_t* keys, Py_ssize_t count) noexcept nogil:
+        """The slot of the first of `count` keys, or a free one. That of a later key is prefetched."""
+        if AHEAD < count:
+            prefetch(home_of(&self.table, keys[<int>AHEAD] + 1))
+        cdef const int32_t* slot = home_of(&self.table, keys[0] + 1)
+        probe(&self.table, keys[0] + 1, &slot)
+        return <uint64_t*>slot
 
     def find(self, const uint64_t[::1] keys):
         """The index of each key, or -1."""
@@ -111,7 +103,5 @@ cdef class KeyIndex:
         cdef Py_ssize_t i
         with nogil:
             for i in range(keys.shape[0]):
-                if i + AHEAD < keys.shape[0]:
-                    prefetch(&self.places[self.home(keys[i + AHEAD])])
-                found[i] = self.place(keys[i]).number - 1
+                found[i] = self.slot_of(&keys[i], keys.shape[0] - i)[1] - 1
         return result

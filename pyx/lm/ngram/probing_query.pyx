@@ -12,9 +12,10 @@ from libc.math cimport M_LN10, copysignf, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
-from numbering cimport Numbering, number_of, start_numbering
-from probing_keys cimport key_of, longer_key, prefetch
-from word_table cimport hash_word, is_space
+from bits cimport prefetch
+from numbering cimport Numbering, clear_numbering, hash_bytes, number_of
+from probing_table cimport Table, home_of, longer_key, probe
+from word_table cimport is_space
 
 cdef enum:
     ORDERS = 6
@@ -22,12 +23,6 @@ cdef enum:
     AHEAD = 24  # slots on their way from memory
 
 MAX_ORDER = ORDERS
-
-
-cdef struct Table:
-    const int32_t* slots
-    uint64_t size
-    int width
 
 
 cdef struct Weights:
@@ -46,24 +41,6 @@ cdef struct Match:
 cdef struct Batch:
     const Match* before[BATCH]
     Match after[BATCH]
-
-
-cdef inline const int32_t* home_of(const Table* table, uint64_t key) noexcept nogil:
-    return table.slots + key % table.size * table.width
-
-
-cdef inline int find(const Table* table, uint64_t key, const int32_t** slot) noexcept nogil:
-    """Moves `slot` from the key's home to the key: 1 if it is there, 0 if not, and -1 in a full table."""
-    cdef const int32_t* home = slot[0]
-    while key_of(slot[0]) != key:
-        if not key_of(slot[0]):
-            return 0
-        slot[0] += table.width
-        if slot[0] == table.slots + table.size * table.width:
-            slot[0] = table.slots
-        if slot[0] == home:
-            return -1
-    return 1
 
 
 cdef class ProbingTables:
@@ -86,7 +63,7 @@ cdef class ProbingTables:
         self.end = self.index(b"</s>")
 
     cdef inline int has(self, const Table* table, uint64_t key, const int32_t** slot) except -1 nogil:
-        cdef int found = find(table, key, slot)
+        cdef int found = probe(table, key, slot)
         if found < 0:
             with gil:
                 raise self.error("is damaged: a hash table has no free slot")
@@ -97,7 +74,7 @@ cdef class ProbingTables:
         return self.id_of(word, len(word))
 
     cdef inline int32_t id_of(self, const uint8_t* word, int64_t length) except -1:
-        cdef uint64_t key = hash_word(word, length)
+        cdef uint64_t key = hash_bytes(word, length)
         cdef const int32_t* slot = home_of(&self.tables[1], key)
         if not key or not self.has(&self.tables[1], key, &slot):
             return 0
@@ -117,40 +94,40 @@ cdef class ProbingTables:
 
     cdef int match(self, Batch* batch, const int32_t* words, int count, float* scores) except -1 nogil:
         """Fills `after` and the natural log probabilities. A context may be an earlier word's `after`."""
-        cdef int32_t going[BATCH]
+        cdef int32_t active[BATCH]
         cdef uint64_t keys[BATCH]
         cdef const int32_t* slots[BATCH]
-        cdef int i, k, order, asked, live = 0
+        cdef int i, k, order, queries, live = 0
         cdef const Table* table
         cdef const Weights* weights
         cdef Match* after
         for i in range(count):
-            keys[i], going[live] = words[i], i
+            keys[i], active[live] = words[i], i
             live += self.start_match(&batch.after[i], words[i])
         for order in range(2, self.order + 1):
-            table, asked = &self.tables[order], 0
+            table, queries = &self.tables[order], 0
             for k in range(live):
-                going[asked] = going[k]
-                asked += batch.before[going[k]].length >= order - 1
-            for k in range(asked):
-                i = going[k]
+                active[queries] = active[k]
+                queries += batch.before[active[k]].length >= order - 1
+            for k in range(queries):
+                i = active[k]
                 keys[i] = longer_key(keys[i], batch.before[i].words[order - 2])
                 slots[k] = home_of(table, keys[i])
             live = 0
-            for k in range(-AHEAD, asked):
-                if k + AHEAD < asked:
+            for k in range(-AHEAD, queries):
+                if k + AHEAD < queries:
                     prefetch(slots[k + AHEAD])
                     prefetch(slots[k + AHEAD] + 8)  # a probe may run into the next cache line
                 if k < 0:
                     continue
-                i = going[k]
+                i = active[k]
                 if self.has(table, keys[i], &slots[k]):
                     after, weights = &batch.after[i], <const Weights*>(slots[k] + 2)
                     after.length, after.score = order, weights.score
                     if order < self.order:
                         after.words[order - 1] = batch.before[i].words[order - 2]
                         after.backoffs[order - 1] = weights.backoff
-                        going[live] = i
+                        active[live] = i
                         live += not signbit(weights.score)
         for i in range(count):
             scores[i] = M_LN10 * <double>self.backed_off(batch.before[i], &batch.after[i])
@@ -190,14 +167,14 @@ cdef class ProbingTables:
 
     def score_line(self, bytes line, bytes unknown, bint bos, bint eos):
         """The natural log probability of one sentence, with no array made on the way."""
-        cdef const uint8_t* letters = line
+        cdef const uint8_t* data = line
         cdef int64_t place, start = 0, size = len(line)
         cdef vector[int32_t] text
         cdef int32_t word
         for place in range(size + 1):
-            if place == size or is_space(letters[place]):
+            if place == size or is_space(data[place]):
                 if place > start:
-                    word = self.id_of(letters + start, place - start)
+                    word = self.id_of(data + start, place - start)
                     if not word:
                         word = self.index(unknown)
                     text.push_back(word)
@@ -213,7 +190,7 @@ cdef class ProbingTables:
         return total
 
 
-cdef inline bint starts_nothing(float backoff) noexcept nogil:
+cdef inline bint has_no_extension(float backoff) noexcept nogil:
     return backoff == 0 and signbit(backoff)
 
 
@@ -235,7 +212,7 @@ cdef class ProbingStates:
 
     def clear(self):
         self.states.clear()
-        start_numbering(&self.numbering)
+        clear_numbering(&self.numbering)
 
     def start(self):
         return self.handle(self.tables.begin)
@@ -245,7 +222,7 @@ cdef class ProbingStates:
 
     cdef int32_t handle(self, Match state) except -1 nogil:
         state.length = min(state.length, self.tables.order - 1)
-        while state.length and starts_nothing(state.backoffs[state.length - 1]):
+        while state.length and has_no_extension(state.backoffs[state.length - 1]):
             state.length -= 1
         cdef uint64_t key = state.words[0] if state.length else -1
         cdef int k

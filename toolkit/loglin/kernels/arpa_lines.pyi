@@ -1,9 +1,6 @@
 from enum import IntEnum
 
-import numpy as np
-from numpy.typing import NDArray
-
-from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.arrays import Bytes, Floats, Ints
 
 class Stop(IntEnum):
     END_OF_BLOCK = 0
@@ -14,7 +11,7 @@ class Stop(IntEnum):
 
 class Printer:
     def __init__(self, words: list[bytes]) -> None: ...
-    def lines(self, grams: Ints, scores: Floats, backoffs: Floats | None) -> NDArray[np.uint8]: ...
+    def lines(self, grams: Ints, scores: Floats, backoffs: Floats | None) -> Bytes: ...
 
 class Parser:
     def words(self) -> list[bytes]: ...

@@ -1,14 +1,13 @@
-import numpy as np
-from numpy.typing import NDArray
+from loglin.runtime.arrays import Doubles, Ints, Records
 
 class SlotAligner:
     def __init__(
         self,
-        first_in: NDArray[np.int32],
-        source: NDArray[np.int32],
-        word: NDArray[np.int32],
-        share: NDArray[np.float64],
-        frame: NDArray[np.int32],
+        first_in: Ints,
+        source: Ints,
+        word: Ints,
+        share: Doubles,
+        frame: Ints,
         band: int,
     ) -> None: ...
-    def align(self, slots: NDArray[np.int32]) -> tuple[float, NDArray[np.void]]: ...
+    def align(self, slots: Ints) -> tuple[float, Records]: ...

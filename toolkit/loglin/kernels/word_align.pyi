@@ -1,7 +1,6 @@
 from enum import IntEnum
 
-import numpy as np
-from numpy.typing import NDArray
+from loglin.runtime.arrays import ArcArrays, Ints
 
 class Position(IntEnum):
     NONWORD = 0
@@ -17,25 +16,8 @@ class Outcome(IntEnum):
     TOO_LARGE = 3
 
 class WordAligner:
-    def __init__(
-        self,
-        lattice: object,
-        phone: NDArray[np.int32],
-        position: NDArray[np.int32],
-        transition_state: NDArray[np.int32],
-        is_final: NDArray[np.int32],
-        is_self_loop: NDArray[np.int32],
-    ) -> None: ...
-    def run(self, budget: int) -> tuple[Outcome, NDArray[np.void], NDArray[np.int32]]: ...
+    def __init__(self, lattice: object, tables: list[Ints]) -> None: ...
+    def run(self, budget: int) -> tuple[Outcome, ArcArrays]: ...
 
 class LexiconAligner(WordAligner):
-    def __init__(
-        self,
-        lattice: object,
-        tables: list[NDArray[np.int32]],
-        entry_word: NDArray[np.int32],
-        entry_label: NDArray[np.int32],
-        entry_start: NDArray[np.int32],
-        entry_phones: NDArray[np.int32],
-        cut_short: bool,
-    ) -> None: ...
+    def __init__(self, lattice: object, tables: list[Ints], lexicon: list[Ints], cut_short: bool) -> None: ...

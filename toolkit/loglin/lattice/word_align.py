@@ -115,18 +115,15 @@ class WordAligner:
         if self._lexicon:
             aligned, outcome = self._by_lexicon(lattice, self._lexicon, acoustic_scale)
         else:
-            aligned, outcome = _run(word_align.WordAligner(lattice, *self._tables), lattice)
+            aligned, outcome = _run(word_align.WordAligner(lattice, self._tables), lattice)
         if outcome == Outcome.CUT_SHORT:
             log.warning("%s ends inside a word, so the times of its last words are not sure", key)
         return aligned
 
     def _by_lexicon(self, lattice: Lattice, lexicon: list[Ints], scale: float) -> tuple[Lattice, Outcome]:
         """Paths that the lexicon does not spell are lost, and the best one must not be among them."""
-        words, labels, starts, phones = lexicon
         for cut_short in False, True:
-            aligner = word_align.LexiconAligner(
-                lattice, self._tables, words, labels, starts, phones, cut_short
-            )
+            aligner = word_align.LexiconAligner(lattice, self._tables, lexicon, cut_short)
             aligned, outcome = _run(aligner, lattice)
             if aligned.num_states and _least_cost(aligned, scale) < _least_cost(lattice, scale) + ROUNDING:
                 return aligned, outcome
@@ -140,11 +137,9 @@ def _least_cost(lattice: Lattice, scale: float) -> float:
 
 def _run(aligner: word_align.WordAligner, lattice: Lattice) -> tuple[Lattice, Outcome]:
     budget = min(max(LEAST_WORK, WORK_PER_ID * lattice.transition_ids.size), 2**31 - 1)
-    outcome, arcs, arc_ids = aligner.run(budget)
+    outcome, arcs = aligner.run(budget)
     if outcome == Outcome.BROKEN:
         raise LatticeError("its transition-ids do not spell its words; is it another model's lattice?")
     if outcome == Outcome.TOO_LARGE:
         raise LatticeError("too many paths to align; prune the lattice first")
-    id_start = np.concatenate([[0], np.cumsum(arcs["frames"])])
-    columns = arcs["source"], arcs["target"], arcs["word"], arcs["graph"], arcs["acoustic"]
-    return Lattice.from_arcs(*columns, id_start, arc_ids), outcome
+    return Lattice.from_arcs(*arcs), outcome

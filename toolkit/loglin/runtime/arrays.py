@@ -8,3 +8,7 @@ Doubles = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Hashes = NDArray[np.uint64]
+Records = NDArray[np.void]
+ArcArrays = tuple[Ints, Ints, Ints, Floats, Floats, Ints, Ints]  # of a lattice, as kernels return them

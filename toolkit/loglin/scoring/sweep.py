@@ -169,11 +169,10 @@ class _UtteranceScorer:
             yield confusion_network(pruned, 1 / weight, penalty).words.tobytes()
 
     def best_words(self, lattice: Lattice) -> Iterator[bytes]:
-        arcs = lattice.arc_start, lattice.word, lattice.target, lattice.graph, lattice.acoustic
         step = max(1, SWEEP_CELLS // len(lattice.arc_start))
         for first in range(0, len(self.settings), step):
             yield from best_words(
-                *arcs, self.scales[first : first + step], self.penalties[first : first + step]
+                lattice, self.scales[first : first + step], self.penalties[first : first + step]
             )
 
     def __call__(self, item: tuple[str, Lattice]) -> tuple[str, Sequence[tuple[Words, Counts]] | None]:

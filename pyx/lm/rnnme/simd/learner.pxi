@@ -36,7 +36,7 @@ cdef class Learner:
     cdef float *bias_gradient
     cdef float *class_gradient
 
-    def __cinit__(
+    def __init__(
         self, Network net, statistics, Py_ssize_t streams, Py_ssize_t steps, float dropout,
         float feature_dropout, touched=None,
     ):
@@ -89,7 +89,7 @@ cdef class Learner:
         cdef double loss
         self.rates = Rates(
             rates.dense, rates.rows, rates.table, rates.decay,
-            1 / (1 - pow(MEAN_MEMORY, update)), 1 / (1 - pow(SQUARE_MEMORY, update)),
+            1 / (1 - pow(ADAM_BETA1, update)), 1 / (1 - pow(ADAM_BETA2, update)),
         )
         self.random = scramble(seed)
         with nogil:
@@ -110,7 +110,7 @@ cdef class Learner:
         self.random += 1
         return <uint32_t>scramble(self.random)
 
-    cdef inline bint happens(self, double chance) noexcept nogil:
+    cdef inline bint bernoulli(self, double chance) noexcept nogil:
         return self.draw() < chance * (1ULL << 32)
 
     cdef inline int32_t *history(self, Py_ssize_t row) noexcept nogil:
@@ -139,7 +139,7 @@ cdef class Learner:
         for row in range(self.batch.tokens):
             usable = usable_order(&self.net.table, self.history(row))
             order = min(1, usable)
-            while order < usable and not self.happens(self.feature_dropout):
+            while order < usable and not self.bernoulli(self.feature_dropout):
                 order += 1
             self.batch.orders[row] = order
         return count
@@ -196,29 +196,29 @@ cdef class Learner:
             if self.net.cell == LSTM and self.continues(row):
                 add_scaled(errors, self.input_errors + stream * self.net.inputs + width, 1, width)
             if self.net.cell == SIGMOID and self.net.projection_units:
-                through_sigmoid(errors, self.states + row * self.net.state + self.net.hidden, width)
+                sigmoid_backward(errors, self.states + row * self.net.state + self.net.hidden, width)
         if self.net.projection_units:
             self.projection.backward.multiply(hidden_errors, self.streams, self.hidden_errors)
             hidden_errors = self.hidden_errors
         for stream in range(self.streams):
-            self.through_cell(first + stream, stream, hidden_errors + stream * self.net.hidden)
+            self.cell_backward(first + stream, stream, hidden_errors + stream * self.net.hidden)
         self.cell.backward.multiply(self.gates + first * self.net.gates, self.streams, self.input_errors)
         clip_row(self.input_errors, ERROR_LIMIT, self.streams * self.net.inputs)
         for stream in range(self.streams):
             self.learn_words(first + stream, self.input_errors + stream * self.net.inputs)
 
-    cdef void through_cell(self, Py_ssize_t row, Py_ssize_t stream, const float *errors) noexcept nogil:
+    cdef void cell_backward(self, Py_ssize_t row, Py_ssize_t stream, const float *errors) noexcept nogil:
         cdef Py_ssize_t i, size = self.net.hidden
         cdef float *gates = self.gates + row * self.net.gates
         cdef const float *hidden = self.hidden + row * size
         cdef const float *previous = self.previous[row]
         cdef float *memory_errors = self.memory_errors + stream * size
-        cdef vfloat forget, candidate, show, error, one = splat(1)
+        cdef vfloat forget, candidate, output, error, one = splat(1)
         if self.net.cell == SIGMOID:
             copy_row(gates, errors, size)
             if self.continues(row):
                 add_scaled(gates, self.input_errors + stream * size, 1, size)
-            through_sigmoid(gates, hidden, size)
+            sigmoid_backward(gates, hidden, size)
             return
         if self.net.cell == FEEDFORWARD:
             for i from 0 <= i < size by LANES:
@@ -226,15 +226,16 @@ cdef class Learner:
         else:
             if not self.continues(row):
                 zero_row(memory_errors, size)
-            # With c = forget * c' + (1 - forget) * candidate, hidden = show * c and `error` = dL/dc, the
-            # four stores are dL/dc', and dL by the input of forget, of candidate and of show.
+            # With c = forget * c' + (1 - forget) * candidate, hidden = output * c and `error` = dL/dc, the
+            # four stores are dL/dc', and dL by the input of forget, of candidate and of output.
             for i from 0 <= i < size by LANES:
-                forget, candidate, show = load(gates + i), load(gates + size + i), load(gates + 2 * size + i)
-                error = multiply_add(load(errors + i), show, load(memory_errors + i))
+                forget, candidate = load(gates + i), load(gates + size + i)
+                output = load(gates + 2 * size + i)
+                error = multiply_add(load(errors + i), output, load(memory_errors + i))
                 store(memory_errors + i, error * forget)
                 store(gates + i, error * (load(previous + i) - candidate) * forget * (one - forget))
                 store(gates + size + i, error * (one - forget) * (one - candidate * candidate))
-                store(gates + 2 * size + i, load(errors + i) * load(hidden + i) * (one - show))
+                store(gates + 2 * size + i, load(errors + i) * load(hidden + i) * (one - output))
         add_scaled(self.bias_gradient, gates, 1, self.net.gates)
 
     cdef void learn_words(self, Py_ssize_t row, float *errors) noexcept nogil:

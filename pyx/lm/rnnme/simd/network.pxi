@@ -35,7 +35,7 @@ cdef class Network:
     cdef float *output_bias
     cdef Table table
 
-    def __cinit__(self, architecture, arrays):
+    def __init__(self, architecture, arrays):
         class_sizes = np.diff(arrays["class_start"])
         word_class = np.repeat(np.arange(architecture.classes, dtype=np.int32), class_sizes)
         self.arrays = dict(arrays, word_class=word_class)
@@ -100,13 +100,16 @@ cdef class Network:
     cdef void activate(
         self, int32_t word, float *gates, const float *previous, float *state, float *hidden
     ) noexcept nogil:
-        """From the product of inputs and weights to the hidden layer. An LSTM leaves its gates' values."""
+        """From the product of inputs and weights to the hidden layer. An LSTM leaves its gates' values.
+
+        The LSTM's input gate is 1 - forget: c = forget * c' + (1 - forget) * candidate, hidden = output * c.
+        """
         cdef Py_ssize_t i, size = self.hidden
-        cdef vfloat forget, candidate, show, memory
+        cdef vfloat forget, candidate, output, memory
         if self.cell == SIGMOID:
             if word != NO_WORD:
                 add_scaled(gates, self.word_inputs + word * size, 1, size)
-            squash(hidden, gates, self.hidden_units)
+            sigmoid_row(hidden, gates, self.hidden_units)
             copy_row(state, hidden, size)
         elif self.cell == FEEDFORWARD:
             for i from 0 <= i < size by LANES:
@@ -115,17 +118,17 @@ cdef class Network:
             for i from 0 <= i < size by LANES:
                 forget = sigmoid(load(gates + i) + load(self.cell_bias + i))
                 candidate = hyperbolic_tangent(load(gates + size + i) + load(self.cell_bias + size + i))
-                show = sigmoid(load(gates + 2 * size + i) + load(self.cell_bias + 2 * size + i))
+                output = sigmoid(load(gates + 2 * size + i) + load(self.cell_bias + 2 * size + i))
                 memory = multiply_add(forget, load(previous + i) - candidate, candidate)
                 store(gates + i, forget)
                 store(gates + size + i, candidate)
-                store(gates + 2 * size + i, show)
+                store(gates + 2 * size + i, output)
                 store(state + i, memory)
-                store(hidden + i, show * memory)
+                store(hidden + i, output * memory)
 
     cdef inline void finish_state(self, const float *projected, float *state) noexcept nogil:
         if self.cell == SIGMOID and self.projection_units:
-            squash(state + self.hidden, projected, self.projection_units)
+            sigmoid_row(state + self.hidden, projected, self.projection_units)
         else:
             copy_row(state + self.hidden, projected, self.width)
 

@@ -2,7 +2,7 @@
 
 cdef enum:
     GROUP_BATCH = 384  # tokens of one group between updates
-    WORTH_PACKING = 48
+    MIN_ROWS_TO_PACK = 48
     LOOKAHEAD = 3
 
 cdef struct Batch:
@@ -19,7 +19,7 @@ cdef class OutputLearner:
     cdef Network net
     cdef Scratch scratch
     cdef Packed packed_logits, packed_errors
-    cdef Outer outer
+    cdef OuterProducts outer
     cdef vector[uint64_t] queue  # group and token
     cdef vector[Py_ssize_t] places
     cdef Rows features[LOOKAHEAD + 1]
@@ -32,14 +32,14 @@ cdef class OutputLearner:
     cdef float *gradient
     cdef float *bias_gradient
 
-    def __cinit__(self, Network net, statistics, Py_ssize_t tokens):
+    def __init__(self, Network net, statistics, Py_ssize_t tokens):
         cdef Py_ssize_t rows = min(tokens, <Py_ssize_t>GROUP_BATCH)
         self.net, self.scratch = net, Scratch()
         self.row_squares = <float *>address(statistics["output"])
         self.bias_squares = <float *>address(statistics["output_bias"])
         self.packed_logits = Packed(net.width, net.largest_group, rows)
         self.packed_errors = Packed(net.largest_group, net.width, rows)
-        self.outer = Outer(net.largest_group, net.width)
+        self.outer = OuterProducts(net.largest_group, net.width)
         self.outputs = self.scratch.matrix(rows, net.width)
         self.output_errors = self.scratch.matrix(rows, net.width)
         self.logits = self.scratch.matrix(rows, net.largest_group)
@@ -106,7 +106,7 @@ cdef class OutputLearner:
         for i in range(count):
             token = low_half(self.queue[first + i])
             copy_row(self.outputs + i * width, batch.outputs + token * width, width)
-        if count >= WORTH_PACKING:
+        if count >= MIN_ROWS_TO_PACK:
             self.packed_logits.pack_transposed(rows, size, width)
             self.packed_logits.multiply(self.outputs, count, self.logits)
         else:
@@ -123,7 +123,7 @@ cdef class OutputLearner:
         if width == 0:
             return loss
 
-        if count >= WORTH_PACKING:
+        if count >= MIN_ROWS_TO_PACK:
             self.packed_errors.pack(rows, size, width)
             self.packed_errors.multiply(self.logits, count, self.output_errors)
             self.outer.compute(self.logits, padded, self.outputs, width, count, self.gradient)

@@ -5,7 +5,7 @@
 # 16 bits and, by Cauchy and Schwarz, every sum fits 32.
 
 cdef enum:
-    OUTER_DEPTH = 256  # rows that Outer packs at a time
+    OUTER_DEPTH = 256  # rows that OuterProducts packs at a time
     SHORT_NORM = 32000
 
 cdef float LEAST_NORM = 1e-12
@@ -101,7 +101,7 @@ cdef class Packed:
     cdef float *pairs
     cdef float *left_units
 
-    def __cinit__(self, Py_ssize_t depth, Py_ssize_t columns, Py_ssize_t rows=0):
+    def __init__(self, Py_ssize_t depth, Py_ssize_t columns, Py_ssize_t rows=0):
         """The largest sizes to come. Given the left side's rows, it uses 16 bits if that is faster."""
         self.scratch = Scratch()
         self.narrow = (FAST_BFLOAT or FAST_SHORTS) and rows > 0
@@ -159,14 +159,14 @@ cdef inline void scatter_lanes(float *column, const float *row) noexcept nogil:
 
 
 @cython.final
-cdef class Outer:
+cdef class OuterProducts:
     """Sums of outer products, as the gradient of a matrix is."""
 
     cdef Packed right
     cdef float *left
     cdef float *left_units
 
-    def __cinit__(self, Py_ssize_t left_width, Py_ssize_t right_width):
+    def __init__(self, Py_ssize_t left_width, Py_ssize_t right_width):
         self.right = Packed(OUTER_DEPTH, right_width, 1)
         self.left = self.right.scratch.matrix(OUTER_DEPTH, left_width + PADDING)
         self.left_units = self.right.scratch.matrix(left_width, 1)

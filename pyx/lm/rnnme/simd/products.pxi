@@ -103,36 +103,33 @@ cdef inline void multiply(
     multiply_as(<float *>NULL, left, right, rows, columns, depth, out, False)
 
 
+cdef inline void dot_tile(
+    const float *left, Py_ssize_t rows, const float *right, Py_ssize_t depth, float *out, Py_ssize_t width
+) noexcept nogil:
+    """Up to TILE_VECTORS rows of `left` with four of `right`. `rows` is a constant, so the loops unroll."""
+    cdef vfloat sums[TILE_VECTORS][4]
+    cdef Py_ssize_t i, j, k
+    for i in range(rows):
+        for j in range(4):
+            sums[i][j] = splat(0)
+    for k from 0 <= k < depth by LANES:
+        for i in range(rows):
+            for j in range(4):
+                sums[i][j] = multiply_add(load(left + i * depth + k), load(right + j * depth + k), sums[i][j])
+    for i in range(rows):
+        store_four_sums(out + i * width, sums[i][0], sums[i][1], sums[i][2], sums[i][3])
+
+
 cdef void dot_rows(
     const float *left, Py_ssize_t rows, const float *right, Py_ssize_t columns, Py_ssize_t depth, float *out
 ) noexcept nogil:
     """out[i, j] = left[i] . right[j], with nothing packed. Reads up to three rows past `right`."""
-    cdef vfloat sums[TILE_VECTORS][4]
-    cdef Py_ssize_t row, column, i, j, k, width = round_up(columns, PADDING)
+    cdef Py_ssize_t row, column, width = round_up(columns, PADDING)
     cdef Py_ssize_t tiled = rows // TILE_VECTORS * TILE_VECTORS
     for column in range(0, columns, 4):
         prefetch_row(right + 8 * depth, 4 * depth)  # most rows come from main memory
         for row from 0 <= row < tiled by TILE_VECTORS:
-            for i in range(TILE_VECTORS):
-                for j in range(4):
-                    sums[i][j] = splat(0)
-            for k from 0 <= k < depth by LANES:
-                for i in range(TILE_VECTORS):
-                    for j in range(4):
-                        sums[i][j] = multiply_add(
-                            load(left + (row + i) * depth + k), load(right + j * depth + k), sums[i][j]
-                        )
-            for i in range(TILE_VECTORS):
-                store_four_sums(
-                    out + (row + i) * width + column, sums[i][0], sums[i][1], sums[i][2], sums[i][3]
-                )
+            dot_tile(left + row * depth, TILE_VECTORS, right, depth, out + row * width + column, width)
         for row in range(tiled, rows):
-            for j in range(4):
-                sums[0][j] = splat(0)
-            for k from 0 <= k < depth by LANES:
-                for j in range(4):
-                    sums[0][j] = multiply_add(
-                        load(left + row * depth + k), load(right + j * depth + k), sums[0][j]
-                    )
-            store_four_sums(out + row * width + column, sums[0][0], sums[0][1], sums[0][2], sums[0][3])
+            dot_tile(left + row * depth, 1, right, depth, out + row * width + column, width)
         right += 4 * depth

@@ -4,16 +4,18 @@ Every row of floats is padded with zeros to a multiple of PADDING, so loops run 
 """
 
 cimport cython
+from bits cimport high_half, join, low_half, prefetch
 from libc.math cimport INFINITY, expf, logf, pow, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport sort
-from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
+from numbering cimport Numbering, clear_numbering, number_of
 from product cimport TILE_COLUMNS, bfloat_pair, multiply_tile, short_pair
+from rows cimport LINE_FLOATS, line_aligned, prefetch_row, round_up
 from vector cimport (
     FAST_BFLOAT, FAST_SHORTS, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load, load_first,
-    max_lanes, maximum, minimum, multiply_add, prefetch, short_pairs, splat, square_root, store,
+    max_lanes, maximum, minimum, multiply_add, short_pairs, splat, square_root, store,
     store_four_sums, store_int, sum_lanes, vfloat, vint
 )
 

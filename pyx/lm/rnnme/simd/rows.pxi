@@ -2,7 +2,6 @@
 
 cdef enum:
     PADDING = 16
-    LINE_FLOATS = 16
 
 
 @cython.final
@@ -15,29 +14,12 @@ cdef class Scratch:
         self.arrays = []
 
     cdef float *matrix(self, Py_ssize_t rows, Py_ssize_t columns) except NULL:
-        """With room for the edge tile of a product to read past the end."""
+        """With space for the edge tile of a product to read past the end."""
         cdef float[::1] array = np.zeros(
             (rows + TILE_ROWS) * columns + 2 * TILE_COLUMNS + PADDING, np.float32
         )
         self.arrays.append(array)
-        return <float *>((<size_t>&array[0] + 63) & ~<size_t>63)
-
-
-cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:
-    return (size + unit - 1) // unit * unit
-
-
-cdef inline uint64_t join(uint32_t high, uint32_t low) noexcept nogil:
-    """A pair that sorts and hashes as one number."""
-    return <uint64_t>high << 32 | low
-
-
-cdef inline int32_t high_half(uint64_t pair) noexcept nogil:
-    return <int32_t>(pair >> 32)
-
-
-cdef inline uint32_t low_half(uint64_t pair) noexcept nogil:
-    return <uint32_t>pair
+        return line_aligned(&array[0])
 
 
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
@@ -90,13 +72,7 @@ cdef inline float squared_norm(const float *row, Py_ssize_t width) noexcept nogi
     return sum_lanes(total)
 
 
-cdef inline void prefetch_row(const float *row, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t i
-    for i from 0 <= i < width + LINE_FLOATS - 1 by LINE_FLOATS:
-        prefetch(row + i)
-
-
-cdef inline void squash(float *target, const float *source, Py_ssize_t units) noexcept nogil:
+cdef inline void sigmoid_row(float *target, const float *source, Py_ssize_t units) noexcept nogil:
     """The sigmoid of each unit. The padding stays zero."""
     cdef Py_ssize_t i, width = round_up(units, PADDING)
     for i from 0 <= i < width by LANES:
@@ -104,7 +80,7 @@ cdef inline void squash(float *target, const float *source, Py_ssize_t units) no
     zero_row(target + units, width - units)
 
 
-cdef inline void through_sigmoid(float *errors, const float *values, Py_ssize_t width) noexcept nogil:
+cdef inline void sigmoid_backward(float *errors, const float *values, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t i
     for i from 0 <= i < width by LANES:
         store(errors + i, load(errors + i) * load(values + i) * (splat(1) - load(values + i)))

@@ -21,7 +21,7 @@ cdef struct Request:
     float *scores
 
 
-cdef int pick(const float *scores, int size, const int32_t *starts, double uniform) noexcept nogil:
+cdef int sample(const float *scores, int size, const int32_t *starts, double uniform) noexcept nogil:
     """Draws by log probabilities. Given the `starts` of classes, it passes over rnnlm's empty ones."""
     cdef double total = 0
     cdef int i, last = 0
@@ -43,7 +43,7 @@ cdef class ScoringWeights:
     cdef Network network
     cdef Packed cell, projection, classes
 
-    def __cinit__(self, Network network):
+    def __init__(self, Network network):
         self.network = network
         self.cell = Packed(network.inputs, network.gates)
         self.projection = Packed(network.hidden, network.width)
@@ -65,7 +65,7 @@ cdef class Arena:
     cdef vector[vector[float]] blocks
     cdef size_t block, used, block_size
 
-    def __cinit__(self, size_t largest):
+    def __init__(self, size_t largest):
         self.block_size = max(<size_t>ARENA_BLOCK, largest + 2 * PADDING)
 
     cdef float *take(self, size_t size) except NULL nogil:
@@ -75,7 +75,7 @@ cdef class Arena:
             self.blocks.resize(self.block + 1)
             self.blocks[self.block].resize(self.block_size)
         self.used += size
-        return <float *>((<size_t>self.blocks[self.block].data() + 63) & ~<size_t>63) + self.used - size
+        return line_aligned(self.blocks[self.block].data()) + self.used - size
 
     cdef inline void clear(self) noexcept nogil:
         self.block = self.used = 0
@@ -91,7 +91,8 @@ cdef class Scorer:
     cdef Scratch scratch
     cdef vector[History] histories
     cdef vector[int32_t] recent_words  # net.history for each history, latest first
-    cdef unordered_map[uint64_t, float *] word_scores  # by class and history
+    cdef Numbering softmaxes  # (class, history)
+    cdef vector[float *] word_scores  # by softmax
     cdef vector[uint64_t] queue
     cdef vector[Request] requests
     cdef vector[Rows] features
@@ -102,7 +103,7 @@ cdef class Scorer:
     cdef float *outputs
     cdef float *logits
 
-    def __cinit__(self, ScoringWeights weights):
+    def __init__(self, ScoringWeights weights):
         self.weights, self.net, self.scratch = weights, weights.network, Scratch()
         self.arena = Arena(max(self.net.state, self.net.largest_group))
         self.inputs = self.scratch.matrix(SCORER_BATCH, self.net.inputs)
@@ -141,12 +142,12 @@ cdef class Scorer:
             self.score_pairs(&handles[0], &words[0], count, unused.data())  # for the classes' scores
             for i in range(count):
                 scores = self.histories[handles[i]].class_scores
-                words[i] = starts[pick(scores, self.net.classes, starts, uniforms[i, 0])]
+                words[i] = starts[sample(scores, self.net.classes, starts, uniforms[i, 0])]
             self.score_pairs(&handles[0], &words[0], count, unused.data())
             for i in range(count):
                 if self.answers[i] != NULL:
                     group = self.net.word_class[words[i]]
-                    words[i] += pick(self.answers[i], self.net.group_size(group), NULL, uniforms[i, 1])
+                    words[i] += sample(self.answers[i], self.net.group_size(group), NULL, uniforms[i, 1])
 
     def score_text(self, const int32_t[::1] tokens, float[::1] out):
         """Scores sentences that each end in BOUNDARY, in bounded memory. Forgets all handles."""
@@ -168,6 +169,7 @@ cdef class Scorer:
 
     cdef int forget(self) except -1 nogil:
         self.arena.clear()
+        clear_numbering(&self.softmaxes)
         self.word_scores.clear()
         self.histories.assign(1, History(-1, 0, 0, NULL, NULL))
         self.recent_words.assign(self.net.history, BOUNDARY)
@@ -227,18 +229,18 @@ cdef class Scorer:
         cdef Py_ssize_t i
         cdef int32_t handle
         for i in range(count):
-            history = &self.histories[<int32_t>entries[i]]
+            history = &self.histories[low_half(entries[i])]
             history.wave = 0
             previous[i] = self.histories[history.parent].state if history.parent >= 0 else self.net.start
         if self.net.cell == NO_CELL:
             return
         for i in range(count):
             self.net.gather_inputs(
-                self.words_of(<int32_t>entries[i]), previous[i], self.inputs + i * self.net.inputs
+                self.words_of(low_half(entries[i])), previous[i], self.inputs + i * self.net.inputs
             )
         self.weights.cell.multiply(self.inputs, count, self.gates)
         for i in range(count):
-            handle = <int32_t>entries[i]
+            handle = low_half(entries[i])
             self.net.activate(
                 self.words_of(handle)[0], self.gates + i * self.net.gates, previous[i],
                 self.histories[handle].state, self.hidden + i * self.net.hidden,
@@ -247,7 +249,8 @@ cdef class Scorer:
         if self.net.projection_units:
             self.weights.projection.multiply(self.hidden, count, projected)
         for i in range(count):
-            self.net.finish_state(projected + i * self.net.width, self.histories[<int32_t>entries[i]].state)
+            history = &self.histories[low_half(entries[i])]
+            self.net.finish_state(projected + i * self.net.width, history.state)
 
     cdef float *request(self, int32_t handle, int group) except NULL nogil:
         cdef float *scores = self.arena.take(round_up(self.net.group_size(group), PADDING))
@@ -260,7 +263,7 @@ cdef class Scorer:
     ) except -1 nogil:
         cdef Py_ssize_t i
         cdef int group
-        cdef float **scores
+        cdef size_t number
         self.compute_states(handles, count)
         self.queue.clear()
         self.requests.clear()
@@ -272,10 +275,10 @@ cdef class Scorer:
                 self.histories[handles[i]].class_scores = self.request(handles[i], CLASS_GROUP)
             group = self.net.word_class[words[i]]
             if self.net.group_size(group) > 1:
-                scores = &self.word_scores[join(group, handles[i])]
-                if scores[0] == NULL:
-                    scores[0] = self.request(handles[i], group)
-                self.answers[i] = scores[0] + words[i] - self.net.class_start[group]
+                number = number_of(&self.softmaxes, join(group, handles[i]))
+                if number == self.word_scores.size():
+                    self.word_scores.push_back(self.request(handles[i], group))
+                self.answers[i] = self.word_scores[number] + words[i] - self.net.class_start[group]
         self.serve_requests()
         for i in range(count):
             if words[i] == NO_WORD:

@@ -7,23 +7,26 @@ cdef struct Rates:
     float decay  # the share of a weight that a step removes
     float mean_correction, square_correction  # of Adam's averages, which start at zero
 
-cdef float MEAN_MEMORY = 0.9
-cdef float SQUARE_MEMORY = 0.99
+cdef float ADAM_BETA1 = 0.9
+cdef float ADAM_BETA2 = 0.99
 cdef float ADAM_EPSILON = 1e-4  # small beside gradients that are summed over a batch
 
 
 cdef void adam(
     float *weights, const float *gradient, float *moments, Py_ssize_t size, const Rates *rates, float decay
 ) noexcept nogil:
-    """`moments` holds the running means of the gradient, then those of its square."""
+    """w = (1 - decay) w - rate * m / (sqrt(v) + epsilon), with m and v corrected for their start at zero.
+
+    `moments` holds m, the running means of the gradient, then v, those of its square.
+    """
     cdef vfloat slope, mean, square, scale
     cdef vfloat rate = splat(rates.dense * rates.mean_correction), correction = splat(rates.square_correction)
-    cdef vfloat mean_memory = splat(MEAN_MEMORY), square_memory = splat(SQUARE_MEMORY)
+    cdef vfloat beta1 = splat(ADAM_BETA1), beta2 = splat(ADAM_BETA2)
     cdef Py_ssize_t i
     for i from 0 <= i < size by LANES:
         slope = load(gradient + i)
-        mean = multiply_add(mean_memory, load(moments + i) - slope, slope)
-        square = multiply_add(square_memory, load(moments + size + i) - slope * slope, slope * slope)
+        mean = multiply_add(beta1, load(moments + i) - slope, slope)
+        square = multiply_add(beta2, load(moments + size + i) - slope * slope, slope * slope)
         store(moments + i, mean)
         store(moments + size + i, square)
         scale = square_root(square * correction) + splat(ADAM_EPSILON)
@@ -33,6 +36,7 @@ cdef void adam(
 cdef inline void adagrad(
     float *row, const float *gradient, Py_ssize_t width, float *squares, float rate, float decay
 ) noexcept nogil:
+    """squares += mean(gradient^2); row = (1 - decay) row - rate * gradient / sqrt(squares)"""
     cdef float total = squares[0] + squared_norm(gradient, width) / width
     cdef vfloat step = splat(rate / sqrtf(total)), kept = splat(1 - decay)
     cdef Py_ssize_t i
@@ -62,14 +66,14 @@ cdef class DenseLayer:
     cdef float *gradient
     cdef Py_ssize_t inputs, outputs
     cdef Packed forward, backward
-    cdef Outer outer
+    cdef OuterProducts outer
 
-    def __cinit__(self, weights, moments, Py_ssize_t streams):
+    def __init__(self, weights, moments, Py_ssize_t streams):
         self.weights, self.moments = <float *>address(weights), <float *>address(moments)
         self.inputs, self.outputs = weights.shape
         self.forward = Packed(self.inputs, self.outputs, streams)
         self.backward = Packed(self.outputs, self.inputs, streams)
-        self.outer = Outer(self.inputs, self.outputs)
+        self.outer = OuterProducts(self.inputs, self.outputs)
         self.gradient = self.forward.scratch.matrix(self.inputs, self.outputs)
 
     cdef void refresh(self) noexcept nogil:

@@ -1,15 +1,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from loglin.runtime.arrays import Floats
+
 def power_spectra(
-    samples: NDArray[np.float32],
+    samples: Floats,
     shift: int,
-    window: NDArray[np.float32],
-    roots: NDArray[np.float32],
+    window: Floats,
+    roots: Floats,
     seeds: NDArray[np.uint32],
     dither: float,
     remove_mean: bool,
     preemphasis: float,
-    power: NDArray[np.float32],
-    energy: NDArray[np.float32],
+    power: Floats,
+    energy: Floats,
 ) -> None: ...
