@@ -29,8 +29,6 @@ DIRECTIVES = {
     "initializedcheck": False,
     "cdivision": True,
     "auto_pickle": False,
-    "embedsignature": True,  # for the test of the stubs
-    "embedsignature.format": "python",
 }
 
 

@@ -1,8 +1,8 @@
 """The .pyi stubs, which mypy trusts, describe the kernels as they are compiled."""
 
 import ast
-import enum
 import importlib
+import inspect
 import pkgutil
 from pathlib import Path
 
@@ -20,48 +20,42 @@ def compiled(stub):
     return importlib.import_module(".".join([kernels.__name__, *stub.with_suffix("").parts]))
 
 
-def parameters(function):
-    """The names of its parameters, and how many of them have defaults."""
-    return [argument.arg for argument in function.args.args], len(function.args.defaults)
+def check_constructor(cls, names):
+    """A constructor has no signature to read, but says what is wrong with a call before it runs."""
+    with pytest.raises(TypeError, match=f"{len(names)} positional argument"):
+        cls(*[None] * (len(names) + 1))
+    for place, name in enumerate(names):
+        with pytest.raises(TypeError, match=f"multiple values for .*'{name}'"):
+            cls(*[None] * (place + 1), **{name: None})
 
 
-def declared(body):
-    """What a module or class of a stub holds: parameters, members, an enum's value or None, by name."""
-    members = {}
+def check(body, owner):
+    """Holds the statements of a stub's module or class against the compiled one."""
+    declared = set()
     for node in body:
-        if isinstance(node, ast.FunctionDef):
-            members[node.name] = parameters(node)
-        elif isinstance(node, ast.ClassDef):
-            members[node.name] = declared(node.body)
-        elif isinstance(node, ast.AnnAssign):
-            members[node.target.id] = None
-        elif isinstance(node, ast.Assign):
-            members[node.targets[0].id] = ast.literal_eval(node.value)
-    return members
-
-
-def found(name, value):
-    """The same for a compiled object. Cython writes a signature on the first line of a docstring."""
-    if isinstance(value, enum.EnumMeta):
-        return {member.name: member.value for member in value}
-    if isinstance(value, type):
-        members = {key: member for key, member in vars(value).items() if not key.startswith("_")}
-        members |= {key: vars(value)[key] for key in ("__init__", "__len__") if key in vars(value)}
-        return {key: found(key, member) for key, member in members.items()}
-    if name == "__len__":
-        return ["self"], 0
-    if callable(value):
-        return parameters(ast.parse(f"def {value.__doc__.splitlines()[0]}: ...").body[0])
-    return None
+        match node:
+            case ast.FunctionDef(name="__init__" as name):
+                check_constructor(owner, [argument.arg for argument in node.args.args[1:]])
+            case ast.FunctionDef(name=name):
+                parameters = inspect.signature(getattr(owner, name)).parameters.values()
+                assert [each.name for each in parameters] == [argument.arg for argument in node.args.args]
+                assert sum(each.default is not each.empty for each in parameters) == len(node.args.defaults)
+            case ast.ClassDef(name=name):
+                check(node.body, getattr(owner, name))
+            case ast.AnnAssign(target=ast.Name(id=name)):
+                assert hasattr(owner, name)
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                assert getattr(owner, name) == ast.literal_eval(node.value)
+            case _:
+                continue
+        declared.add(name)
+    functions = {name for name, value in vars(owner).items() if "cython_function" in type(value).__name__}
+    assert functions | set(getattr(owner, "__members__", ())) <= declared
 
 
 @pytest.mark.parametrize("stub", STUBS, ids=str)
 def test_a_stub_has_the_names_and_parameters_of_its_kernel(stub):
-    module = compiled(stub)
-    expected = declared(ast.parse((ROOT / stub).read_text()).body)
-    assert {name: found(name, getattr(module, name)) for name in expected} == expected
-    functions = {name for name, value in vars(module).items() if "cython_function" in type(value).__name__}
-    assert functions <= expected.keys()
+    check(ast.parse((ROOT / stub).read_text()).body, compiled(stub))
 
 
 def test_every_kernel_has_a_stub():
