@@ -16,7 +16,7 @@ from libcpp.vector cimport vector
 
 from bits cimport lowest_bit, mix
 from lattice_arcs cimport ArcList, add_arc, arc_arrays
-from lattice_view cimport LatticeView, backward_pass, forward_pass, view_of
+from lattice_view cimport LatticeView, arc_cost, backward_pass, view_of
 
 include "determinize_strings.pxi"
 include "determinize_budget.pxi"
@@ -89,20 +89,19 @@ cdef class Determinizer:
 
     cdef int forward_backward(self) except -1 nogil:
         """excess[arc] = forward[source] + cost[arc] + backward[target] - backward[start]"""
-        cdef vector[double] costs = vector[double](self.input.arcs)
         cdef vector[double] forward = vector[double](self.end + 1, INFINITY)
-        cdef int32_t state, arc
+        cdef int32_t state, arc, target
         cdef double through
         self.backward.resize(self.end + 1, INFINITY)
         self.excess.resize(self.input.arcs)
-        for arc in range(self.input.arcs):
-            costs[arc] = self.input.graph[arc] + self.scale * self.input.acoustic[arc]
-        forward_pass(self.input, costs.data(), False, forward.data())
-        backward_pass(self.input, costs.data(), False, self.backward.data())
-        for state in range(self.end):
+        backward_pass[double](self.input, self.scale, False, self.backward.data())
+        forward[0] = 0
+        for state in range(self.end):  # with the forward pass, to read the arcs once less
             for arc in range(self.input.arc_start[state], self.input.arc_start[state + 1]):
-                through = forward[state] + costs[arc] + self.backward[self.input.target[arc]]
-                self.excess[arc] = through - self.backward[0]
+                target = self.input.target[arc]
+                through = forward[state] + arc_cost[double](self.input, self.scale, arc)
+                forward[target] = min(forward[target], through)
+                self.excess[arc] = through + self.backward[target] - self.backward[0]
                 if self.excess[arc] < INFINITY:
                     self.widest_excess = max(self.widest_excess, self.excess[arc])
         return 0

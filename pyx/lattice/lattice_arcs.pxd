@@ -1,4 +1,4 @@
-# A lattice that is being written, as the list of arcs that Lattice.from_arcs takes.
+# A lattice that is being written, as the list of arcs that Lattice.from_kernel takes.
 
 from libc.stdint cimport INT32_MAX, int32_t
 from libcpp.vector cimport vector

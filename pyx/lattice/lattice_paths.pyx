@@ -10,7 +10,7 @@ from libcpp.vector cimport vector
 
 from arrays cimport int_array
 from bits cimport high_half, join, low_half
-from lattice_view cimport LatticeView, backward_pass, forward_pass, view_of
+from lattice_view cimport LatticeView, backward_pass, cost_array, forward_pass, view_of
 from numbering cimport Numbering, number_of
 
 
@@ -20,7 +20,7 @@ def forward_costs(lattice, const double[::1] cost, bint summed=False):
     result = np.full(view.states + 1, np.inf)
     cdef double[::1] forward = result
     with nogil:
-        forward_pass(view, &cost[0], summed, &forward[0])
+        forward_pass[cost_array](view, &cost[0], summed, &forward[0])
     return result
 
 
@@ -30,7 +30,7 @@ def backward_costs(lattice, const double[::1] cost, bint summed=False):
     result = np.full(view.states + 1, np.inf)
     cdef double[::1] backward = result
     with nogil:
-        backward_pass(view, &cost[0], summed, &backward[0])
+        backward_pass[cost_array](view, &cost[0], summed, &backward[0])
     return result
 
 

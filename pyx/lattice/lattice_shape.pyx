@@ -118,6 +118,27 @@ def trim_and_sort(int32_t states, int32_t start, const int32_t[::1] source, cons
     return (int_array(arc_start), int_array(kept), int_array(new_target)) if acyclic else None
 
 
+def layout_as_is(const int32_t[::1] source, const int32_t[::1] target):
+    """(arc_start, targets) if `trim_and_sort` from state 0 would move and drop nothing, or else None."""
+    cdef int32_t arcs = source.shape[0], arc, end = source[arcs - 1] + 1 if arcs else 0
+    if not 0 < end <= arcs:
+        return None
+    cdef vector[uint8_t] entered = vector[uint8_t](end + 1)
+    cdef vector[int32_t] arc_start, new_target = vector[int32_t](arcs)
+    entered[0] = True
+    for arc in range(arcs):
+        if arc == 0 or source[arc] != source[arc - 1]:
+            if source[arc] != <int32_t>arc_start.size() or not entered[source[arc]]:
+                return None
+            arc_start.push_back(arc)
+        if source[arc] >= end or not (target[arc] == -1 or source[arc] < target[arc] < end):
+            return None
+        new_target[arc] = end if target[arc] == -1 else target[arc]
+        entered[new_target[arc]] = True
+    arc_start.push_back(arcs)
+    return int_array(arc_start), int_array(new_target)
+
+
 def gather_ids(const int32_t[::1] id_start, const int32_t[::1] ids, const int32_t[::1] arcs):
     """(id_start, transition_ids) of copies of the given arcs, or None if 32-bit offsets cannot hold them."""
     starts = np.zeros(arcs.shape[0] + 1, np.int32)

@@ -40,6 +40,20 @@ cdef inline LatticeView view_of(lattice) except *:
     return view
 
 
+ctypedef const double* cost_array
+
+ctypedef fused arc_costs:
+    cost_array  # a cost for each arc
+    double  # an acoustic scale
+
+
+cdef inline double arc_cost(const LatticeView& view, arc_costs costs, int32_t arc) noexcept nogil:
+    if arc_costs is double:
+        return view.graph[arc] + costs * view.acoustic[arc]
+    else:
+        return costs[arc]
+
+
 cdef inline double add_costs(double a, double b, bint summed) noexcept nogil:
     """The plus of the tropical semiring, min(a, b), or if `summed` of the log one, -log(e^-a + e^-b)."""
     if summed and a != INFINITY:
@@ -47,24 +61,20 @@ cdef inline double add_costs(double a, double b, bint summed) noexcept nogil:
     return min(a, b)
 
 
-cdef inline void forward_pass(
-    LatticeView view, const double* cost, bint summed, double* alpha
-) noexcept nogil:
+cdef inline void forward_pass(LatticeView view, arc_costs costs, bint summed, double* alpha) noexcept nogil:
     """alpha[t] = plus over the arcs a from any s to t of alpha[s] + cost[a]. All must come in infinite."""
     cdef int32_t state, arc, target
     alpha[0] = 0
     for state in range(view.states):
         for arc in range(view.arc_start[state], view.arc_start[state + 1]):
             target = view.target[arc]
-            alpha[target] = add_costs(alpha[target], alpha[state] + cost[arc], summed)
+            alpha[target] = add_costs(alpha[target], alpha[state] + arc_cost(view, costs, arc), summed)
 
 
-cdef inline void backward_pass(
-    LatticeView view, const double* cost, bint summed, double* beta
-) noexcept nogil:
+cdef inline void backward_pass(LatticeView view, arc_costs costs, bint summed, double* beta) noexcept nogil:
     """beta[s] = plus over the arcs a from s to any t of cost[a] + beta[t]. All must come in infinite."""
     cdef int32_t state, arc
     beta[view.states] = 0
     for state in range(view.states - 1, -1, -1):
         for arc in range(view.arc_start[state], view.arc_start[state + 1]):
-            beta[state] = add_costs(beta[state], cost[arc] + beta[view.target[arc]], summed)
+            beta[state] = add_costs(beta[state], arc_cost(view, costs, arc) + beta[view.target[arc]], summed)

@@ -34,7 +34,7 @@ def determinize(
     if not lattice.num_states:
         return lattice
     kernel = Determinizer()
-    result = Lattice.from_arcs(*kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
+    result = Lattice.from_kernel(kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
     if not result.num_states:
         raise LatticeError("the costs of the best path are so large that rounding hides the beam")
     if kernel.narrowest_beam < beam:
