@@ -249,6 +249,11 @@ def test_the_model_knows_its_front_end(loglin, voiced, system, sample):
     assert loglin(*command) == loglin(*command, "--voicedness", "--mfcc-config", voiced / "mine.conf")
 
 
+def test_recorded_features_are_not_put_right_by_a_configuration(loglin, voiced, system, tmp_path):
+    message = loglin("am", "forward", system[0], voiced / "data", f"ark:{tmp_path}/scores", fails=True)
+    assert "--voicedness is true, not false" in message and "put that configuration" not in message
+
+
 def test_a_contradicting_front_end_is_refused(system, tmp_path):
     (config := tmp_path / "conf").write_text("--use-energy=true")
     with pytest.raises(LoglinError, match="--use-energy is true, not false"):

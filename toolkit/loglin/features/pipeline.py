@@ -129,13 +129,11 @@ class FeaturePipeline:
         if self.front_end is None or (found := describe_features(data, mfcc_config)) is None:
             return
         if differences := found.differences(self.front_end):
-            whole = unsplit(Path(data))
-            cause = (
-                f"its features ({found.source}) are not the model's ({self.front_end.source}): "
-                f"{'; '.join(differences)}. Make them as the model's were, or if they are, "
-                f"put that configuration in {whole / CONFIG}"
-            )
-            raise InputError(whole, cause)
+            whole, remedy = unsplit(Path(data)), "Make them as the model's were"
+            if not found.source or not found.source.is_dir():  # known from a configuration, not from a record
+                remedy += f", or if they are, put that configuration in {whole / CONFIG}"
+            cause = f"its features ({found.source}) are not the model's ({self.front_end.source})"
+            raise InputError(whole, f"{cause}: {'; '.join(differences)}. {remedy}")
 
     def project(self, normalised: Floats) -> Floats:
         """From features after CMVN to features before fMLLR."""

@@ -183,7 +183,7 @@ class Recognizer:
                 raise InputError(path, os.strerror(errno.ENOENT))
         results, skipped = self._results(paths, same_speaker), 0
         with_bar = partial(progress, total=len(paths), desc="transcribing", unit="files")
-        shown = results if output == "-" else with_bar(results)
+        shown: Iterable[Transcript | InputError] = results if output == "-" else with_bar(results)
         with open_output(output) as file:
             for name, result in zip(names, shown, strict=True):
                 if isinstance(result, Transcript):
