@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from loglin.kaldi.counting import counter
+from loglin.kaldi.table import counter
 from loglin.lattice.archive import read_lattices
 from loglin.runtime import progress as module
 from loglin.runtime.progress import progress

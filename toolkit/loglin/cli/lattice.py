@@ -14,10 +14,9 @@ import click
 from loglin.cli.common import NAME, PATH, Command, ignore_option, json_option, options_from, report, writes
 from loglin.io.text import encode
 from loglin.kaldi.alignment import alignment_writer
-from loglin.kaldi.counting import counter
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
-from loglin.kaldi.table import named_file, table_writer
+from loglin.kaldi.table import counter, named_file, table_writer
 from loglin.lattice import paths
 from loglin.lattice.archive import lattice_writer, read_lattices, write_lattices
 from loglin.lattice.ctm import CtmFormatter

@@ -19,13 +19,12 @@ from loglin.decode.protocol import AcousticScorer, HybridModel, StoredLikelihood
 from loglin.decode.resume import DecodingCheckpoint, identity_of
 from loglin.errors import LoglinError, naming_input
 from loglin.io.files import PathLike
-from loglin.kaldi.counting import counter
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.formats import Format
 from loglin.kaldi.matrix import read_matrices
 from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import word_list
-from loglin.kaldi.table import check_output
+from loglin.kaldi.table import check_output, counter
 from loglin.lattice import archive
 from loglin.lattice.paths import Path
 from loglin.runtime.arrays import Floats

@@ -271,3 +271,11 @@ def table_writer(
         yield write
         if script is not None:
             script.flush()  # a full disk must show before the archive takes its place
+
+
+def counter(rspec: PathLike, read: Callable[[PathLike], Iterable[object]]) -> Callable[[], int] | None:
+    """Counts an archive for a progress bar. A pipe cannot be read twice, and a script may name pipes."""
+    name = os.fspath(named_file(rspec))
+    if is_script(rspec) or name == "-" or not os.path.isfile(name):
+        return None
+    return lambda: sum(1 for _ in read(rspec))

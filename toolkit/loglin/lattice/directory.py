@@ -6,11 +6,10 @@ from pathlib import Path
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
-from loglin.kaldi.counting import counter
 from loglin.kaldi.data import job_files
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import RESCORING, check_directory, new_directory
-from loglin.kaldi.table import check_output
+from loglin.kaldi.table import check_output, counter
 from loglin.lattice.archive import counted, read_lattices, write_lattices
 from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
 from loglin.runtime.progress import progress

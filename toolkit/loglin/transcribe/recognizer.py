@@ -143,10 +143,8 @@ class Recognizer:
         try:
             scorer(self._pipeline.project(features[:1]))
         except LoglinError as error:
-            cause = (
-                f"was not trained on these {features.shape[1]} features; see `mfcc_config` and `voicedness`"
-            )
-            raise InputError(model_dir, cause) from error
+            cause = f"was not trained on these {features.shape[1]} features"
+            raise InputError(model_dir, f"{cause}; see `mfcc_config` and `voicedness`") from error
 
     def transcribe(self, path: PathLike) -> Transcript:
         """One audio file."""
