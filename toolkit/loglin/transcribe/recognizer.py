@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -180,8 +179,9 @@ class Recognizer:
             if os.fspath(path) != "-" and not os.path.exists(path):
                 raise InputError(path, os.strerror(errno.ENOENT))
         results, skipped = self._results(paths, same_speaker), 0
-        with_bar = partial(progress, total=len(paths), desc="transcribing", unit="files")
-        shown: Iterable[Transcript | InputError] = results if output == "-" else with_bar(results)
+        shown: Iterable[Transcript | InputError] = results
+        if output != "-":
+            shown = progress(results, total=len(paths), desc="transcribing", unit="files")
         with open_output(output) as file:
             for name, result in zip(names, shown, strict=True):
                 if isinstance(result, Transcript):
