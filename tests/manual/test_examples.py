@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import pytest
 
-from docs import make_commands
+from docs import make_commands, make_reference
 from loglin.errors import LoglinError
 from loglin.runtime.extras import EXTRAS
 from tests.manual.blocks import run_page, run_shell
@@ -31,7 +31,9 @@ def example(in_the_demo):
     return run
 
 
-@pytest.mark.parametrize("page", sorted(set(PAGES) - {make_commands.PAGE}), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", sorted(set(PAGES) - {make_commands.PAGE, make_reference.PAGE}), ids=lambda page: page.name
+)
 def test_a_pages_examples_run(example, page, demo):
     text = page.read_text(encoding="utf-8")
     if "```console" in text:  # its figures are those of the whole dev set

@@ -32,16 +32,14 @@ _Settings: Any = make_dataclass("_Settings", _FIELDS, kw_only=True, eq=False, re
 class LogLinearClassifier(ClassifierMixin, BaseEstimator, _Settings):  # type: ignore[misc]
     """Multinomial logistic regression on polynomial features, as a scikit-learn estimator.
 
-    Parameters
-    ----------
-    **settings
-        The fields of `FitOptions`.
+    Its parameters are the fields of `FitOptions`, given by name.
 
     Attributes
     ----------
     classes_ : ndarray
         The labels, in the order of the columns of `predict_proba`.
     n_features_in_ : int
+        The number of columns of X.
     history_ : list of dict
         The figures of each check during `fit`.
 

@@ -56,6 +56,7 @@ def evaluate(
     ali_dir : path
         Its alignments, from the model's tree.
     options : EvaluateOptions, optional
+        The number of threads.
     transform_dir : path, optional
         The speakers' fMLLR transforms, if `ali_dir` lacks them.
 
@@ -116,6 +117,7 @@ def forward(
     wspec : str or path
         The table of matrices to write, with a column for each pdf.
     options : ForwardOptions, optional
+        The precision and the number of threads.
     transform_dir : path, optional
         The speakers' fMLLR transforms, for a model that takes them.
 

@@ -50,6 +50,7 @@ def train(
     model_dir : path
         Where the model and its history go.
     options : TrainOptions, optional
+        The features, the optimiser and the limits on memory.
     initial_dir : path, optional
         A model to continue from, with its features and its tree.
     restart_if_changed : bool, default False

@@ -65,6 +65,7 @@ def compare_optimizers(
     output_dir : path
         Where table.md, objective.svg and points.jsonl go.
     options : CompareOptions, optional
+        The optimisers, and how long each runs.
     dev_data, graph_dir : path, optional
         Data to decode for the WER columns, and the graph to decode it with.
     transform_dir : path, optional
