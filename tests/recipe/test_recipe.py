@@ -118,7 +118,7 @@ def test_the_gmm_needs_all_its_lattices_or_none(loglin, demo, tmp_path, monkeypa
     assert "lat.2.gz: is missing" in loglin("recipe", "--egs", egs, "--work", tmp_path / "work", fails=True)
     assert not (tmp_path / "work").exists()
     (egs / "exp/tri2b/decode_dev/lat.1.gz").unlink()
-    assert {system.acoustic for system in Layout(RecipeOptions(), tmp_path).systems} == {"loglin"}
+    assert {row.acoustic for row in Layout(RecipeOptions(), tmp_path).rows} == {"loglin"}
 
 
 def test_a_checkpoint_of_other_options_does_not_stop_the_recipe(loglin, demo, tmp_path):
