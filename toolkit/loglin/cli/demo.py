@@ -27,5 +27,7 @@ def demo(directory: Path, options: RecipeOptions) -> None:
     Example:
       loglin demo
     """
-    click.echo(run_demo(directory, replace(options, title="Demo (synthetic speech)")), nl=False)
+    # Simulated speakers vary as real ones do, and only blur these synthetic voices.
+    options = replace(options, title="Demo (synthetic speech)", am_options="--no-warps")
+    click.echo(run_demo(directory, options), nl=False)
     log.info("\nThe examples in the manual and in each --help run in %s.", directory)
