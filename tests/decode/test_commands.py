@@ -164,7 +164,7 @@ def test_align_writes_a_directory_to_train_from(loglin, demo, work, tmp_path, ca
 
 def test_scoring_only_the_transcripts_states_keeps_the_alignment(work):
     model, data = AcousticModel.load(work / "am"), DataDir(work / "dev")
-    aligner = Aligner(model.transitions, work / "am/tree", "data/lang", AlignOptions(int8=False))
+    aligner = Aligner(model.transitions, work / "am/tree", "data/lang", AlignOptions(quick=False))
     for key, features in itertools.islice(model.pipeline.read(data), 3):
         words = data.transcripts()[key]
         expected = aligner.align(words, model.log_likelihoods(features)).alignment

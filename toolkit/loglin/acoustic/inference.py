@@ -31,7 +31,7 @@ class EvaluateOptions(Options):
 class ForwardOptions(EvaluateOptions):
     """The options of `forward`."""
 
-    int8: bool = option(
+    quick: bool = option(
         False, "Use 8-bit products: three times as fast, and within about 0.1 of the exact scores."
     )
 
@@ -136,7 +136,7 @@ def forward(
         key, features = utterance
         if len(features):
             model.check_dimension(features.shape[1], data)
-        return key, model.log_likelihoods(features, options.int8)
+        return key, model.log_likelihoods(features, options.quick)
 
     scored = ordered_map(score, model.pipeline.read(directory, transform_dir), options.threads)
     with matrix_writer(wspec) as write:

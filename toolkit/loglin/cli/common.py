@@ -27,7 +27,7 @@ NAME = click.Path(readable=False)  # stays a str, so it may be a specifier or a 
 ALIASES = {
     "count": ["-n"],
     "decode_mbr": ["--mbr/--no-mbr"],
-    "int8": ["--quick/--no-quick"],
+    "quick": ["--int8/--no-int8"],
     "max_lmwt": ["--max-lm-weight"],
     "min_lmwt": ["--min-lm-weight"],
     "word_ins_penalty": ["--penalties"],

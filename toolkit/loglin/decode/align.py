@@ -61,7 +61,7 @@ class AlignOptions(Options):
         1.0, "Multiply the likelihoods of optional silence by this.", above=0, maximum=1e4
     )
     check_vocabulary: bool = check_vocabulary_option()
-    int8: bool = int8_option()
+    quick: bool = int8_option()
     threads: int = threads_option()
 
 
@@ -179,7 +179,7 @@ def align_directory(
     check_directory(ali_dir, ALIGNMENTS, filter(None, [model_dir, lang_dir, data.path, transform_dir]))
     _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
-    transcripts, scorer = data.transcripts(), model.scorer(aligner.options.int8)
+    transcripts, scorer = data.transcripts(), model.scorer(aligner.options.quick)
     aligner.check_vocabulary(transcripts.values(), data.file("text"))
     if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
         log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])

@@ -63,7 +63,7 @@ class DecodeOptions(SearchOptions):
     max_active: int = inherited(SearchOptions, "max_active", 6000)
     acoustic_scale: float = option(USUAL_SCALE, "Weight of the log-likelihoods.", minimum=1e-4, maximum=1e4)
     threads: int = threads_option()
-    int8: bool = int8_option()
+    quick: bool = int8_option()
 
 
 @dataclass
@@ -224,7 +224,7 @@ def decode_directory(
         read = partial(model.pipeline.read, data, transform_dir)
         utterances, earlier = checkpoint.resume(read, restart_if_changed)
         totals = Totals(**earlier)
-        results = decode_utterances(graph, utterances, options, model.scorer(options.int8), data.path)
+        results = decode_utterances(graph, utterances, options, model.scorer(options.quick), data.path)
         lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)
         checkpoint.write(lattices, scratch / DECODING.key_file, partial(asdict, totals))
         (scratch / "num_jobs").write_text("1\n")

@@ -115,7 +115,7 @@ class Recognizer:
         if options.weights is not None and not lm:
             raise LoglinError("`weights` mixes the models of `lm`, and none is given")
         model: HybridModel = AcousticModel.load(model_dir)
-        self._pipeline, scorer = model.pipeline, model.scorer(options.int8)
+        self._pipeline, scorer = model.pipeline, model.scorer(options.quick)
         self._front_end = model_front_end(Path(model_dir), model.pipeline.front_end, options)
         self._check_model(scorer, model_dir)
         graph = Graph.from_directory(graph_dir, model.transitions)
