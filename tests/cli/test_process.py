@@ -68,8 +68,9 @@ def test_ctrl_c_gives_one_line_and_leaves_nothing(tmp_path):
     assert os.listdir(tmp_path) == ["in"]
 
 
-def test_the_top_help_loads_no_numpy():
+def test_the_top_help_loads_neither_numpy_nor_the_threads():
     script = (
-        "import sys, loglin.cli as c; c.cli(['-h'], standalone_mode=False); assert 'numpy' not in sys.modules"
+        "import sys, loglin.cli as c; c.cli(['-h'], standalone_mode=False); "
+        "assert not {'numpy', 'threadpoolctl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

@@ -5,7 +5,6 @@ The public names stand in `__init__.pyi`. Each is imported on first use, so that
 
 import ast
 import importlib
-import pathlib
 from functools import cache
 from typing import Any
 
@@ -15,7 +14,8 @@ __version__ = "0.1.0"
 @cache
 def _homes() -> dict[str, tuple[str, str]]:
     """The module of each public name, and its name there."""
-    stub = ast.parse(pathlib.Path(__file__).with_suffix(".pyi").read_bytes())
+    with open(f"{__path__[0]}/__init__.pyi", "rb") as file:
+        stub = ast.parse(file.read())
     imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
     return {each.asname or each.name: (node.module, each.name) for node in imports for each in node.names}
 

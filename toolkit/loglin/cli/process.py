@@ -15,7 +15,6 @@ import click
 from loglin.cli.hints import explained, explained_option
 from loglin.errors import LoglinError, one_line
 from loglin.kernels import VariantError
-from loglin.runtime.options import with_flags
 from loglin.runtime.progress import line_eraser
 
 
@@ -23,9 +22,15 @@ class Interrupted(SystemExit):
     """Ctrl-C, under a name that click does not catch."""
 
 
+def _with_flags(message: str) -> str:
+    from loglin.runtime.options import with_flags  # `loglin --help` starts sooner without it
+
+    return with_flags(message)
+
+
 class LogFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return line_eraser() + with_flags(super().format(record))
+        return line_eraser() + _with_flags(super().format(record))
 
 
 @contextmanager
@@ -39,7 +44,7 @@ def plain_errors() -> Iterator[None]:
             sys.stderr.write(line_eraser())
             raise
     except (LoglinError, VariantError) as error:
-        raise click.ClickException(with_flags(explained(error))) from error
+        raise click.ClickException(_with_flags(explained(error))) from error
     except (click.NoSuchOption, click.BadOptionUsage) as error:
         raise click.UsageError(explained_option(error), error.ctx) from error
     except BrokenPipeError:
