@@ -1,4 +1,4 @@
-"""What the `lattice` commands do, as the methods of one pass over an archive or a decode directory."""
+"""What the `lattice` commands do, as the methods of a reader of an archive or a decode directory."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -44,10 +44,11 @@ class LatticeOptions(CtmOptions):
 
 
 class LatticeReader:
-    """One pass over a set of lattices. Each `loglin lattice` tool is one of its methods.
+    """Streams a set of lattices. Each `loglin lattice` tool is one of its methods.
 
     A method yields a key and a result for each lattice, in order. The acoustic scale and the frame shift
     default to what the lattices and the files beside them show. Iterating gives the lattices themselves.
+    Each call reads the source from its start, so standard input serves only one.
 
     Parameters
     ----------
@@ -72,13 +73,8 @@ class LatticeReader:
     ) -> None:
         self.source = source = Path(source) if os.path.isdir(source) else source
         self.options, self._symbols = options or LatticeOptions(), read_symbols(words) if words else None
-        if isinstance(source, str) and source.startswith(SLF):
-            from loglin.lattice.slf_files import read_slf_files
-
-            lattices = read_slf_files(source.removeprefix(SLF), self.symbols)
-        else:
-            lattices = read_lattices(source)
-        self.first, self._lattices = look_ahead(counted(lattices, source))
+        self._begun: Iterator[Keyed] | None  # the first pass goes on from the look at the first lattices
+        self.first, self._begun = look_ahead(self._read())
         if self._symbols and self.options.check_words:
             check_word_list(self._symbols, source, self.first.values())
 
@@ -86,7 +82,15 @@ class LatticeReader:
         return f"LatticeReader({os.fspath(self.source)!r})"
 
     def __iter__(self) -> Iterator[Keyed]:
-        return self._lattices
+        begun, self._begun = self._begun, None
+        return begun or self._read()
+
+    def _read(self) -> Iterator[Keyed]:
+        if isinstance(self.source, str) and self.source.startswith(SLF):
+            from loglin.lattice.slf_files import read_slf_files
+
+            return counted(read_slf_files(self.source.removeprefix(SLF), self.symbols), self.source)
+        return counted(read_lattices(self.source), self.source)
 
     @property
     def symbols(self) -> SymbolTable:
@@ -221,13 +225,12 @@ class LatticeReader:
             check_vocabulary=check_vocabulary,
         )
 
-    def write_slf(self, path: str) -> None:
+    def write_slf(self, path: PathLike) -> None:
         """Writes HTK's format: one file or, if `path` ends in a slash, a file for each lattice."""
         from loglin.lattice.slf_files import write_slf_files
 
-        write_slf_files(
-            path, progress(self, unit="lattices"), self.symbols, self.options.frame_shift, self.source
-        )
+        lattices = progress(self, unit="lattices")
+        write_slf_files(os.fspath(path), lattices, self.symbols, self.options.frame_shift, self.source)
 
     def drawing(self, key: str | None = None, beam: float = DRAWN_BEAM, costs: bool = False) -> "Drawing":
         """The paths within `beam` of one lattice, by default the first. A notebook shows the result."""

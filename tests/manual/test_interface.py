@@ -1,0 +1,21 @@
+"""Calls that a new user tries, beyond those that the manual shows."""
+
+from pathlib import Path
+
+import pytest
+
+import loglin
+
+WORDS, GRAPH, LATTICES = "data/lang/words.txt", "exp/tri2b/graph", "exp/tri2b/decode_dev"
+OLD_LM = "data/lang_test/G.fst"
+pytestmark = pytest.mark.usefixtures("in_the_demo")
+
+
+def test_each_pass_of_a_reader_sees_every_lattice():
+    keys = [key for key, _ in loglin.read_lattices(LATTICES)]
+    lattices = loglin.LatticeReader(LATTICES, WORDS)
+    assert next(lattices.nbest(2))[0] == keys[0]
+    assert list(dict(lattices.best_paths())) == list(dict(lattices)) == keys
+    lattices.write_slf(Path("all.slf"))
+    again = loglin.LatticeReader("slf:all.slf", WORDS)
+    assert list(dict(again)) == list(dict(again)) == keys
