@@ -19,3 +19,19 @@ def test_each_pass_of_a_reader_sees_every_lattice():
     lattices.write_slf(Path("all.slf"))
     again = loglin.LatticeReader("slf:all.slf", WORDS)
     assert list(dict(again)) == list(dict(again)) == keys
+
+
+def test_one_name_may_stand_for_a_list_of_them():
+    assert loglin.rescore_lattices(LATTICES, "exp/new", loglin.RescoringModels(WORDS, OLD_LM, "4gram.bin"))
+
+    def figures(ignore):
+        scored = loglin.score_directory("data/dev", GRAPH, LATTICES, ignore=ignore)
+        return scored.scores.total, loglin.LatticeReader(LATTICES, WORDS).oracle("data/dev/text", ignore)
+
+    assert figures("THE") == figures(["THE"]) != figures([])
+
+
+def test_options_take_a_list_for_a_tuple():
+    assert loglin.RescoreOptions(weights=[0.6, 0.4]) == loglin.RescoreOptions(weights=(0.6, 0.4))
+    with pytest.raises(loglin.LoglinError, match="`weights` must be at least 0"):
+        loglin.RescoreOptions(weights=[2, -1])

@@ -26,6 +26,11 @@ _STANDARD_OUTPUTS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 
 
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """One file or several."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def read_failure(source: object, error: Exception, place: str | None = None) -> InputError:
     """What a read raised, as an error that names its file."""
     return InputError(source, getattr(error, "strerror", None) or f"damaged or cut short ({error})", place)

@@ -4,7 +4,7 @@ import codecs
 import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike, open_binary
@@ -24,6 +24,11 @@ def encode(text: str) -> bytes:
 
 def decode(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
+
+
+def word_set(words: str | Iterable[str]) -> frozenset[str]:
+    """One word or several."""
+    return frozenset([words] if isinstance(words, str) else words)
 
 
 def split(line: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
-from loglin.io.text import read_keyed
+from loglin.io.text import read_keyed, word_set
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.lattice import paths, spelling
@@ -219,7 +219,7 @@ class LatticeReader:
             progress(self, unit="lattices"),
             references,
             self.symbols,
-            ignore,
+            word_set(ignore),
             self.source,
             on_path,
             check_vocabulary=check_vocabulary,

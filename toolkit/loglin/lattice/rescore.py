@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from loglin.errors import InputError
-from loglin.io.files import PathLike
+from loglin.io.files import PathLike, as_paths
 from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.symbols import SymbolTable, read_symbols
@@ -90,7 +90,7 @@ class RescoreOptions(Options):
 def load_models(
     symbols: SymbolTable,
     old: PathLike | None,
-    new: Sequence[PathLike],
+    new: PathLike | Sequence[PathLike],
     unknown: str = DEFAULT_UNKNOWN,
     exact_backoff: bool = False,
     backoff: PathLike | None = None,
@@ -112,7 +112,7 @@ def load_models(
         log.info(
             "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
         )
-    models = [opened(path) for path in new]
+    models = [opened(path) for path in as_paths(new)]
     return removed, models if backoff is None else with_backoff(models, opened(backoff))
 
 
@@ -126,7 +126,7 @@ class RescoringModels:
         The lattices' ``words.txt``.
     old_lm : str, Path or None
         The model whose costs the lattices hold; for first-pass lattices, their graph's ``G.fst``.
-    lm : sequence of str or Path
+    lm : str or Path, or a sequence of them
         The new models: RNNMEs, ARPA files, KenLM binaries, ``G.carpa`` or ``G.fst``.
     old_backoff : {"cheapest", "exact"}
         How an old ``G.fst`` backs off: as in a decoding graph, or as after phi composition.
@@ -145,13 +145,13 @@ class RescoringModels:
 
     words: PathLike
     old_lm: PathLike | None
-    lm: Sequence[PathLike]
+    lm: PathLike | Sequence[PathLike]
     old_backoff: str = "cheapest"
     backoff: PathLike | None = None
     unknown: str = DEFAULT_UNKNOWN
 
     def files(self) -> list[PathLike]:
-        return list(filter(None, [self.words, self.old_lm, *self.lm, self.backoff]))
+        return list(filter(None, [self.words, self.old_lm, *as_paths(self.lm), self.backoff]))
 
     def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
         symbols, exact = read_symbols(self.words), self.old_backoff == "exact"

@@ -146,11 +146,6 @@ class TextCorpus:
         self._ids.close()
 
 
-def as_paths(texts: PathLike | Sequence[PathLike]) -> list[PathLike]:
-    """One file or several."""
-    return [texts] if isinstance(texts, str | os.PathLike) else list(texts)
-
-
 def estimate_tokens(paths: Iterable[PathLike]) -> int:
     """A cautious estimate from the start of the largest file of each kind. Pipes and small texts give 0."""
     sizes = {Path(path): os.path.getsize(path) for path in paths if os.path.isfile(path)}

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loglin.errors import LoglinError
-from loglin.io.files import PathLike
-from loglin.lm.corpus import BLOCK_TOKENS, TextCorpus, as_paths
+from loglin.io.files import PathLike, as_paths
+from loglin.lm.corpus import BLOCK_TOKENS, TextCorpus
 from loglin.lm.coverage import require_model_coverage
 from loglin.lm.load import ModelSource, as_model, load_model
 from loglin.lm.mixture import Mixture, best_weights, checked_weights

@@ -10,11 +10,11 @@ from typing import BinaryIO
 import numpy as np
 
 from loglin.errors import LoglinError
-from loglin.io.files import PathLike, atomic_file
+from loglin.io.files import PathLike, as_paths, atomic_file
 from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
-from loglin.lm.corpus import ID_BYTES, WORD_BYTES, TextCorpus, as_paths, estimate_tokens
+from loglin.lm.corpus import ID_BYTES, WORD_BYTES, TextCorpus, estimate_tokens
 from loglin.lm.coverage import require_coverage
 from loglin.lm.ngram.bigram import BigramCounts, BigramStatistics
 from loglin.lm.ngram.options import CountingOptions

@@ -83,6 +83,8 @@ class Options:
     def __post_init__(self) -> None:
         for member in fields(self):
             value = getattr(self, member.name)
+            if isinstance(value, list):
+                object.__setattr__(self, member.name, value := tuple(value))
             for item in value if isinstance(value, tuple) else [value]:
                 if item is not None and (limit := _broken_limit(item, member.metadata)):
                     raise LoglinError(f"`{member.name}` must be {limit}, not {item}")

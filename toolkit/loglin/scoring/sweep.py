@@ -11,6 +11,7 @@ import numpy as np
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
+from loglin.io.text import word_set
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
 from loglin.kaldi.symbols import SymbolTable
@@ -236,7 +237,7 @@ def sweep_lattices(
         stream = iter(lattices)
 
     def measure(settings: list[Setting], first_pass: Iterator[Keyed] | None = None) -> dict[Setting, Scores]:
-        scorer = _UtteranceScorer(references, symbols, ignore, options, source, settings)
+        scorer = _UtteranceScorer(references, symbols, word_set(ignore), options, source, settings)
         return _scores_at(scorer, first_pass or lattices, first_pass is not None)
 
     sweep = Sweep(measure)

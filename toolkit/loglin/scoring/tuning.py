@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loglin.io.files import PathLike
+from loglin.io.text import word_set
 from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.outputs import RESCORING, check_directory
 from loglin.kaldi.symbols import SymbolTable
@@ -176,7 +177,7 @@ def tune_rescoring(
     1.0
     """
     options = options or RescoreOptions()
-    dropped = {models.unknown, *ignore, *unknown_words(Path(models.words).parent)}
+    dropped = {models.unknown, *word_set(ignore), *unknown_words(Path(models.words).parent)}
     sets = {name: DecodedSet.read(*each, dropped) for name, each in (("dev", dev), ("test", test)) if each}
     sweep_options = replace(sweep_options, threads=options.threads)
     weights, sweeps = tune_and_sweep(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
-from loglin.io.text import read_keyed
+from loglin.io.text import read_keyed, word_set
 from loglin.kernels import edit_distance
 from loglin.lm.coverage import require_coverage
 
@@ -150,7 +150,7 @@ def score(
 
 def read_transcripts(path: PathLike, ignore: Collection[str] = ()) -> Transcripts:
     """Lines of `utterance word word ...`, without the words to ignore."""
-    transcripts, dropped = read_keyed(path), frozenset(ignore)
+    transcripts, dropped = read_keyed(path), word_set(ignore)
     for words in transcripts.values():
         if not dropped.isdisjoint(words):
             words[:] = [word for word in words if word not in dropped]

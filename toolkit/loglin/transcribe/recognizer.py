@@ -105,7 +105,7 @@ class Recognizer:
         graph_dir: PathLike,
         options: RecognizerOptions | None = None,
         *,
-        lm: Sequence[PathLike] = (),
+        lm: PathLike | Sequence[PathLike] = (),
         old_lm: PathLike | None = None,
         unknown: str = DEFAULT_UNKNOWN,
     ) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loglin.errors import InputError
-from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, atomic_path
+from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, as_paths, atomic_file, atomic_path
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
-from loglin.lm.corpus import TextCorpus, as_paths, estimate_tokens
+from loglin.lm.corpus import TextCorpus, estimate_tokens
 from loglin.lm.ngram.arpa import read_arpa, write_arpa
 from loglin.lm.ngram.counting import NgramCounts
 from loglin.lm.ngram.estimate import KneserNey

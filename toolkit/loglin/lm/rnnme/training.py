@@ -11,12 +11,12 @@ from isal.isal_zlib import crc32
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.checkpoint import checkpoint_directory, claimed, identity
-from loglin.io.files import PathLike, is_stream
+from loglin.io.files import PathLike, as_paths, is_stream
 from loglin.io.store import checksum
 from loglin.io.text import encode
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
-from loglin.lm.corpus import TextCorpus, as_paths, estimate_tokens
+from loglin.lm.corpus import TextCorpus, estimate_tokens
 from loglin.lm.rnnme.checkpoints import RoundCheckpoints
 from loglin.lm.rnnme.defaults import choose_architecture
 from loglin.lm.rnnme.initial import new_model
