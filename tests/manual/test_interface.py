@@ -35,3 +35,10 @@ def test_options_take_a_list_for_a_tuple():
     assert loglin.RescoreOptions(weights=[0.6, 0.4]) == loglin.RescoreOptions(weights=(0.6, 0.4))
     with pytest.raises(loglin.LoglinError, match="`weights` must be at least 0"):
         loglin.RescoreOptions(weights=[2, -1])
+
+
+def test_reprs_are_short_and_agree():
+    model = loglin.AcousticModel.load("exp/loglin")
+    _, network = next(loglin.LatticeReader(LATTICES).confusion_networks())
+    assert max(len(repr(each)) for each in (model.pipeline, network)) < 200
+    assert f" {model.classifier.parameters.shape[1] - 1} features" in repr(model)

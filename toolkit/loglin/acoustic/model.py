@@ -84,7 +84,8 @@ class AcousticModel:
     front_end: FrontEndDescription | None = None
 
     def __repr__(self) -> str:
-        return f"AcousticModel({self.classifier.classes} pdfs, {self.classifier.feature_map.width} features)"
+        features = self.classifier.feature_map.width - 1  # without the bias
+        return f"AcousticModel({self.classifier.classes} pdfs, {features} features)"
 
     @cached_property
     def log_priors(self) -> Floats:

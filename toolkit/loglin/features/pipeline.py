@@ -1,7 +1,7 @@
 """The features that a Kaldi system saw: CMVN, then deltas or splicing and a transform, then fMLLR."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -41,8 +41,9 @@ class FeaturePipeline:
     delta_order: int = 2
     delta_window: int = 2
     fmllr: bool = False
-    matrix: Floats | None = None
-    front_end: FrontEndDescription | None = None  # if it is known, features of another are refused
+    matrix: Floats | None = field(default=None, repr=False)
+    # If it is known, features of another are refused.
+    front_end: FrontEndDescription | None = field(default=None, repr=False)
 
     @classmethod
     def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:

@@ -27,6 +27,9 @@ class ConfusionNetwork:
     chosen: NDArray[np.void]
     expected_errors: float
 
+    def __repr__(self) -> str:
+        return f"ConfusionNetwork({len(self.chosen)} words, {self.expected_errors:.2f} expected errors)"
+
     @property
     def words(self) -> Ints:
         return np.array(self.chosen["word"], np.int32)
