@@ -190,7 +190,7 @@ def test_the_decoders_best_path_is_its_lattices(work):
     _, scores = next(read_matrices(work / "scores.ark"))
     result = Decoder(Graph.read(f"{GRAPH}/HCLG.fst.gz", work / "am/final.mdl")).decode(scores)
     ours, found = result.best, best_path(result.lattice, 0.1)
-    assert type(ours) is type(found) and repr(ours).startswith(f"Path({len(found.words)} words")
+    assert type(ours) is type(found) and repr(ours).startswith(f"BestPath({len(found.words)} words")
     np.testing.assert_equal((ours.words, ours.alignment), (found.words, found.alignment))
     for name in "cost", "graph", "acoustic":
         assert getattr(ours, name) == pytest.approx(getattr(found, name), abs=0.05)

@@ -22,7 +22,7 @@ from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import read_lattices, write_lattices
 from loglin.lattice.directory import rescore_lattices
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.paths import Path, best_path
+from loglin.lattice.paths import BestPath, best_path
 from loglin.lattice.reader import LatticeOptions, LatticeReader
 from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
 from loglin.linear.options import FitOptions
@@ -52,6 +52,7 @@ __all__ = [
     "AcousticModel",
     "AlignOptions",
     "Aligner",
+    "BestPath",
     "CompareOptions",
     "DataDir",
     "DecodeOptions",
@@ -70,7 +71,6 @@ __all__ = [
     "LoglinError",
     "Mixture",
     "NgramOptions",
-    "Path",
     "RecipeOptions",
     "Recognizer",
     "RecognizerOptions",

@@ -66,14 +66,16 @@ def _write_lines(
 
 
 @contextmanager
-def _transcript_writer(wspec: str, lattices: LatticeReader) -> Iterator[Callable[[str, paths.Path], None]]:
+def _transcript_writer(
+    wspec: str, lattices: LatticeReader
+) -> Iterator[Callable[[str, paths.BestPath], None]]:
     if not (words := lattices.words):
         with alignment_writer(wspec) as write_ids:
             yield lambda key, path: write_ids(key, path.words)
         return
     with table_writer(wspec, _encode_line) as write_words:
 
-        def write(key: str, path: paths.Path) -> None:
+        def write(key: str, path: paths.BestPath) -> None:
             with naming_utterance(lattices.source, key):
                 write_words(key, path.spelled(words))
 

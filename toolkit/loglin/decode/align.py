@@ -127,14 +127,16 @@ class Aligner:
             counts = Counter(chain.from_iterable(transcripts))
             require_coverage(source, counts, self.words.ids, self._lang / "words.txt", self.unknown)
 
-    def align(self, words: Sequence[str], log_likelihoods: Floats) -> paths.Path:
+    def align(self, words: Sequence[str], log_likelihoods: Floats) -> paths.BestPath:
         """The best path of the transcript through unscaled log-likelihoods[frame, pdf]."""
         self.check_vocabulary([words], "the transcript")
         graph = Graph(self._compile(words), self.transitions, self._lang / "L.fst")
         graph.check_scores(scores := np.asarray(log_likelihoods))
         return self._search(graph, len(words), scores, StoredLikelihoods(), self._boosts)
 
-    def align_features(self, words: Sequence[str], features: Floats, scorer: AcousticScorer) -> paths.Path:
+    def align_features(
+        self, words: Sequence[str], features: Floats, scorer: AcousticScorer
+    ) -> paths.BestPath:
         """Scores only the transcript's pdfs. That shifts all of a frame's costs alike, so the path stays."""
         fst = self._compile(words)
         graph, pdfs = Graph(fst, self.transitions, self._lang / "L.fst").narrowed(fst.arcs["ilabel"])
@@ -142,7 +144,7 @@ class Aligner:
 
     def _search(
         self, graph: Graph, words: int, features: Floats, scorer: AcousticScorer, boosts: Floats
-    ) -> paths.Path:
+    ) -> paths.BestPath:
         options = self.options
         search = SearchOptions(lattice_beam=0, min_active=MIN_ACTIVE, acoustic_scale=options.acoustic_scale)
         score = (lambda frames: scorer(frames) + boosts) if boosts.any() else scorer
@@ -184,7 +186,7 @@ def align_directory(
     if unknown := [word for words in transcripts.values() for word in words if word not in aligner.words.ids]:
         log.info("%d words of the transcripts, such as %s, are not in words.txt", len(unknown), unknown[0])
 
-    def align(utterance: tuple[str, Floats]) -> tuple[str, paths.Path | None]:
+    def align(utterance: tuple[str, Floats]) -> tuple[str, paths.BestPath | None]:
         key, features = utterance
         try:
             if key not in transcripts:

@@ -26,7 +26,7 @@ from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import word_list
 from loglin.kaldi.table import check_output, counter
 from loglin.lattice import archive
-from loglin.lattice.paths import Path
+from loglin.lattice.paths import BestPath
 from loglin.runtime.arrays import Floats
 from loglin.runtime.options import inherited, option, threads_option
 from loglin.runtime.parallel import ordered_map
@@ -76,7 +76,7 @@ class Totals:
     frames: int = 0
     cost: float = 0.0
 
-    def count(self, best: Path | None) -> None:
+    def count(self, best: BestPath | None) -> None:
         if best is None:
             self.skipped += 1
             return

@@ -11,7 +11,7 @@ from loglin.errors import LoglinError
 from loglin.kernels.search import Search
 from loglin.lattice.determinize import determinize
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.paths import Path
+from loglin.lattice.paths import BestPath
 from loglin.runtime.arrays import Floats
 from loglin.runtime.options import Options, option
 
@@ -47,7 +47,7 @@ class DeadEndError(LoglinError):
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    best: Path
+    best: BestPath
     lattice: Lattice
 
 
@@ -119,11 +119,11 @@ class Decoder:
         for first in range(0, len(features), CHUNK_FRAMES):
             self.accept(scorer(features[first : first + CHUNK_FRAMES]))
 
-    def partial(self) -> Path:
+    def partial(self) -> BestPath:
         """The best path so far, wherever it ends. Later frames may change any part of it."""
         return self._best_path(complete=False)
 
-    def best(self) -> Path:
+    def best(self) -> BestPath:
         """The best path if the utterance ended here: a complete one if there is any, else the partial one."""
         return self._best_path(self._search.reached_final())
 
@@ -143,7 +143,7 @@ class Decoder:
         self._search.restart()
         self.frames = 0
 
-    def _best_path(self, complete: bool) -> Path:
+    def _best_path(self, complete: bool) -> BestPath:
         cost, arcs = self._search.best_path(complete)
         labels, words, weights = arcs[:, 0], arcs[:, 1], arcs[:, 2].view(np.float32)
         last_state = arcs[-1, 3] if len(arcs) else self.graph.start
@@ -154,7 +154,7 @@ class Decoder:
         graph, acoustic = np.where(is_last, [[graph_cost], [(cost - graph_cost) / self.acoustic_scale]], 0)
         id_start = np.append(np.zeros_like(words), len(labels))
         lattice = Lattice(states, words, states[1:], graph, acoustic, id_start, labels)
-        return Path(lattice, states[:-1], cost, complete)
+        return BestPath(lattice, states[:-1], cost, complete)
 
     def _check(self, scores: np.ndarray) -> None:
         self.graph.check_scores(scores)

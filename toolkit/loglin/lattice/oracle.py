@@ -11,7 +11,7 @@ from loglin.errors import InputError
 from loglin.kaldi.symbols import SymbolTable
 from loglin.kernels import lattice_oracle
 from loglin.lattice.lattice import Lattice, LatticeError, naming_utterance
-from loglin.lattice.paths import Path, state_times
+from loglin.lattice.paths import BestPath, state_times
 from loglin.lattice.spelling import check_words
 from loglin.lm.coverage import require_coverage
 
@@ -30,14 +30,14 @@ class OracleTotals(NamedTuple):
 
 def oracle_path(
     lattice: Lattice, reference: Sequence[int], ignored: Collection[int] = ()
-) -> tuple[Path, int]:
+) -> tuple[BestPath, int]:
     """The path nearest to the reference, and its number of errors. `ignored` words count on neither side."""
     if not lattice.num_states:
         raise LatticeError("the lattice is empty")
     words = np.where(np.isin(lattice.word, list(ignored)), 0, lattice.word)
     backwards = np.array([word for word in reversed(reference) if word not in ignored], np.int32)
     errors, arcs = lattice_oracle.nearest_path(lattice, words, backwards)
-    return Path(lattice, arcs, errors), errors
+    return BestPath(lattice, arcs, errors), errors
 
 
 def oracle_totals(
@@ -46,7 +46,7 @@ def oracle_totals(
     symbols: SymbolTable,
     ignored: Collection[str] = (),
     source: object = "lattices",
-    on_path: Callable[[str, Path], None] | None = None,
+    on_path: Callable[[str, BestPath], None] | None = None,
     *,
     check_vocabulary: bool = True,
 ) -> OracleTotals:

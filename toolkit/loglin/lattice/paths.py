@@ -48,7 +48,7 @@ class CostOptions(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class BestPath:
     """A best path, of the decoder or of a lattice.
 
     Attributes
@@ -80,7 +80,7 @@ class Path:
     complete: bool = True
 
     def __repr__(self) -> str:
-        return f"Path({len(self.words)} words, {len(self.alignment)} frames, cost {self.cost:.2f})"
+        return f"BestPath({len(self.words)} words, {len(self.alignment)} frames, cost {self.cost:.2f})"
 
     @property
     def words(self) -> Ints:
@@ -111,17 +111,17 @@ class Path:
         return self.lattice.copy_arcs(self.arcs, states, states[1:])
 
 
-def cheapest_path(lattice: Lattice, costs: Doubles) -> Path:
+def cheapest_path(lattice: Lattice, costs: Doubles) -> BestPath:
     """The best path under any cost for each arc."""
     if not lattice.num_states:
         raise LatticeError("the lattice is empty")
     if costs.shape != (lattice.num_arcs,):
         raise ValueError("expected one cost for each arc")
     arcs = lattice_paths.best_path(lattice, costs)
-    return Path(lattice, arcs, float(costs[arcs].sum()))
+    return BestPath(lattice, arcs, float(costs[arcs].sum()))
 
 
-def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Path:
+def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> BestPath:
     """Find the path with the least graph + acoustic_scale * acoustic + penalty * words.
 
     Parameters
@@ -135,7 +135,7 @@ def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> 
 
     Returns
     -------
-    Path
+    BestPath
         Its `words`, `transition_ids` and costs.
 
     Examples
@@ -148,7 +148,7 @@ def best_path(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> 
     return cheapest_path(lattice, lattice.costs(acoustic_scale, penalty))
 
 
-def nbest(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 0.0) -> list[Path]:
+def nbest(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 0.0) -> list[BestPath]:
     """The best path of each of the `count` best word sequences, best first."""
     costs = lattice.costs(acoustic_scale, penalty)
     parents, arcs, ends = _best_path_tree(lattice, count, costs)
@@ -160,7 +160,7 @@ def nbest(lattice: Lattice, count: int, acoustic_scale: float, penalty: float = 
             branches.append(branch)
             branch = previous[branch]
         taken = arcs[branches[::-1]]
-        paths.append(Path(lattice, taken, float(costs[taken].sum())))
+        paths.append(BestPath(lattice, taken, float(costs[taken].sum())))
     return paths
 
 

@@ -136,11 +136,11 @@ class LatticeReader:
             spelling.check_words(lattice, self._symbols.words)
         return lattice
 
-    def best_paths(self) -> Results[paths.Path]:
+    def best_paths(self) -> Results[paths.BestPath]:
         """The best path of each lattice that is not empty."""
         return self.map(lambda _, lattice: paths.best_path(lattice, *self.weights))
 
-    def nbest(self, count: int) -> Results[list[paths.Path]]:
+    def nbest(self, count: int) -> Results[list[paths.BestPath]]:
         """The best paths of the `count` best word sequences, best first."""
         return self.map(lambda _, lattice: paths.nbest(lattice, count, *self.weights))
 
@@ -203,7 +203,7 @@ class LatticeReader:
         self,
         text: PathLike,
         ignore: Collection[str] = (),
-        on_path: Callable[[str, paths.Path], None] | None = None,
+        on_path: Callable[[str, paths.BestPath], None] | None = None,
         check_vocabulary: bool = True,
     ) -> "OracleTotals":
         """The lowest WER against `text` that any choice of paths has. `on_path` gets each key and path."""
