@@ -7,12 +7,14 @@ from loglin.lm.ngram.options import NgramOptions
 
 def test_a_refusal_names_each_difference(tmp_path):
     def run(text, **options):
-        return checkpoint.identity([NgramOptions(**options)], {"the text": text, "more": (1, 2)}, ["threads"])
+        return checkpoint.identity(
+            [NgramOptions(**options)], {"the text of --valid": text, "more": (1, 2)}, ["threads"]
+        )
 
     first = run(5, threads=1)
     assert checkpoint.is_same_run(tmp_path, first, run(5, threads=2), False)
     other = run(6, order=3, memory="1G")
-    named = "differs: `memory` was not given and is 1G; `order` was 4 and is 3; the text has changed. Repeat"
+    named = "differs: `memory` was not given and is 1G; `order` was 4 and is 3; the text of `valid` has"
     with pytest.raises(LoglinError, match=named):
         checkpoint.is_same_run(tmp_path, first, other, False)
     assert not checkpoint.is_same_run(tmp_path, first, other, True)

@@ -17,7 +17,7 @@ from loglin.io.files import PathLike, is_stream
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import overwriting
 from loglin.kaldi.table import check_output, written_files
-from loglin.runtime.options import Options, flag
+from loglin.runtime.options import Options, flag, with_flags
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)
@@ -85,7 +85,7 @@ def _click_option(member: Field[Any], annotation: Any) -> Callable[[Command], Co
     elif annotation is Path:
         kind = PATH
     names = [*ALIASES.get(member.name, []), name, member.name]
-    return click.option(*names, type=kind, default=member.default, help=member.metadata["help"])
+    return click.option(*names, type=kind, default=member.default, help=with_flags(member.metadata["help"]))
 
 
 def options_from(

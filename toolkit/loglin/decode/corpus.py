@@ -47,7 +47,7 @@ class GenerateOptions(SearchOptions):
     post_decode_acwt: float | None = option(
         None,
         "Multiply the lattices' acoustic costs by this. [default: 10 for a chain model without "
-        "--acoustic-scale, else 1]",
+        "`acoustic_scale`, else 1]",
         minimum=1e-4,
         maximum=1e4,
     )

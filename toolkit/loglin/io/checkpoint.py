@@ -66,7 +66,7 @@ def differences(earlier: Identity, present: Identity) -> list[str]:
 
     options, data = (changed_keys(earlier[part], present[part]) for part in ("options", "data"))
     changes = [f"{parameter(key)} was {value(earlier, key)} and is {value(present, key)}" for key in options]
-    return changes + [f"{name} has changed" for name in data]
+    return changes + [" ".join([*map(parameter, name.split()), "has changed"]) for name in data]
 
 
 def is_same_run(directory: Path, earlier: Identity, present: Identity, restart_if_changed: bool) -> bool:

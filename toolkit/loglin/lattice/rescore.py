@@ -41,7 +41,7 @@ SEARCH_SCALE = 0.8  # of the lattices' own: a better language model earns a high
 class RescoreOptions(Options):
     """How rescoring mixes the new models, and how widely it searches."""
 
-    weights: tuple[float, ...] | None = option(None, "The weight of each --lm; equal by default.", minimum=0)
+    weights: tuple[float, ...] | None = option(None, "The weight of each `lm`; equal by default.", minimum=0)
     mixing: str = option(
         "linear",
         "Mix the models' probabilities, word by word, or their costs.",
@@ -75,7 +75,7 @@ class RescoreOptions(Options):
         minimum=1,
         maximum=50_000_000,
     )
-    nbest: int = option(100, "Sentences to keep under --search nbest.", minimum=1, maximum=1_000_000)
+    nbest: int = option(100, "Sentences to keep under `search='nbest'`.", minimum=1, maximum=1_000_000)
     acoustic_scale: float | None = option(
         None,
         f"Scale of acoustic costs, for the search only; by default {SEARCH_SCALE} of the lattices' own.",
@@ -83,7 +83,7 @@ class RescoreOptions(Options):
         maximum=1000,
     )
     check_words: bool = check_words_option()
-    check_old_lm: bool = option(True, "Stop if the lattices show that they do not hold --old-lm.")
+    check_old_lm: bool = option(True, "Stop if the lattices show that they do not hold `old_lm`.")
     threads: int = threads_option()
 
 

@@ -42,7 +42,7 @@ def memory_option() -> Any:
 
 
 def memory_budget(size: str | None) -> int:
-    """The bytes that `--memory` allows."""
+    """The bytes that `memory` allows."""
     if size is None:
         return memory_limit() // 2
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([MGT])B?", size.upper())
@@ -52,7 +52,7 @@ def memory_budget(size: str | None) -> int:
 
 
 def size_text(size: float, rounding: Callable[[float], int] = round) -> str:
-    """In the units of `--memory`, so that a figure in a message can be given to it."""
+    """In the units of `memory`, so that a figure in a message can be given to it."""
     unit = "G" if size > 999 * UNITS["M"] else "M"
     return f"{rounding(10 * size / UNITS[unit]) / 10:,.1f} {unit}B"
 

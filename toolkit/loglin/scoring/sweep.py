@@ -74,7 +74,7 @@ class SweepOptions(Options):
         (0.0, 0.5, 1.0), "The word insertion penalties.", minimum=-1000, maximum=1000
     )
     decode_mbr: bool = option(False, "Score the words of least Bayes risk, not the best path.")
-    beam: float = option(6.0, "With --decode-mbr, prune the lattices to this beam first.", minimum=0)
+    beam: float = option(6.0, "With `decode_mbr`, prune the lattices to this beam first.", minimum=0)
     threads: int = threads_option()
     check_words: bool = check_words_option()
     check_vocabulary: bool = check_vocabulary_option()

@@ -52,11 +52,11 @@ class RecognizerOptions(DecodeOptions, FrontEndOptions):
 
     mfcc_config: Path | None = option(None, "Kaldi's MFCC options, if the model does not know its own.")
     lm_weight: float | None = option(
-        None, "As tuned by `loglin score`; by default 1 / --acoustic-scale.", minimum=0.01, maximum=1000
+        None, "As tuned by `loglin score`; by default 1 / `acoustic_scale`.", minimum=0.01, maximum=1000
     )
     penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
     weights: tuple[float, ...] | None = inherited(RescoreOptions, "weights")
-    check_old_lm: bool = option(True, "Stop if the graph shows that it was not made with --old-lm.")
+    check_old_lm: bool = option(True, "Stop if the graph shows that it was not made with `old_lm`.")
     mbr: bool = inherited(CtmOptions, "mbr")
     channel: int | None = option(None, "The channel to use, from 0; by default all are mixed.", minimum=0)
     times: bool = option(True, "Find word times and confidences, which needs the graph's phones/.")
