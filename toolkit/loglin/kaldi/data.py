@@ -50,6 +50,14 @@ def job_files(directory: PathLike, stem: str, suffix: str = "") -> list[Path]:
     return files
 
 
+def read_utt2spk(path: PathLike) -> dict[str, str]:
+    table = read_keyed(path)
+    for key, fields in table.items():
+        if len(fields) != 1:
+            raise InputError(path, f"has {len(fields)} speakers, not one", f"key {key}")
+    return {key: fields[0] for key, fields in table.items()}
+
+
 class DataDir:
     """A Kaldi data directory. Each file is read when it is first needed, and may be gzipped.
 
@@ -104,11 +112,7 @@ class DataDir:
     @cached_property
     def speakers(self) -> dict[str, str]:
         """The speaker of each utterance."""
-        table = read_keyed(self.file("utt2spk"))
-        for key, fields in table.items():
-            if len(fields) != 1:
-                raise InputError(self.file("utt2spk"), f"has {len(fields)} speakers, not one", f"key {key}")
-        return {key: fields[0] for key, fields in table.items() if self._keeps(key)}
+        return {key: name for key, name in read_utt2spk(self.file("utt2spk")).items() if self._keeps(key)}
 
     def speaker(self, key: str) -> str:
         if key not in self.speakers:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
 from loglin.io.text import read_keyed, word_set
+from loglin.kaldi.data import read_utt2spk
 from loglin.kernels import edit_distance
 from loglin.lm.coverage import require_coverage
 
@@ -159,10 +160,8 @@ def read_transcripts(path: PathLike, ignore: Collection[str] = ()) -> Transcript
 
 def read_speakers(path: PathLike, utterances: Iterable[str]) -> dict[str, str]:
     """The speakers of these utterances, from a utt2spk file."""
-    table = read_keyed(path)
-    speakers = {}
-    for key in utterances:
-        if len(table.get(key, ())) != 1:
-            raise InputError(path, "needs one speaker", f"utterance {key}")
-        speakers[key] = table[key][0]
-    return speakers
+    table = read_utt2spk(path)
+    try:
+        return {key: table[key] for key in utterances}
+    except KeyError as error:
+        raise InputError(path, f"lacks the utterance {error.args[0]}") from None
