@@ -2,6 +2,7 @@ from loglin.acoustic.decoding import align_data, decode_data
 from loglin.acoustic.estimator import LogLinearClassifier
 from loglin.acoustic.inference import EvaluateOptions, ForwardOptions, evaluate, forward
 from loglin.acoustic.model import AcousticModel
+from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training import Sources, train
 from loglin.comparison.experiment import compare_optimizers
@@ -25,6 +26,7 @@ from loglin.lattice.lattice import Lattice
 from loglin.lattice.paths import BestPath, best_path
 from loglin.lattice.reader import LatticeOptions, LatticeReader
 from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
+from loglin.lattice.weights import weights_for_text
 from loglin.linear.options import FitOptions
 from loglin.lm.evaluate import load_mixture, perplexity, score_file
 from loglin.lm.load import load_model
@@ -33,6 +35,7 @@ from loglin.lm.nbest import hypothesis_costs
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.train import compile_arpa, train_ngram
 from loglin.lm.protocol import LanguageModel
+from loglin.lm.rnnme.mikolov import read_rnnlm, write_rnnlm
 from loglin.lm.rnnme.model import Rnnme
 from loglin.lm.rnnme.options import ModelOptions as RnnmeOptions
 from loglin.lm.rnnme.options import TrainingOptions as RnnmeTrainingOptions
@@ -96,6 +99,7 @@ __all__ = [
     "compute_wer",
     "decode_data",
     "evaluate",
+    "export_nnet3",
     "extract_features",
     "forward",
     "generate_lattices",
@@ -108,6 +112,7 @@ __all__ = [
     "read_alignments",
     "read_lattices",
     "read_matrices",
+    "read_rnnlm",
     "read_symbols",
     "read_transition_model",
     "rescore_lattices",
@@ -120,5 +125,7 @@ __all__ = [
     "train_ngram",
     "train_rnnme",
     "tune_rescoring",
+    "weights_for_text",
     "write_lattices",
+    "write_rnnlm",
 ]

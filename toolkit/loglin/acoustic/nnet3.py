@@ -23,8 +23,24 @@ LAST_NODE = b"component-node name=likelihoods component=likelihoods input=poster
 Item = str | int | float | Floats
 
 
-def export_nnet3(model: AcousticModel, path: PathLike) -> None:
-    """The network takes the features of `model.pipeline`. Its priors are folded into the last layer."""
+def export_nnet3(model: AcousticModel | PathLike, path: PathLike) -> None:
+    """Write an nnet3 model that gives the same log-likelihoods, as `loglin am export` does.
+
+    The network takes the features of `model.pipeline`. Its priors are folded into the last layer.
+
+    Parameters
+    ----------
+    model : AcousticModel or path
+        The model, or its directory.
+    path : path
+        The file to write.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> loglin.export_nnet3("exp/loglin", "nnet3.mdl")
+    """
+    model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
     _check_output(Path(path), model)
     transitions = ModelFile.read(model.system_dir / "final.mdl").transitions
     # A Kaldi file is all binary or all text, so the transition model decides.

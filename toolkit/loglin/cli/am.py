@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from loglin.acoustic import inference, training
-from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.nnet3 import export_nnet3
 from loglin.acoustic.options import PRESETS, TrainOptions
 from loglin.cli.common import (
@@ -122,7 +121,7 @@ def export(model_dir: Path, output: Path) -> None:
     Example:
       loglin am export exp/loglin --output exp/loglin/nnet3.mdl
     """
-    export_nnet3(AcousticModel.load(model_dir), output)
+    export_nnet3(model_dir, output)
 
 
 @click.command()

@@ -15,9 +15,30 @@ from loglin.lm.protocol import number_words
 def weights_for_text(
     text: PathLike, models: RescoringModels, options: RescoreOptions | None = None
 ) -> list[float]:
-    """The new models' weights of lowest perplexity, with their unknown words shared as in the lattices.
+    """Choose the mixture weights for rescoring on a text, as `loglin lattice weights` does.
 
-    A word that no lattice can hold counts only as history.
+    Unknown words are shared as in the lattices. A word that no lattice can hold counts only as history.
+
+    Parameters
+    ----------
+    text : str or Path
+        Held-out text, with a sentence a line.
+    models : RescoringModels
+        The word list, the old model and the new ones.
+    options : RescoreOptions, optional
+        Those that the rescoring will use.
+
+    Returns
+    -------
+    list of float
+        The new models' weights of lowest perplexity.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> new = ["rnnme.lm", "4gram.bin"]
+    >>> models = loglin.RescoringModels("data/lang/words.txt", "data/lang_test/G.fst", new)
+    >>> options = loglin.RescoreOptions(weights=loglin.weights_for_text("lm/dev.txt", models))
     """
     replacement = Rescorer(*models.open(), options).replacement
     words, tokens = number_words([line for _, line in read_lines(text)])

@@ -72,7 +72,28 @@ def _in_file_order(sizes: Architecture, arrays: Arrays) -> Iterator[Floats]:
 
 
 def read_rnnlm(path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> Rnnme:
-    """Reads the text or the binary form."""
+    """Read a model of Mikolov's rnnlm, as `loglin lm import` does.
+
+    Parameters
+    ----------
+    path : path
+        The model, in its text or binary form.
+    unknown : str, default "<unk>"
+        The token that stands for words outside the vocabulary.
+
+    Returns
+    -------
+    Rnnme
+        Its `save` stores it for `load_model`.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> sizes, options = loglin.RnnmeOptions(cell="sigmoid", hidden=16), loglin.RnnmeTrainingOptions(epochs=1)
+    >>> model = loglin.train_rnnme("lm/train.txt.gz", "lm/dev.txt", "sigmoid.lm", sizes, options)
+    >>> loglin.write_rnnlm(model, "rnnlm.bin")
+    >>> loglin.read_rnnlm("rnnlm.bin").save("imported.lm")
+    """
     with open_binary(path) as file:
         lines = (line.strip() for line in iter(lambda: file.readline(LONGEST_LINE), b"") if line.strip())
         try:
@@ -168,7 +189,22 @@ def _fill(views: Iterator[Floats], numbers: Iterator[Floats]) -> None:
 
 
 def write_rnnlm(model: Rnnme | PathLike, path: PathLike) -> None:
-    """Writes the binary form, for a model that it can hold."""
+    """Write a model in rnnlm's binary form, as `loglin lm export` does.
+
+    Parameters
+    ----------
+    model : Rnnme or path
+        A model that was imported, or trained with ``cell="sigmoid"``.
+    path : path
+        The file to write.
+
+    Examples
+    --------
+    >>> import loglin
+    >>> sizes, options = loglin.RnnmeOptions(cell="sigmoid", hidden=16), loglin.RnnmeTrainingOptions(epochs=1)
+    >>> model = loglin.train_rnnme("lm/train.txt.gz", "lm/dev.txt", "sigmoid.lm", sizes, options)
+    >>> loglin.write_rnnlm(model, "rnnlm.bin")
+    """
     check_file(path, [Format.RNNLM])
     model = model if isinstance(model, Rnnme) else Rnnme.load(model)
     sizes, arrays, counts = model.architecture, model.arrays, model.arrays["counts"]
