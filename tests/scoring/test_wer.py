@@ -120,7 +120,7 @@ def test_files_as_users_save_them(loglin, files):
         ("hyp", "other a\n", "none of the references' utterances"),
         ("hyp", "u1 a\nu1 b\n", "hyp: line 2: u1 is listed twice"),
         ("ref", "u1\n", "references have no words"),
-        ("utt2spk", "u1 ann\n", "utt2spk: utterance u2"),
+        ("utt2spk", "u1 ann\n", "utt2spk: lacks the utterance u2"),
     ],
 )
 def test_bad_input(loglin, files, name, text, message):
