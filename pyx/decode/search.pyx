@@ -89,18 +89,59 @@ cdef class Search(Frontier):
         return any(self.graph.finals[self.states.data[token]] < INFINITY for token in range(self.states.size))
 
     def best_path(self, bint use_finals):
-        """The best path so far: its cost, and its arcs as rows of (ilabel, olabel, weight's bits, target)."""
+        """The best path so far: its cost, and what `path_to` gives."""
         cdef vector[float] totals = self.totals(use_finals)
         cdef int32_t token = argmin(totals.data(), totals.size())
+        return self.total_offset + totals[token], *self.path_to(self.frames.size() - 1, token)
+
+    cdef tuple path_to(self, int64_t time, int32_t token):
+        """The last cut's token on the path, and rows of (ilabel, olabel, weight's bits, target)."""
         with nogil:
-            self.trace_back(token)
+            self.trace_back(time, token)
         cdef int32_t[:, ::1] arcs = np.empty((self.traceback.size(), 4), np.int32)
         if self.traceback.size():
             memmove(&arcs[0, 0], self.traceback.data(), self.traceback.size() * sizeof(Arc))
-        return self.total_offset + totals[token], arcs.base
+        return 0 if self.origins.empty() else self.origins[self.traceback_tokens[0]], arcs.base
+
+    cdef list entries(self):
+        return [(self.origins[token], self.costs.data[token]) for token in range(self.origins.size())]
+
+    @property
+    def frames_held(self):
+        return self.frames.size() - 1
+
+    def cut(self, int64_t earliest, int64_t latest):
+        """Give up the frames before the one with the fewest tokens in this range, which lacks the last.
+
+        Returns what `take_lattice` does, with each token's backward cost as its final weight; and by token,
+        its `path_to`, if a path through it may yet be the best.
+        """
+        cdef int64_t time, chosen = latest
+        cdef int32_t token
+        cdef Survivors* survivors
+        cdef vector[float] backward
+        with nogil:
+            self.prune(0, NULL, self.lattice_beam)
+            for time in range(earliest, latest):
+                if self.frames[time].tokens < self.frames[chosen].tokens:
+                    chosen = time
+            survivors = self.prune(chosen, NULL, self.lattice_beam)
+        paths = {}
+        for token in range(self.frames[chosen].tokens):
+            backward.push_back(survivors.found[token].excess - survivors.found[token].cost)
+            if survivors.found[token].excess == 0:
+                paths[token] = self.path_to(chosen, token)
+        piece = lattice_arrays(self, chosen, backward, self.acoustic_scale, True), self.entries(), paths
+        self.drop_frames(chosen)
+        self.origins = range(self.frames[0].tokens)
+        self.pruned_links, self.pruned_frames = self.links.size, self.frames.size()
+        return piece
 
     def take_lattice(self, bint use_finals):
-        """Prune for the last time, and give the lattice's arrays. The search must be restarted afterwards."""
+        """Prune for the last time. The search must be restarted afterwards.
+
+        Returns the lattice's arrays and, after a cut, the token and forward cost of each first state.
+        """
         cdef vector[float] excess = self.totals(use_finals), finals
         cdef float best = excess[argmin(excess.data(), excess.size())]
         cdef size_t token
@@ -113,11 +154,11 @@ cdef class Search(Frontier):
         finals.resize(self.frames.back().tokens, INFINITY)
         if self.links.size + finals.size() > INT32_MAX - 2:
             raise OverflowError("the lattice has more than 2**31 arcs")
-        arrays = lattice_arrays(self, finals, self.acoustic_scale)
+        arrays = lattice_arrays(self, self.frames.size() - 1, finals, self.acoustic_scale, False)
         if self.links.capacity > 8 * PRUNE_AFTER_LINKS:
             self.links.release()
             self.costs.release()
-        return arrays
+        return arrays, self.entries()
 
     cdef vector[float] totals(self, bint use_finals):
         cdef const float* costs = self.costs.data + self.frames.back().first_token

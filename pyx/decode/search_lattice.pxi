@@ -25,10 +25,16 @@ cdef inline size_t first_source(const Frame* frame, int kind) noexcept nogil:
     return (frame - 1).first_token if kind == EMITTING else frame.first_token
 
 
-cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float acoustic_scale):
-    """The arrays that a Lattice is made of. `finals` are the final weights of the last frame's tokens."""
-    cdef const Frame* frame = &trellis.frames.back()
-    cdef int32_t end = trellis.costs.size, arcs = trellis.links.size, token, i, source, place
+cdef tuple lattice_arrays(
+    Trellis trellis, size_t last, const vector[float]& finals, float acoustic_scale, bint name_tokens
+):
+    """The arrays of a Lattice up to the frame `last`, whose tokens have the final weights `finals`.
+
+    With `name_tokens`, the word of each final weight is its token's number.
+    """
+    cdef const Frame* frame = &trellis.frames[last]
+    cdef int32_t end = frame.first_token + frame.tokens, token, i, source, place
+    cdef int32_t arcs = frame.first_link + frame.links[<int> EMITTING] + frame.links[<int> EPSILON]
     cdef size_t time
     cdef int kind
     cdef const Link* link
@@ -44,7 +50,7 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
 
     with nogil:
         # A counting sort by source. Counts go two places up, so that filling leaves each start in place.
-        for time in range(trellis.frames.size()):
+        for time in range(last + 1):
             frame = &trellis.frames[time]
             number_states(frame, trellis.links.data, frame.first_token, &states[frame.first_token])
             link = trellis.links.data + frame.first_link
@@ -57,7 +63,7 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
         for source in range(end):
             arc_start[source + 2] += arc_start[source + 1]
 
-        for time in range(trellis.frames.size()):
+        for time in range(last + 1):
             frame = &trellis.frames[time]
             link = trellis.links.data + frame.first_link
             for kind in range(2):
@@ -76,6 +82,7 @@ cdef tuple lattice_arrays(Trellis trellis, const vector[float]& finals, float ac
             if finals[token] < INFINITY:
                 source = states[frame.first_token + token]
                 target[arc_start[source + 1]], graph[arc_start[source + 1]] = end, finals[token]
+                word[arc_start[source + 1]] = token if name_tokens else 0
                 arc_start[source + 1] += 1
 
     cdef int32_t[::1] id_start = np.zeros(arcs + 1, np.int32)

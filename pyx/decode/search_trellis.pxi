@@ -57,6 +57,7 @@ cdef class Trellis:
     cdef GrowingArray[float] costs
     cdef GrowingArray[Link] links
     cdef Survivors even_survivors, odd_survivors
+    cdef vector[int32_t] origins  # by token of the first frame: its number when earlier frames were dropped
 
     # The last traceback, so that the next need only go back to where it meets this one.
     cdef vector[int32_t] traceback_tokens  # by frame: the token by which the path leaves it
@@ -67,10 +68,28 @@ cdef class Trellis:
         self.frames.clear()
         self.costs.size = self.links.size = 0
         self.traceback_tokens.clear()
+        self.origins.clear()
 
-    cdef int prune(self, int64_t first, const float* last_excess, float beam) except -1 nogil:
+    cdef void drop_frames(self, int64_t count) noexcept nogil:
+        """The next frame becomes the first, and keeps its tokens but not its links."""
+        cdef Frame* first = &self.frames[count]
+        cdef size_t tokens = first.first_token, links = (first + 1).first_link
+        cdef int64_t i
+        memmove(self.costs.data, self.costs.data + tokens, (self.costs.size - tokens) * sizeof(float))
+        memmove(self.links.data, self.links.data + links, (self.links.size - links) * sizeof(Link))
+        self.costs.size -= tokens
+        self.links.size -= links
+        first.first_link, first.links[0], first.links[1] = links, 0, 0
+        self.frames.erase(self.frames.begin(), self.frames.begin() + count)
+        for i in range(<int64_t> self.frames.size()):
+            self.frames[i].first_token -= tokens
+            self.frames[i].first_link -= links
+        self.traceback_tokens.clear()
+
+    cdef Survivors* prune(self, int64_t first, const float* last_excess, float beam) except NULL nogil:
         """Keep, in frames from `first` on, what lies on a path within `beam` of the best.
 
+        Returns the survivors of frame `first`.
         The last frame's tokens start with `last_excess`; if that is NULL they start with 0 and keep their
         numbers. Survivors are packed towards the end of the arrays, and moved down together at last.
         """
@@ -81,6 +100,7 @@ cdef class Trellis:
         cdef size_t link_base = self.frames[first].first_link, link_top = self.links.size
         cdef int64_t time, token
         cdef float excess
+        cdef vector[int32_t] origins
 
         here.reset(frame.tokens)
         for token in range(frame.tokens):
@@ -115,7 +135,11 @@ cdef class Trellis:
             self.frames[time].first_token -= token_top - token_base
             self.frames[time].first_link -= link_top - link_base
         self.traceback_tokens.resize(min(self.traceback_tokens.size(), <size_t> first))
-        return 0
+        if first == 0 and not self.origins.empty():
+            origins.swap(self.origins)
+            for token in range(<int64_t> before.found.size()):
+                self.origins.push_back(origins[before.found[token].token])
+        return before
 
     cdef int64_t keep_epsilon_links(
         self, Frame* frame, Survivors* here, float beam, int64_t top
@@ -165,9 +189,9 @@ cdef class Trellis:
         frame.links[<int> EMITTING] = old_top - top
         return top
 
-    cdef int trace_back(self, int32_t token) except -1 nogil:
-        """Make `traceback` the arcs of the best path to this token of the last frame."""
-        cdef int64_t time = self.frames.size() - 1, i
+    cdef int trace_back(self, int64_t last, int32_t token) except -1 nogil:
+        """Make `traceback` the arcs of the best path to this token of the frame `last`."""
+        cdef int64_t time = last, i
         cdef vector[Arc] backwards
         cdef const Frame* frame
         cdef const Link* links
@@ -190,7 +214,7 @@ cdef class Trellis:
         self.traceback.resize(self.traceback_lengths[time] if time >= 0 else 0)
         for i in range(<int64_t> backwards.size() - 1, -1, -1):
             self.traceback.push_back(backwards[i])
-        for i in range(time + 1, <int64_t> self.frames.size()):
+        for i in range(time + 1, last + 1):
             self.traceback_lengths[i] = self.traceback.size() - self.traceback_lengths[i]
         return 0
 

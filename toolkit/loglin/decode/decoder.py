@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loglin.decode.graph import Graph
+from loglin.decode.incremental import LatticePieces
 from loglin.errors import LoglinError
 from loglin.kernels.search import Search
 from loglin.lattice.determinize import determinize
@@ -16,6 +17,8 @@ from loglin.runtime.arrays import Floats
 from loglin.runtime.options import Options, option
 
 CHUNK_FRAMES = 256  # searched at once: few enough to stay in cache, and for Ctrl-C to be heard
+HELD_FRAMES = 4096  # at which the earlier ones are determinized and freed; most utterances have fewer
+UNSETTLED_FRAMES = 256  # the latest, whose paths the future has yet to prune
 MAX_COUNT = 2**31 - 1
 MAX_BEAM = 1e9
 MAX_LOG_LIKELIHOOD = 1e20  # far from overflow, and further from any model's output
@@ -88,7 +91,7 @@ class Decoder:
             min(self.options.min_active, self.options.max_active),
             self.options.max_active,
         )
-        self.frames = 0
+        self.restart()
 
     def decode(self, log_likelihoods: ArrayLike) -> Result:
         """Decode a whole utterance: unscaled log-likelihoods, a row per frame and a column per pdf."""
@@ -103,9 +106,14 @@ class Decoder:
         """
         scores = np.asarray(log_likelihoods)
         self._check(scores)
-        for first in range(0, len(scores), CHUNK_FRAMES):
-            chunk = np.require(scores[first : first + CHUNK_FRAMES], np.float32, ("C", "ALIGNED"))
+        while len(scores):
             try:
+                count = CHUNK_FRAMES
+                if self.options.determinize:
+                    if self._search.frames_held == HELD_FRAMES:
+                        self._pieces.add(*self._search.cut(HELD_FRAMES // 2, HELD_FRAMES - UNSETTLED_FRAMES))
+                    count = min(count, HELD_FRAMES - self._search.frames_held)
+                chunk, scores = np.require(scores[:count], np.float32, ("C", "ALIGNED")), scores[count:]
                 taken = self._search.advance(chunk)
                 self.frames += taken
                 if taken < len(chunk):
@@ -129,11 +137,14 @@ class Decoder:
 
     def finish(self, name: str = "lattice") -> Result:
         """End the utterance and get ready for the next. `name` stands for it in warnings."""
-        best = self.best()
+        best, pieces = self.best(), self._pieces
         try:
-            lattice = Lattice(*self._search.take_lattice(best.complete))
+            arrays, entries = self._search.take_lattice(best.complete)
         finally:
             self.restart()
+        if entries:
+            return Result(best, pieces.finish(arrays, entries, name))
+        lattice = Lattice(*arrays)
         if self.options.determinize:
             lattice = determinize(lattice, self.options.lattice_beam, self.acoustic_scale, name=name)
         return Result(best, lattice)
@@ -141,10 +152,12 @@ class Decoder:
     def restart(self) -> None:
         """Forget the frames accepted so far."""
         self._search.restart()
+        self._pieces = LatticePieces(self.options.lattice_beam, self.acoustic_scale)
         self.frames = 0
 
     def _best_path(self, complete: bool) -> BestPath:
-        cost, arcs = self._search.best_path(complete)
+        cost, origin, arcs = self._search.best_path(complete)
+        arcs = np.concatenate([*self._pieces.path_to(origin), arcs])
         labels, words, weights = arcs[:, 0], arcs[:, 1], arcs[:, 2].view(np.float32)
         last_state = arcs[-1, 3] if len(arcs) else self.graph.start
         graph_cost = weights.sum(dtype=np.float64) + (self.graph.finals[last_state] if complete else 0)

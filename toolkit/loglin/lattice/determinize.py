@@ -27,18 +27,32 @@ def determinize(
     or where the work outruns the input by `spare_work` steps. A warning then gives `name`. The best path
     always stays.
     """
+    result, narrowest_beam = determinize_quietly(lattice, beam, acoustic_scale, max_pending, spare_work)
+    if narrowest_beam < beam:
+        warn_of_narrowing(name, narrowest_beam)
+    return result
+
+
+def warn_of_narrowing(name: str, beam: float) -> None:
+    log.warning("%s: too dense to determinize in full; the beam is %.1f in places", name, beam)
+
+
+def determinize_quietly(
+    lattice: Lattice,
+    beam: float,
+    acoustic_scale: float,
+    max_pending: int = MAX_PENDING,
+    spare_work: int = SPARE_WORK,
+) -> tuple[Lattice, float]:
+    """Also returns the narrowest beam that was used."""
     if not (beam >= 0 and 0 <= acoustic_scale < float("inf") and max_pending >= 1):
         raise LoglinError(
             "determinization needs a beam and an acoustic scale of at least 0, and room for a state"
         )
     if not lattice.num_states:
-        return lattice
+        return lattice, beam
     kernel = Determinizer()
     result = Lattice.from_kernel(kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
     if not result.num_states:
         raise LatticeError("the costs of the best path are so large that rounding hides the beam")
-    if kernel.narrowest_beam < beam:
-        log.warning(
-            "%s: too dense to determinize in full; the beam is %.1f in places", name, kernel.narrowest_beam
-        )
-    return result
+    return result, kernel.narrowest_beam
