@@ -14,9 +14,10 @@ from loglin.cli.common import (
     report,
     unknown_option,
 )
+from loglin.scoring import tables
 from loglin.scoring.directory import score_directory
 from loglin.scoring.sweep import SweepOptions, unknown_words
-from loglin.scoring.wer import Counts
+from loglin.scoring.wer import Counts, Scores
 
 
 def filter_options(command: Command) -> Command:
@@ -30,6 +31,15 @@ def dropped_words(unknown: Iterable[str], keep_unknown: bool, ignore: Iterable[s
 
 def figures(counts: Counts) -> dict[str, object]:
     return {"wer": counts.wer, "errors": counts.errors, **counts._asdict()}
+
+
+def character_figures(scores: Scores) -> dict[str, object]:
+    total = scores.characters.total
+    return {"cer": total.wer, "character_errors": total.errors, "characters": total.words}
+
+
+def cer_line(scores: Scores) -> str:
+    return tables.wer_line(scores.characters.total, "CER")
 
 
 @click.command()
@@ -48,6 +58,7 @@ def figures(counts: Counts) -> dict[str, object]:
     is_flag=True,
     help="With no dev set: report each speaker at the others' best setting.",
 )
+@click.option("--cer", is_flag=True, help="Give the character error rate too, at the same setting.")
 @filter_options
 @json_option
 def score(
@@ -57,6 +68,7 @@ def score(
     options: SweepOptions,
     tuned_on: Path | None,
     hold_out_speakers: bool,
+    cer: bool,
     unknown: str,
     keep_unknown: bool,
     ignore: tuple[str, ...],
@@ -83,10 +95,12 @@ def score(
         hold_out_speakers=hold_out_speakers,
     )
     if not as_json:
-        click.echo(scored.line)
+        click.echo(f"{scored.line}\n{cer_line(scored.scores)}" if cer else scored.line)
         return
     result = {**figures(scored.scores.total), "interval": scored.interval, **scored.setting._asdict()}
     result["hypotheses"] = str(scored.hypotheses)
+    if cer:
+        result |= character_figures(scored.scores)
     if scored.speaker_settings:
         result["speaker_settings"] = scored.speaker_settings
     report(result, as_json)

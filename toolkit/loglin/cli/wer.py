@@ -12,7 +12,7 @@ from loglin.cli.common import (
     report,
     writes,
 )
-from loglin.cli.score import dropped_words, figures, filter_options
+from loglin.cli.score import cer_line, character_figures, dropped_words, figures, filter_options
 from loglin.kaldi.formats import Format
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.scoring import tables
@@ -31,7 +31,7 @@ def _span(interval: Interval, sign: str = "") -> str:
 
 
 def _system_lines(
-    system: SystemScores, speakers: Mapping[str, str] | None, per_utterance: bool
+    system: SystemScores, speakers: Mapping[str, str] | None, per_utterance: bool, cer: bool
 ) -> Iterator[str]:
     alignments = system.scores.alignments() if speakers or per_utterance else {}
     if per_utterance:
@@ -40,12 +40,16 @@ def _system_lines(
         yield from tables.per_speaker(alignments, speakers)
     yield from tables.summary(system.scores.total)
     yield _span(system.interval)
+    if cer:
+        yield cer_line(system.scores)
 
 
 def _system_json(
-    system: SystemScores, speakers: Mapping[str, str] | None, per_utterance: bool
+    system: SystemScores, speakers: Mapping[str, str] | None, per_utterance: bool, cer: bool
 ) -> dict[str, object]:
     result = {**figures(system.scores.total), "interval": system.interval}
+    if cer:
+        result |= character_figures(system.scores)
     if speakers:
         result["speakers"] = _each(sum_by_speaker(system.scores.utterances, speakers))
     if per_utterance:
@@ -92,13 +96,13 @@ def wer(
         ref, hyp, hyp2, options, ignore=dropped, utt2spk=utt2spk, html=html
     )
     if as_json:
-        result, *others = (_system_json(system, speakers, per_utterance) for system in systems)
+        result, *others = (_system_json(system, speakers, per_utterance, options.cer) for system in systems)
         if comparison:
             result |= {"second": others[0], "comparison": comparison._asdict()}
         report(result, as_json)
         return
     for system in systems:
-        lines = "\n".join(_system_lines(system, speakers, per_utterance))
+        lines = "\n".join(_system_lines(system, speakers, per_utterance, options.cer))
         click.echo(f"{system.name}:\n{lines}\n" if comparison else lines)
     if comparison:
         click.echo(

@@ -11,16 +11,18 @@ from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
+from loglin.runtime.options import option
 from loglin.scoring.bootstrap import BootstrapOptions, Comparison, paired_bootstrap, wer_interval
 from loglin.scoring.report import SystemScores, html_report
-from loglin.scoring.wer import read_speakers, read_transcripts, score
+from loglin.scoring.wer import check_shared_words, in_characters, read_speakers, read_transcripts, score
 
 
 @dataclass(frozen=True)
 class WerOptions(BootstrapOptions):
-    """How `compute_wer` draws its intervals."""
+    """How `compute_wer` checks its files and draws its intervals."""
 
     check_vocabulary: bool = check_vocabulary_option()
+    cer: bool = option(False, "Give the character error rate too; the files may then differ in their spaces.")
 
 
 DEFAULTS = WerOptions()
@@ -81,7 +83,9 @@ def compute_wer(
     systems = []
     for path, name in zip(paths, _short_names(paths), strict=True):
         heard = read_transcripts(path, ignore)
-        scores = score(references, heard, path, check_vocabulary=options.check_vocabulary)
+        scores = score(references, heard, path, check_vocabulary=options.check_vocabulary and not options.cer)
+        if options.check_vocabulary and options.cer:
+            check_shared_words(in_characters(references), in_characters(heard), path)
         systems.append(SystemScores(name, scores, wer_interval(scores.utterances, options)))
     comparison = None
     if second:

@@ -13,9 +13,9 @@ EDIT_NAMES = {"C": "correct", "D": "deletion", "I": "insertion", "S": "substitut
 SPEAKER_COLUMNS = ("#SENT", "#WORD", "Corr", "Sub", "Ins", "Del", "Err", "S.Err")
 
 
-def wer_line(counts: Counts) -> str:
+def wer_line(counts: Counts, name: str = "WER") -> str:
     return (
-        f"%WER {counts.wer:.2f} [ {counts.errors} / {counts.words}, {counts.insertions} ins, "
+        f"%{name} {counts.wer:.2f} [ {counts.errors} / {counts.words}, {counts.insertions} ins, "
         f"{counts.deletions} del, {counts.substitutions} sub ]{' [PARTIAL]' if counts.missing else ''}"
     )
 

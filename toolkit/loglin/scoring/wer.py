@@ -1,6 +1,7 @@
 """Word errors of hypotheses against references."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ Words = Sequence[str]
 Transcripts = Mapping[str, Words]
 
 MAX_WORDS = 1 << 16  # in one utterance; its alignment then takes up to 1.6 GB
+_NOT_SPELLED = re.compile(r"\[.*\]|<.*>|!SIL")  # what Kaldi's score_kaldi_cer.sh keeps whole
 log = logging.getLogger(__name__)
 
 
@@ -63,7 +65,9 @@ class Pair(NamedTuple):
 
 def _edits(reference: Words, hypothesis: Words, diagonal_first: bool) -> str:
     if max(len(reference), len(hypothesis)) > MAX_WORDS:
-        raise LoglinError(f"an utterance of more than {MAX_WORDS:,} words cannot be scored; split it")
+        raise LoglinError(
+            f"an utterance of more than {MAX_WORDS:,} words or characters cannot be scored; split it"
+        )
     return edit_distance.align(reference, hypothesis, diagonal_first)
 
 
@@ -103,11 +107,26 @@ class Scores:
     def total(self) -> Counts:
         return Counts.sum(self.utterances.values())
 
+    @cached_property
+    def characters(self) -> "Scores":
+        """The same by character, without spaces, so that its `total.wer` is the character error rate."""
+        references, hypotheses = in_characters(self.references), in_characters(self.hypotheses)
+        counts = {key: count_errors(said, hypotheses.get(key)) for key, said in references.items()}
+        return Scores(references, hypotheses, counts)
+
     def alignments(self, as_counted: bool = False) -> dict[str, list[Pair]]:
         return {
             key: align(words, self.hypotheses.get(key, ()), as_counted)
             for key, words in self.references.items()
         }
+
+
+def in_characters(transcripts: Transcripts) -> Transcripts:
+    """Marks such as <unk> and [noise] count as one character."""
+    return {
+        key: [unit for word in words for unit in ([word] if _NOT_SPELLED.search(word) else word)]
+        for key, words in transcripts.items()
+    }
 
 
 def _some(keys: Sequence[str]) -> str:
@@ -131,6 +150,13 @@ def word_counts(transcripts: Iterable[Words]) -> Counter[str]:
     return Counter(chain.from_iterable(transcripts))
 
 
+def check_shared_words(references: Transcripts, hypotheses: Transcripts, source: object) -> None:
+    heard = word_counts(words for key, words in hypotheses.items() if key in references)
+    require_coverage(
+        source, heard, set(chain.from_iterable(references.values())), "the references' vocabulary"
+    )
+
+
 def score(
     references: Transcripts,
     hypotheses: Transcripts,
@@ -141,10 +167,7 @@ def score(
     """Scores word lists by utterance. `source` names the hypotheses in messages."""
     check_utterances(references, hypotheses, source)
     if check_vocabulary:
-        heard = word_counts(words for key, words in hypotheses.items() if key in references)
-        require_coverage(
-            source, heard, set(chain.from_iterable(references.values())), "the references' vocabulary"
-        )
+        check_shared_words(references, hypotheses, source)
     counts = {key: count_errors(words, hypotheses.get(key)) for key, words in references.items()}
     return Scores(references, hypotheses, counts)
 
