@@ -42,7 +42,7 @@ $(VENV)/created:
 
 $(VENV)/built: $(VENV)/created pyproject.toml setup.py $(KERNEL_SOURCES)
 	@echo "Building the kernels and KenLM; this takes a few minutes."
-	$(PIP) install --editable '.[audio,plot]'
+	$(PIP) install --editable '.[audio,graph,plot]'
 	touch $@
 
 $(VENV)/with-%: $(VENV)/created pyproject.toml

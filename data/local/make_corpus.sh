@@ -49,7 +49,7 @@ done >data/samples/wav.scp
 for file in text utt2spk; do grep '^test0[01]-00 ' data/test/$file >data/samples/$file; done
 cp --parents -t "$here/.." conf/mfcc.conf mfcc/* lm/* samples/* data/samples/* \
   data/{train,dev,test}/{feats.scp,cmvn.scp,text,utt2spk,spk2utt} \
-  data/lang/{L.fst,words.txt,phones.txt,oov.txt,oov.int,topo,phones/{word_boundary,disambig,silence}.int} \
+  data/lang/{L.fst,L_disambig.fst,words.txt,phones.txt,oov.txt,oov.int,topo,phones/{word_boundary,disambig,silence}.int} \
   data/lang_test/{G.fst,words.txt} \
   exp/tri2b{,_ali}/{final.mdl,final.mat,tree,cmvn_opts,splice_opts} \
   exp/tri2b_ali/phones.txt exp/tri2b_ali{,_dev}/{ali.*.gz,num_jobs} \

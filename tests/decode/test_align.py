@@ -7,9 +7,9 @@ import pytest
 from loglin.decode.align import Aligner, AlignmentError, AlignOptions
 from loglin.decode.decoder import Decoder, SearchOptions
 from loglin.decode.graph import Graph
-from loglin.decode.hmm import Hmms, transition_costs
-from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError
+from loglin.fst.hmm import Hmms
+from loglin.fst.transcript_graph import GraphCompiler
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.transitions import read_transition_model
@@ -87,7 +87,7 @@ def test_every_pronunciation_is_open_at_its_cost(system):
     lexicon = fst_of(
         [(0, first, 1, 0.5, 1), (1, 0, 0, 0.25, 2), (2, second, 0, 0, 0), (0, third, 1, 3, 0)], {0: 1}
     )
-    compiler = GraphCompiler(lexicon, Hmms(read_tree(folder / "tree"), model, transition_costs(model, 0, 0)))
+    compiler = GraphCompiler(lexicon, Hmms(read_tree(folder / "tree"), model, 0, 0))
     decoder = Decoder(Graph(compiler.compile([1]), model), SearchOptions(beam=100))
     for frames, phones, cost in [(6, [first] * 3 + [second] * 3, 1.75), (3, [third] * 3, 4)]:
         best = decoder.decode(np.zeros((frames, model.num_pdfs))).best

@@ -18,12 +18,12 @@ from loglin.acoustic.estimator import LogLinearClassifier
 from loglin.acoustic.model import AcousticModel
 from loglin.decode.decoder import Decoder, SearchOptions
 from loglin.decode.graph import Graph
-from loglin.decode.hmm import Hmms, transition_costs
-from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import LoglinError
 from loglin.features.audio import read_audio
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.vtln import VtlnModel
+from loglin.fst.hmm import Hmms
+from loglin.fst.transcript_graph import GraphCompiler
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.fst import read_fst
 from loglin.kaldi.matrix import encode_matrix, read_matrices
@@ -118,7 +118,7 @@ def decode(fst, model=MODEL):
 
 
 def align(model=MODEL, tree=TREE, lexicon=LEXICON):
-    hmms = Hmms(tree, model, transition_costs(model, 1.0, 0.1))
+    hmms = Hmms(tree, model, 1.0, 0.1)
     if fst := GraphCompiler(lexicon, hmms).compile([1, 2]):
         decode(fst, model)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from loglin.decode.hmm import Hmms
-from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError
+from loglin.fst.hmm import Hmms
+from loglin.fst.transcript_graph import GraphCompiler
 from loglin.io import text
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.fst import read_fst
@@ -106,8 +106,7 @@ def test_confidences_where_costs_swamp_the_rounding():
 
 def test_an_impossible_pronunciation_stays_impossible():
     lexicon = fst_of([(0, 4, 1, np.inf, 0)], {0: 0})
-    graph = GraphCompiler(lexicon, Hmms(TREE, MODEL, np.ones(9))).compile([1, 1])
-    assert np.isinf(graph.arcs["weight"]).any() and not np.isnan(graph.arcs["weight"]).any()
+    assert GraphCompiler(lexicon, Hmms(TREE, MODEL, 1, 1)).compile([1, 1]) is None
 
 
 def test_the_checksum_of_a_gzipped_graph_is_tested(tmp_path):

@@ -60,6 +60,7 @@ COMMANDS: Table = {
     "demo": ("demo:demo", "Run the whole job on a small corpus that comes with loglin."),
     "recipe": ("recipe:recipe", "Run the whole job, from a Kaldi directory to a WER table."),
     "am": (AM, "Train and use the log-linear acoustic model."),
+    "graph": ("graph:graph", "Build a decoding graph, with new words or another language model."),
     "decode": ("decode:decode", "Decode a data directory into lattices."),
     "ngram": (NGRAM, "Estimate n-gram language models."),
     "lm": (LM, "Train the RNNME; use any language model."),

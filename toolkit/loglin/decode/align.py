@@ -11,21 +11,20 @@ from pathlib import Path
 import numpy as np
 
 from loglin.decode.corpus import Totals, int8_option
-from loglin.decode.decoder import MAX_BEAM, USUAL_SCALE, DeadEndError, Decoder, SearchOptions
+from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, SearchOptions
 from loglin.decode.graph import Graph
-from loglin.decode.hmm import Hmms, transition_costs
 from loglin.decode.protocol import AcousticScorer, HybridModel, StoredLikelihoods
-from loglin.decode.transcript_graph import GraphCompiler
 from loglin.errors import InputError, LoglinError, naming_input
 from loglin.features.pipeline import read_fmllr
+from loglin.fst.hmm import HmmOptions, Hmms
+from loglin.fst.transcript_graph import GraphCompiler
 from loglin.io.files import PathLike, atomic_file
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
-from loglin.kaldi.lang import read_optional_silence, read_unknown_word, read_words
+from loglin.kaldi.lang import check_phones, read_optional_silence, read_unknown_word, read_words
 from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.outputs import ALIGNMENTS, check_directory, new_directory
-from loglin.kaldi.symbols import read_symbols
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import read_tree
 from loglin.lattice import paths
@@ -48,15 +47,8 @@ class AlignOptions(Options):
         400.0, "The beam of a second try, if it is wider.", minimum=0, maximum=MAX_BEAM
     )
     acoustic_scale: float | None = inherited(SearchOptions, "acoustic_scale")
-    transition_scale: float = option(
-        1.0, "Weight of the choice of the next HMM state.", minimum=0, maximum=1e4
-    )
-    self_loop_scale: float | None = option(
-        None,
-        "Weight of the choice to stay or to leave. [default: 0.1, or 1 for a chain model]",
-        minimum=0,
-        maximum=1e4,
-    )
+    transition_scale: float = inherited(HmmOptions, "transition_scale")
+    self_loop_scale: float | None = inherited(HmmOptions, "self_loop_scale")
     boost_silence: float = option(
         1.0, "Multiply the likelihoods of optional silence by this.", above=0, maximum=1e4
     )
@@ -106,10 +98,7 @@ class Aligner:
         self.words, self.unknown = read_words(lang_dir), read_unknown_word(lang_dir)
         if self.unknown is not None and self.unknown not in self.words.ids:
             raise InputError(self._lang / "oov.txt", f"{self.unknown!r} is not in words.txt")
-        if (self_loop_scale := self.options.self_loop_scale) is None:
-            self_loop_scale = 1.0 if transitions.is_chain else USUAL_SCALE
-        costs = transition_costs(transitions, self.options.transition_scale, self_loop_scale)
-        hmms = Hmms(read_tree(tree), transitions, costs)
+        hmms = Hmms(read_tree(tree), transitions, self.options.transition_scale, self.options.self_loop_scale)
         self._compiler = GraphCompiler(read_fst(maybe_gzipped(self._lang / "L.fst")), hmms)
         self._boosts = np.zeros(transitions.num_pdfs, np.float32)
         if self.options.boost_silence != 1:
@@ -179,7 +168,7 @@ def align_directory(
     """Write `ali.1.gz`, with the model's files that say what the alignments and the features mean."""
     model_dir, ali_dir = model.system_dir, Path(ali_dir)
     check_directory(ali_dir, ALIGNMENTS, filter(None, [model_dir, lang_dir, data.path, transform_dir]))
-    _check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
+    check_phones(Path(lang_dir) / "phones.txt", model_dir / "phones.txt")
     aligner = Aligner(model.transitions, model_dir / "tree", lang_dir, options)
     transcripts, scorer = data.transcripts(), model.scorer(aligner.options.quick)
     aligner.check_vocabulary(transcripts.values(), data.file("text"))
@@ -214,14 +203,6 @@ def align_directory(
         if transform_dir is not None:
             _copy_transforms(data, transform_dir, scratch / "trans.1")
     return totals
-
-
-def _check_phones(of_lang: Path, of_model: Path) -> None:
-    if of_lang.exists() and of_model.exists():
-        lang_ids = read_symbols(of_lang).ids
-        for phone, index in read_symbols(of_model).ids.items():
-            if not phone.startswith("#") and lang_ids.get(phone) != index:
-                raise InputError(of_lang, f"does not give {phone} the id {index}, as {of_model} does")
 
 
 def _copy_transforms(data: DataDir, transform_dir: PathLike, output: Path) -> None:

@@ -5,10 +5,10 @@ import os
 import struct
 import sys
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike
@@ -16,18 +16,18 @@ from loglin.io.text import decode
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input
 from loglin.kernels import unpack
-from loglin.runtime.arrays import Floats, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs
 
 MAGIC = struct.pack("<i", 2125659606)
 ARC = np.dtype([("ilabel", "<i4"), ("olabel", "<i4"), ("weight", "<f4"), ("target", "<i4")])
 _CONST_STATE = np.dtype([("final", "<f4"), ("first_arc", "<u4"), ("arcs", "<u4"), ("epsilons", "<u4", 2)])
 _NUMBERS = "<iiQqqq"  # version, flags, properties, start, states, arcs
 _INPUT_SYMBOLS, _OUTPUT_SYMBOLS, _ALIGNED = 1, 2, 4
-_EXPANDED_AND_MUTABLE = 3  # the only properties that we claim
+_EXPANDED, _MUTABLE = 1, 2  # the only properties that we claim
 _MAX_NAME_BYTES = 1 << 16
 LOOKAHEAD = (
     "a lookahead graph, whose two halves loglin does not compose; make an HCLG.fst with "
-    "`utils/mkgraph_lookahead.sh --compose-graph` or `utils/mkgraph.sh`"
+    "`loglin graph` or `utils/mkgraph_lookahead.sh --compose-graph`"
 )
 
 
@@ -52,6 +52,28 @@ class Fst:
     @property
     def num_states(self) -> int:
         return len(self.finals)
+
+    @property
+    def sources(self) -> Ints:
+        """The state that each arc leaves."""
+        return np.repeat(np.arange(self.num_states, dtype=np.int32), np.diff(self.arc_start))
+
+    @classmethod
+    def from_arcs(cls, start: int, finals: ArrayLike, sources: ArrayLike, arcs: ArrayLike) -> Self:
+        """Arcs in any order of their sources; those of a state are sorted by their input labels."""
+        costs, states, rows = (
+            np.array(finals, np.float32),
+            np.asarray(sources, np.int64),
+            np.asarray(arcs, ARC),
+        )
+        arc_start = np.cumsum(np.bincount(states + 1, minlength=len(costs) + 1))
+        return cls(
+            start, costs, arc_start, rows.take(np.argsort(states << 32 | rows["ilabel"], kind="stable"))
+        )
+
+    @classmethod
+    def from_kernel(cls, arrays: tuple[Floats, Longs, NDArray[np.uint8]]) -> Self:
+        return cls(0, arrays[0], arrays[1], arrays[2].view(ARC))
 
 
 def _read_string(source: Source) -> str:
@@ -86,8 +108,13 @@ def read_header(source: Source) -> Header:
 
 def encode_header(arc_type: str, start: int, num_states: int) -> bytes:
     """The header of a vector FST."""
-    names = b"".join(struct.pack("<i", len(name)) + name.encode() for name in ("vector", arc_type))
-    return MAGIC + names + struct.pack(_NUMBERS, 2, 0, _EXPANDED_AND_MUTABLE, start, num_states, 0)
+    return _magic_and_types("vector", arc_type) + struct.pack(
+        _NUMBERS, 2, 0, _EXPANDED | _MUTABLE, start, num_states, 0
+    )
+
+
+def _magic_and_types(*names: str) -> bytes:
+    return MAGIC + b"".join(struct.pack("<i", len(name)) + name.encode() for name in names)
 
 
 def _parse_const(source: Source, header: Header) -> Fst:
@@ -150,3 +177,29 @@ def read_fst(name: PathLike) -> Fst:
                 return fst
     with open_input(name) as source:
         return _parse(source)
+
+
+def write_vector_fst(fst: Fst, file: IO[bytes]) -> None:
+    """The form that Kaldi's programs need of an FST that they may change, such as G.fst."""
+    heads = np.empty(fst.num_states, [("final", "<f4"), ("arcs", "<i8")])
+    heads["final"], heads["arcs"] = fst.finals, np.diff(fst.arc_start)
+    is_head = np.zeros(3 * len(heads) + 4 * len(fst.arcs), bool)  # by 32-bit word
+    places = 3 * np.arange(len(heads)) + 4 * fst.arc_start[:-1]
+    is_head[places] = is_head[places + 1] = is_head[places + 2] = True
+    words = np.empty(len(is_head), np.int32)
+    words[is_head], words[~is_head] = heads.view(np.int32), fst.arcs.view(np.int32)
+    file.write(encode_header("standard", fst.start, fst.num_states))
+    file.write(words.data)
+
+
+def write_const_fst(fst: Fst, file: IO[bytes]) -> None:
+    """The form that decoders can map into memory."""
+    states = np.empty(fst.num_states, _CONST_STATE)
+    states["final"], states["first_arc"] = fst.finals, fst.arc_start[:-1]
+    states["arcs"] = np.diff(fst.arc_start)
+    for side, labels in enumerate(("ilabel", "olabel")):
+        so_far = np.zeros(len(fst.arcs) + 1, np.uint32)
+        np.cumsum(fst.arcs[labels] == 0, out=so_far[1:])
+        states["epsilons"][:, side] = np.diff(so_far[fst.arc_start])
+    numbers = struct.pack(_NUMBERS, 2, 0, _EXPANDED, fst.start, fst.num_states, len(fst.arcs))
+    file.writelines([_magic_and_types("const", "standard"), numbers, states.data, fst.arcs.data])

@@ -32,3 +32,12 @@ def read_unknown_word(directory: PathLike) -> str | None:
     if len(words := split(read_value(path))) != 1:
         raise InputError(path, "should hold one word, the unknown word")
     return words[0]
+
+
+def check_phones(of_lang: Path, of_model: Path) -> None:
+    """Compares two phones.txt, if both exist. Their disambiguation symbols may differ."""
+    if of_lang.exists() and of_model.exists():
+        lang_ids = read_symbols(of_lang).ids
+        for phone, index in read_symbols(of_model).ids.items():
+            if not phone.startswith("#") and lang_ids.get(phone) != index:
+                raise InputError(of_lang, f"does not give {phone} the id {index}, as {of_model} does")

@@ -5,11 +5,13 @@ import logging
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
-from loglin.errors import LoglinError
+from loglin.errors import InputError, LoglinError
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.paths import cheapest_path
 from loglin.lattice.spelling import check_words
@@ -58,6 +60,7 @@ class Replacement:
         self.vocabulary = self.is_word if old is None else self.is_word & ~self.is_lacked[-1]
         for index in range(len(new)):
             self._check_overlap(index)
+            self._remark_on_further_words(index)
         self._set_shares(UnknownShare())
 
         absent = (self.is_lacked | self.is_token) & ~self.is_open[:, None]
@@ -163,3 +166,15 @@ class Replacement:
             log.warning(
                 "%s lacks %d of %d words, and has no unknown word", self.name(index), lacking, possible
             )
+
+    def _remark_on_further_words(self, index: int) -> None:
+        if not log.isEnabledFor(logging.INFO):
+            return
+        with suppress(InputError):  # a KenLM binary may have no list of its words
+            words = self.models[index].words
+            if further := sorted(set(words).difference(compress(self.words, self.vocabulary))):
+                log.info(
+                    "the graph lacks %d of the %d words of %s, such as %s; rescoring cannot add them, so "
+                    "build a graph that has them with `loglin graph`",
+                    *(len(further), len(words), self.name(index), further[0]),
+                )

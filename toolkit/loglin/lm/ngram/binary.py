@@ -95,6 +95,7 @@ class Binary:
         vocabulary, unigrams, *grams = (self._take(np.int32, *shape) for shape in shapes)
         if unigrams[-1, 0] == UNKNOWN_MARK:
             self._marked = int(unigrams[-1, 1])
+        self.rows = [unigrams, *grams]  # of int32, by order
         return ProbingTables(vocabulary, unigrams, grams, self._error)
 
     def _check_trie(self, counts: Sequence[int], kind: int) -> None:

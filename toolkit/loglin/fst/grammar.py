@@ -1,0 +1,61 @@
+"""A G.fst for a list of phrases, and changes to any G.fst."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from loglin.errors import InputError
+from loglin.io.files import PathLike
+from loglin.io.text import read_lines, split
+from loglin.kaldi.fst import Fst
+from loglin.lm.ngram.grammar import LEFT_OUT, arc_array
+from loglin.runtime.arrays import Ints
+
+
+def phrase_grammar(path: PathLike, labels: Mapping[str, int]) -> Fst:
+    """An utterance is one line of the file, or has no words. A line listed twice is twice as probable."""
+    phrases: Counter[tuple[int, ...]] = Counter()
+    for number, line in read_lines(path):
+        if lacking := [word for word in split(line) if word not in labels]:
+            cause = f"{lacking[0]} has no pronunciation; give it one with `lexicon`"
+            raise InputError(path, cause, f"line {number}")
+        phrases[tuple(labels[word] for word in split(line))] += 1
+    if not phrases:
+        raise InputError(path, "has no phrases")
+    phrases[()] = 1
+    children: dict[tuple[int, int], int] = {}
+    passing, ending = Counter({0: phrases.total()}), Counter[int]()
+    for phrase, count in phrases.items():
+        state = 0
+        for label in phrase:
+            state = children.setdefault((state, label), len(children) + 1)
+            passing[state] += count
+        ending[state] = count
+    finals = np.full(len(passing), np.inf)
+    finals[list(ending)] = [math.log(passing[state] / count) for state, count in ending.items()]
+    arcs = [
+        (label, label, math.log(passing[state] / passing[child]), child)
+        for (state, label), child in children.items()
+    ]
+    return Fst.from_arcs(0, finals, [state for state, _ in children], arcs)
+
+
+def relabelled(grammar: Fst, labels: Ints) -> Fst:
+    """Without the arcs of words that are LEFT_OUT."""
+    arcs = grammar.arcs.copy()
+    arcs["ilabel"], arcs["olabel"] = labels[arcs["ilabel"]], labels[arcs["olabel"]]
+    kept = (arcs["ilabel"] != LEFT_OUT) & (arcs["olabel"] != LEFT_OUT)
+    return Fst.from_arcs(grammar.start, grammar.finals, grammar.sources[kept], arcs[kept])
+
+
+def with_unigrams(grammar: Fst, labels: Sequence[int], probability: float, backoff: int) -> Fst | None:
+    """Adds words at the one state that does not back off. None if the grammar is not an n-gram model's."""
+    sources = grammar.sources
+    backs_off = np.zeros(grammar.num_states, bool)
+    backs_off[sources[grammar.arcs["ilabel"] == backoff]] = True
+    if len(roots := np.flatnonzero(~backs_off)) != 1:
+        return None
+    arcs = np.concatenate([grammar.arcs, arc_array(labels, labels, -math.log(probability), roots)])
+    return Fst.from_arcs(grammar.start, grammar.finals, np.append(sources, roots.repeat(len(labels))), arcs)
