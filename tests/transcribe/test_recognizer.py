@@ -26,19 +26,6 @@ pytest.importorskip("kaldi_native_fbank")
 
 
 @pytest.fixture(scope="module")
-def system(loglin, demo, tmp_path_factory):
-    model = tmp_path_factory.mktemp("transcribe") / "am"
-    with contextlib.chdir(demo):
-        loglin("am", "train", "data/train", "exp/tri2b_ali", model, "--sweeps", 0.5, "--threads", 1)
-    return model, demo / "exp/tri2b/graph"
-
-
-@pytest.fixture(scope="module")
-def recognizer(system):
-    return Recognizer(*system)
-
-
-@pytest.fixture(scope="module")
 def sample(demo):
     return demo / "samples/test01-00.flac"
 

@@ -14,6 +14,7 @@ from loglin.decode.graph import Graph
 from loglin.errors import LoglinError
 from loglin.features.extract import ExtractOptions, extract_features
 from loglin.features.maps import Term
+from loglin.fst.directory import GraphOptions, build_graph
 from loglin.kaldi.alignment import alignment_writer, read_alignments
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer, read_matrices
@@ -49,6 +50,7 @@ from loglin.scoring.directory import score_directory
 from loglin.scoring.sweep import SweepOptions
 from loglin.scoring.tuning import tune_rescoring
 from loglin.transcribe.recognizer import Recognizer, RecognizerOptions
+from loglin.transcribe.stream import Stream
 
 __version__: str
 __all__ = [
@@ -66,6 +68,7 @@ __all__ = [
     "ForwardOptions",
     "GenerateOptions",
     "Graph",
+    "GraphOptions",
     "LanguageModel",
     "Lattice",
     "LatticeOptions",
@@ -87,6 +90,7 @@ __all__ = [
     "SearchOptions",
     "SelectOptions",
     "Sources",
+    "Stream",
     "SweepOptions",
     "Term",
     "TrainOptions",
@@ -94,6 +98,7 @@ __all__ = [
     "align_data",
     "alignment_writer",
     "best_path",
+    "build_graph",
     "compare_optimizers",
     "compile_arpa",
     "compute_wer",

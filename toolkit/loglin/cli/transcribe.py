@@ -22,20 +22,23 @@ from loglin.transcribe.transcript import Form
 @click.option(
     "--json", "form", flag_value="json", help="Write a line of JSON a file, with times and confidences."
 )
+@click.option("--srt", "form", flag_value="srt", help="Write one recording's subtitles, as SRT.")
+@click.option("--vtt", "form", flag_value="vtt", help="Write one recording's subtitles, as WebVTT.")
 @click.option(
     "--same-speaker", is_flag=True, help="Normalise all the files together; better if they are short."
 )
 @click.option("--lm", type=PATH, multiple=True, help="Rescore with this model. Repeat it to mix.")
-@click.option("--old-lm", type=PATH, help="With --lm: the graph's own model, such as lang/G.fst.")
+@click.option("--old-lm", type=PATH, help="With --lm: the graph's own model; by default GRAPH_DIR/G.fst.")
 @unknown_option
 @options_from(RecognizerOptions, without=["determinize", "times"])
 @writes(output=OUTPUT_FORMATS)
 def transcribe(
     audio: tuple[Path, ...], output: Path | None, form: Form | None, same_speaker: bool, **arguments: Any
 ) -> None:
-    """Turn WAV or FLAC files into lines of `name word word ...`, or into CTM or JSON.
+    """Turn recordings of any length into lines of `name word word ...`, CTM, JSON or subtitles.
 
-    The features are made as the model's training data's were. A damaged file among many is named and skipped.
+    AUDIO is WAV, FLAC, Ogg or MP3 files, or - for standard input. Speech is found and printed segment by
+    segment. A damaged file among many is named and skipped.
 
     \b
     Example:

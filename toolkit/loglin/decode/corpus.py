@@ -94,15 +94,18 @@ class ThreadDecoders(threading.local):
     """Decodes whole utterances on any thread, with a `Decoder` for each."""
 
     def __init__(self, graph: Graph, options: SearchOptions, scorer: AcousticScorer) -> None:
-        self._graph, self._options, self._scorer = graph, options, scorer
+        self._graph, self._options, self.scorer = graph, options, scorer
 
     @cached_property
     def _decoder(self) -> Decoder:
+        return self.new_decoder()
+
+    def new_decoder(self) -> Decoder:
         return Decoder(self._graph, self._options)
 
     def decode(self, name: str, features: Floats) -> Result:
         self._decoder.restart()
-        self._decoder.accept_features(features, self._scorer)
+        self._decoder.accept_features(features, self.scorer)
         result = self._decoder.finish(name)
         if not result.best.complete:
             log.warning("%s: no final state was in reach, so the result is partial", name)

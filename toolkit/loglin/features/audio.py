@@ -5,18 +5,22 @@ import logging
 import math
 import os
 import re
-from contextlib import ExitStack
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loglin.errors import InputError, LoglinError
-from loglin.features.containers import extent
+from loglin.features.containers import extent, wave_samples
 from loglin.features.mfcc_options import HIGHEST_RATE, LOWEST_RATE
-from loglin.io.files import PathLike
+from loglin.io.files import PathLike, open_binary
+from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input, open_seekable, split_offset
 from loglin.runtime.arrays import Floats
 from loglin.runtime.extras import extra
@@ -26,6 +30,17 @@ MAX_CHANNELS = 64
 BLOCK_SAMPLES = 1 << 16
 NO_LENGTH = 2**63 - 1  # libsndfile's count for a FLAC file that gives none
 ESTIMATE_SECONDS = 0.5  # by which a header in a pipe may overstate the length without remark
+WAVE_HEADER = 4096  # bytes within which the samples must begin, if they are to be read as they arrive
+SAMPLE_BYTES = {
+    "PCM_U8": 1,
+    "ULAW": 1,
+    "ALAW": 1,
+    "PCM_16": 2,
+    "PCM_24": 3,
+    "PCM_32": 4,
+    "FLOAT": 4,
+    "DOUBLE": 8,
+}
 _FLAC_PIPE = re.compile(r"flac(?: -[cds]+)+ ([\w./+-]+\.flac) *\|")
 log = logging.getLogger(__name__)
 
@@ -72,27 +87,67 @@ def _contents(name: PathLike) -> bytes:
         return b"".join(blocks)
 
 
-def _decode(name: PathLike, opened: int | io.BytesIO) -> tuple[Audio, int]:
-    """Also gives the number of samples that libsndfile expected."""
+def _open(name: PathLike, opened: int | io.BytesIO, **raw: Any) -> Any:
+    with extra("audio"):
+        import soundfile
+    file = soundfile.SoundFile(opened, closefd=False, **raw)
+    if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
+        raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
+    # Or soundfile seeks after each read, which fails in FLAC with no length and upsets MP3.
+    file.seekable = lambda: False
+    return file
+
+
+def _read_block(file: Any) -> Audio:
+    if file.subtype == "PCM_16":
+        return Audio(file.read(BLOCK_SAMPLES, "int16", always_2d=True).astype(np.float32), file.samplerate)
+    return Audio(file.read(BLOCK_SAMPLES, "float32", always_2d=True) * FULL_SCALE, file.samplerate)
+
+
+@contextmanager
+def _decoding(name: PathLike) -> Iterator[None]:
     with extra("audio"):
         import soundfile
     try:
-        with soundfile.SoundFile(opened, closefd=False) as file:
-            if not LOWEST_RATE <= file.samplerate <= HIGHEST_RATE:
-                raise InputError(name, f"its sample rate is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
-            # Or soundfile seeks after each read, which fails in FLAC with no length and upsets MP3.
-            file.seekable = lambda: False
-            kind = "int16" if file.subtype == "PCM_16" else "float32"
-            # Read by blocks, since the length in the header may be false.
-            blocks = [file.read(BLOCK_SAMPLES, kind, always_2d=True)]
-            while len(blocks[-1]) == BLOCK_SAMPLES:
-                blocks.append(file.read(BLOCK_SAMPLES, kind, always_2d=True))
-            samples = np.concatenate(blocks, dtype=np.float32)
-            if kind == "float32":
-                samples *= FULL_SCALE
-            return Audio(samples, file.samplerate), file.frames
+        yield
     except soundfile.LibsndfileError as error:
         raise InputError(name, f"is damaged, or not audio: {error.error_string}") from error
+
+
+def _blocks(name: PathLike, contents: int | bytes, is_piped: bool) -> Iterator[Audio]:
+    """Of a file's descriptor or its bytes. Given a name, soundfile would guess the format by its suffix."""
+    with (
+        mmap(contents, 0, access=ACCESS_READ) if isinstance(contents, int) else nullcontext(contents) as whole
+    ):
+        said = extent(whole)
+    if said.fault:
+        raise InputError(name, said.fault)
+    if said.missing and not is_piped:
+        raise InputError(name, f"is cut short: {said.missing:.2%} of its samples are missing")
+    contents, length = said.mended or contents, 0
+    with (
+        _decoding(name),
+        _open(name, contents if isinstance(contents, int) else io.BytesIO(contents)) as file,
+    ):
+        while length % BLOCK_SAMPLES == 0:  # to a short block, since the length in the header may be false
+            yield (block := _read_block(file))
+            length += len(block.samples)
+            if not len(block.samples):
+                break
+        promised = file.frames if said.exact and file.frames < NO_LENGTH else said.samples
+    if length < promised:
+        raise InputError(name, f"is cut short or damaged: it gives {length} of its {promised} samples")
+    _remark_on_estimate(name, length / block.rate, said.missing)
+
+
+def _remark_on_estimate(name: PathLike, seconds: float, missing: float) -> None:
+    """In a pipe the header may hold an estimate, as sox makes of MP3, and the exit status tells of faults."""
+    if missing * seconds > (1 - missing) * ESTIMATE_SECONDS:
+        log.warning("%s: gave %.0f %% less audio than its header promised", name, 100 * missing)
+
+
+def _is_stored(name: PathLike) -> bool:
+    return os.path.isfile(name) and os.path.getsize(name) > 0
 
 
 def read_audio(name: PathLike) -> Audio:
@@ -100,27 +155,68 @@ def read_audio(name: PathLike) -> Audio:
     # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
     if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
         name = Path(flac[1])
-    with ExitStack() as files:
-        if stored := os.path.isfile(name) and os.path.getsize(name) > 0:
-            # Given a name, soundfile would guess the format by its suffix.
-            descriptor = files.enter_context(open_seekable(os.fspath(name))).fileno()
-            said = extent(files.enter_context(mmap(descriptor, 0, access=ACCESS_READ)))
+    if _is_stored(name):
+        with open_seekable(os.fspath(name)) as file:
+            blocks = list(_blocks(name, file.fileno(), is_piped=False))
+    else:
+        blocks = list(_blocks(name, _contents(name), is_piped=not split_offset(name)))
+    return Audio(np.concatenate([block.samples for block in blocks]), blocks[0].rate)
+
+
+def audio_blocks(path: Path) -> Iterator[Audio]:
+    """A recording of any length, piece by piece; there is at least one piece, which may be empty.
+
+    Uncompressed WAV in a pipe is passed on as it arrives. Anything else there is copied to a temporary file.
+    """
+    stored = _is_stored(path)
+    with open_seekable(os.fspath(path)) if stored else open_binary(path) as file:
+        source = Source(path, file)
+        wave = _plain_wave(path, source)
+        if wave and (wave.size is None or not stored):
+            yield from _wave_blocks(path, source, wave)
+        elif stored:
+            os.lseek(file.fileno(), 0, os.SEEK_SET)
+            yield from _blocks(path, file.fileno(), is_piped=False)
         else:
-            said = extent(contents := _contents(name))
-        if said.fault:
-            raise InputError(name, said.fault)
-        if said.missing and (stored or split_offset(name)):
-            raise InputError(name, f"is cut short: {said.missing:.2%} of its samples are missing")
-        audio, expected = _decode(
-            name, descriptor if stored and not said.mended else io.BytesIO(said.mended or contents)
-        )
-    length, promised = len(audio.samples), expected if said.exact and expected < NO_LENGTH else said.samples
-    if length < promised:
-        raise InputError(name, f"is cut short or damaged: it gives {length} of its {promised} samples")
-    # In a pipe the header may hold an estimate, as sox makes of MP3, and the exit status tells of faults.
-    if said.missing * length > (1 - said.missing) * ESTIMATE_SECONDS * audio.rate:
-        log.warning("%s: gave %.0f %% less audio than its header promised", name, 100 * said.missing)
-    return audio
+            with tempfile.TemporaryFile() as copy:
+                while block := source.window(1):
+                    source.skip(copy.write(block))
+                is_empty = not copy.tell()
+                copy.seek(0)
+                os.lseek(copy.fileno(), 0, os.SEEK_SET)
+                yield from _blocks(path, b"" if is_empty else copy.fileno(), is_piped=True)
+
+
+class _Wave(NamedTuple):
+    start: int
+    size: int | None  # of the samples, in bytes, if the header knows it
+    layout: dict[str, Any]  # for soundfile
+
+
+def _plain_wave(path: Path, source: Source) -> _Wave | None:
+    """Consumes nothing. None unless the stream is a WAV file whose samples each stand alone."""
+    head = source.peek(WAVE_HEADER)
+    if not head.startswith(b"RIFF") or (place := wave_samples(head)) is None:
+        return None
+    with _decoding(path), _open(path, io.BytesIO(extent(head).mended or head)) as file:
+        layout = {"samplerate": file.samplerate, "channels": file.channels, "subtype": file.subtype}
+    return _Wave(*place, layout) if layout["subtype"] in SAMPLE_BYTES else None
+
+
+def _wave_blocks(path: Path, source: Source, wave: _Wave) -> Iterator[Audio]:
+    source.skip(wave.start)
+    rate, channels, subtype = wave.layout.values()
+    width, size = channels * SAMPLE_BYTES[subtype], 0
+    yield Audio(np.zeros((0, channels), np.float32), rate)
+    wanted = wave.size or sys.maxsize
+    while count := min(len(source.window(width)), wanted - size, BLOCK_SAMPLES) // width * width:
+        with _open(
+            path, io.BytesIO(source.take(count)), format="RAW", endian="LITTLE", **wave.layout
+        ) as file:
+            yield _read_block(file)
+        size += count
+    if wave.size:
+        _remark_on_estimate(path, size / width / rate, 1 - size / wave.size)
 
 
 def resample(samples: Floats, rate: int, new_rate: int) -> Floats:

@@ -43,11 +43,25 @@ def _chunk(file: Contents, name: bytes, at: int, layout: str) -> tuple[int, int]
             at += -size % alignment
 
 
+def _is_streamed(file: Contents, size: int) -> bool:
+    """Kaldi too reads these to their end: a program that writes to a pipe cannot go back to the sizes."""
+    return size == 0 or size >= UNKNOWN_SIZE or file[4:8] in (bytes(4), b"\xff" * 4)
+
+
+def wave_samples(head: bytes) -> tuple[int, int | None] | None:
+    """Where a RIFF file's samples start, and their size if it is known. None if they start later."""
+    try:
+        _chunk(head, b"fmt ", 12, "<4sI")
+        start, size = _chunk(head, b"data", 12, "<4sI")
+    except struct.error:
+        return None
+    return start, None if _is_streamed(head, size) else size
+
+
 def _wave(file: Contents) -> Extent:
     order = ">" if file[:4] == b"RIFX" else "<"
     start, size = _chunk(file, b"data", 12, f"{order}4sI")
-    # Kaldi too reads these to their end: a program that writes to a pipe cannot go back to the sizes.
-    streamed = size == 0 or size >= UNKNOWN_SIZE or file[4:8] in (bytes(4), b"\xff" * 4)
+    streamed = _is_streamed(file, size)
     said = Extent() if streamed else _of_sizes(size, len(file) - start)
     if not streamed and start % 2 == 0:  # libsndfile, unlike Kaldi, is lost after a chunk with no padding
         return said

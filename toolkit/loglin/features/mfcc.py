@@ -78,17 +78,23 @@ class Mfcc:
 
     def at_own_rate(self, samples: Floats, rate: int, downsample: bool = False) -> Floats:
         """The samples, checked, and resampled if they need it and the options or `downsample` allow it."""
+        self.check_samples(samples, rate, downsample)
+        wanted = round(self.options.sample_frequency)
+        return samples if rate == wanted or not len(samples) else resample(samples, rate, wanted)
+
+    def check_samples(self, samples: Floats, rate: int, downsample: bool = False) -> None:
         wanted = round(self.options.sample_frequency)
         if not -LOUDEST < samples.min(initial=0) <= samples.max(initial=0) < LOUDEST:
             raise LoglinError("the audio holds NaN, infinity or samples far past full scale")
-        if rate == wanted or not len(samples):
-            return samples
         downsample = downsample or self.options.allow_downsample
-        if not (downsample if rate > wanted else self.options.allow_upsample):
+        if (
+            rate != wanted
+            and len(samples)
+            and not (downsample if rate > wanted else self.options.allow_upsample)
+        ):
             remedy = f"--allow-{'down' if rate > wanted else 'up'}sample=true in the MFCC configuration"
             cause = f"the audio is at {rate} Hz, not the features' {wanted} Hz"
             raise LoglinError(f"{cause}; {remedy} resamples it")
-        return resample(samples, rate, wanted)
 
     def frames(self, num_samples: int) -> tuple[int, int]:
         """The first sample of the first frame, and the number of frames."""

@@ -41,7 +41,7 @@ class GraphOptions(HmmOptions):
     """The options of `build_graph`."""
 
     new_word_probability: float = option(
-        1e-5, "The unigram probability of a word of --lexicon that the model lacks.", above=0, maximum=1
+        1e-5, "The unigram probability of a word of `lexicon` that the model lacks.", above=0, maximum=1
     )
 
 

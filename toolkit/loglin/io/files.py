@@ -47,7 +47,7 @@ class _NamedReader(io.RawIOBase):
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
-            return self._file.readinto(buffer)  # type: ignore[attr-defined, no-any-return]
+            return self._file.readinto1(buffer)  # type: ignore[attr-defined, no-any-return]
         except Exception as error:  # each decompressor has errors of its own
             raise read_failure(self._path, error) from error
 

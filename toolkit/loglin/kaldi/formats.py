@@ -30,6 +30,7 @@ class Format(Enum):
     POSTERIORS = "a table of posteriors", rb"\S+\t[0-9]+\t[0-9]+\t\S+\t\S+\n"
     COSTS = "a table of costs", rb"\S+(?: -?[0-9]+\.[0-9]+| inf){1,2}\n"
     JSON = "a JSON file", rb'\{"'
+    SUBTITLES = "a file of subtitles", rb"WEBVTT\n|1\n[0-9:,]+ --> "
     HTML = "a WER report", rb"<!doctype html>.*<title>WER: "
     DRAWING = "a drawing", rb"digraph |\x89PNG|%PDF|<\?xml|<svg"
     ARPA = "an ARPA file", rb"(?:.*\n)?\s*\\data\\\s"

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from enum import Enum
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -62,16 +63,32 @@ def single_threaded_blas() -> AbstractContextManager[None]:
     return _BLAS_LIMIT
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`, on threads. Reads only a few items ahead, so streams stay streams."""
+class Waiting(Enum):
+    WAITING = 0
+
+
+WAITING = Waiting.WAITING
+
+
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item | Waiting], threads: int
+) -> Iterator[Result]:
+    """Like `map`, on threads. Reads only a few items ahead, so streams stay streams.
+
+    A slow source may give WAITING in place of an item, so that the results which are ready come out.
+    """
     with single_threaded_blas():
         if threads == 1:
-            yield from map(function, items)
+            yield from (function(item) for item in items if item is not WAITING)
             return
         pool = ThreadPoolExecutor(threads)
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
+                if item is WAITING:
+                    while pending and pending[0].done():
+                        yield pending.popleft().result()
+                    continue
                 pending.append(pool.submit(function, item))
                 if len(pending) >= READ_AHEAD * threads:
                     yield pending.popleft().result()

@@ -2,9 +2,12 @@
 
 import errno
 import logging
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -16,7 +19,7 @@ from loglin.decode.corpus import DecodeOptions, ThreadDecoders
 from loglin.decode.graph import Graph
 from loglin.decode.protocol import AcousticScorer, HybridModel
 from loglin.errors import InputError, LoglinError, naming_input
-from loglin.features.audio import Audio, read_audio
+from loglin.features.audio import BLOCK_SAMPLES, Audio, audio_blocks
 from loglin.features.front_end import FrontEndOptions, model_front_end
 from loglin.features.transforms import cmvn_statistics, normalise
 from loglin.features.vtln import warped_speech
@@ -36,18 +39,21 @@ from loglin.lattice.word_align import WordAligner
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.runtime.arrays import Doubles, Floats
 from loglin.runtime.options import inherited, option
-from loglin.runtime.parallel import ordered_map
+from loglin.runtime.parallel import WAITING, Waiting, ordered_map
 from loglin.runtime.progress import progress
 from loglin.transcribe.graph_check import check_old_model
+from loglin.transcribe.segments import Batch, Batcher, Segmenter, SegmentOptions, Speech
 from loglin.transcribe.silence import Sound
-from loglin.transcribe.transcript import Form, Transcript, utterance_keys
+from loglin.transcribe.stream import Stream
+from loglin.transcribe.transcript import Form, Segment, Transcript, TranscriptFormatter, utterance_keys
 
-OUTPUT_FORMATS = [Format.TRANSCRIPTS, Format.CTM, Format.JSON]
+OUTPUT_FORMATS = [Format.TRANSCRIPTS, Format.CTM, Format.JSON, Format.SUBTITLES]
+SHORT_FILE_BYTES = 1 << 20  # among many files, such a one is read by the thread that decodes it
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class RecognizerOptions(DecodeOptions, FrontEndOptions):
+class RecognizerOptions(SegmentOptions, DecodeOptions, FrontEndOptions):
     """The options of a `Recognizer`."""
 
     mfcc_config: Path | None = option(None, "Kaldi's MFCC options, if the model does not know its own.")
@@ -62,10 +68,10 @@ class RecognizerOptions(DecodeOptions, FrontEndOptions):
     times: bool = option(True, "Find word times and confidences, which needs the graph's phones/.")
 
 
-class _Recording(NamedTuple):
-    name: str
-    sound: Sound
-    seconds: float
+# A recording gives any number of batches, and so of segments; and last its length in seconds, or its fault.
+_Found = Batch | Waiting | float | InputError
+_Event = Segment | float | InputError
+_Task = Callable[[], Sequence[_Event]]
 
 
 class _Speaker(NamedTuple):
@@ -87,7 +93,7 @@ class Recognizer:
     lm : sequence of paths
         Language models to rescore the lattices with. Several are mixed.
     old_lm : path, optional
-        With `lm`: the graph's own language model, such as `G.fst`.
+        With `lm`: the graph's own language model; by default the `G.fst` that `loglin graph` wrote there.
     unknown : str
         The token that stands for words outside the vocabulary.
 
@@ -110,6 +116,8 @@ class Recognizer:
         unknown: str = DEFAULT_UNKNOWN,
     ) -> None:
         self.options = options = options or RecognizerOptions()
+        if lm and old_lm is None and Path(graph_dir, "G.fst").exists():
+            old_lm = Path(graph_dir, "G.fst")
         if bool(lm) != bool(old_lm):
             raise LoglinError("rescoring needs both `lm` and `old_lm`, the graph's own language model")
         if options.weights is not None and not lm:
@@ -147,18 +155,32 @@ class Recognizer:
 
     def transcribe(self, path: PathLike) -> Transcript:
         """One audio file."""
-        return self._transcribe(self._prepare(read_audio(Path(path)), str(path)))
+        return next(self.transcribe_all([path]))
 
     def transcribe_samples(self, samples: ArrayLike, rate: int) -> Transcript:
         """samples[time] or [time, channel]: int16 or int32 over their full range, or floats from -1 to 1."""
-        return self._transcribe(self._prepare(Audio.from_array(samples, rate), "the samples"))
+        whole = Audio.from_array(samples, rate)
+        starts = range(0, len(whole.samples) + 1, BLOCK_SAMPLES)
+        blocks = (Audio(whole.samples[start : start + BLOCK_SAMPLES], whole.rate) for start in starts)
+        return next(
+            self._transcripts(self._run(self._tasks(name := "the samples", self._find_speech(name, blocks))))
+        )
 
     def transcribe_all(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[Transcript]:
         """Many files, on threads and in order. `same_speaker` normalises them together."""
-        for result in self._results(paths, same_speaker):
-            if isinstance(result, InputError):
-                raise result
-            yield result
+        return self._transcripts(self._events(paths, same_speaker))
+
+    def segments(self, path: PathLike) -> Iterator[Segment]:
+        """The segments of a file or a pipe of any length, each as soon as it is decoded."""
+        for event in self._events([path]):
+            if isinstance(event, InputError):
+                raise event
+            if isinstance(event, Segment):
+                yield event
+
+    def stream(self, rate: int) -> Stream:
+        """For audio that arrives in chunks, at this sample rate."""
+        return Stream(self, rate)
 
     def write_transcripts(
         self,
@@ -167,59 +189,132 @@ class Recognizer:
         form: Form = "text",
         same_speaker: bool = False,
     ) -> None:
-        """Write lines of `name word word ...`, CTM or JSON, as `loglin transcribe` does.
+        """Write lines of `name word word ...`, CTM, JSON, SRT or WebVTT, as `loglin transcribe` does.
 
         A file that cannot be used is named and skipped, unless half of them are such.
         """
         if form not in (forms := get_args(Form) if self._aligner else ["text"]):
             raise LoglinError(f"`form` must be {' or '.join(forms)} for this recognizer, not {form!r}")
+        if form in ("srt", "vtt") and len(paths) != 1:
+            raise LoglinError(f"subtitles are for one recording, not {len(paths)}")
         check_output(output, OUTPUT_FORMATS, paths)
         names = list(map(str, paths)) if form == "json" else utterance_keys(map(Path, paths))
         for path in paths:
             if os.fspath(path) != "-" and not os.path.exists(path):
                 raise InputError(path, os.strerror(errno.ENOENT))
-        results, skipped = self._results(paths, same_speaker), 0
-        shown: Iterable[Transcript | InputError] = results
-        if output != "-":
-            shown = progress(results, total=len(paths), desc="transcribing", unit="files")
+        events, skipped, is_live = self._events(paths, same_speaker), 0, output == "-"
         with open_output(output) as file:
-            for name, result in zip(names, shown, strict=True):
-                if isinstance(result, Transcript):
-                    file.write(encode(result.lines(name, form, self.options.channel or 0)))
-                    file.flush()
-                elif 2 * (skipped := skipped + 1) >= len(paths):
-                    raise result
+            for name in (
+                names if is_live else progress(names, total=len(names), desc="transcribing", unit="files")
+            ):
+                formatter, held = TranscriptFormatter(name, form, self.options.channel or 0), []
+                while isinstance(event := next(events), Segment):
+                    held.append(formatter.segment(event))
+                    if is_live:
+                        file.write(encode(held.pop()))
+                        file.flush()
+                if isinstance(event, InputError):
+                    file.write(encode(formatter.broken_off() if is_live else ""))
+                    if 2 * (skipped := skipped + 1) >= len(paths):
+                        raise event
+                    log.warning("skipped %s", event)
                 else:
-                    log.warning("skipped %s", result)
+                    file.write(encode("".join(held) + formatter.end(event)))
+                file.flush()
 
-    def _results(self, paths: Sequence[PathLike], same_speaker: bool) -> Iterator[Transcript | InputError]:
-        def read(path: PathLike) -> _Recording | InputError:
-            try:
-                return self._prepare(read_audio(Path(path)), str(path))
-            except InputError as error:
-                return error
+    def _transcripts(self, events: Iterable[_Event]) -> Iterator[Transcript]:
+        segments = []
+        for event in events:
+            if isinstance(event, InputError):
+                raise event
+            if isinstance(event, Segment):
+                segments.append(event)
+            else:
+                yield Transcript.of(segments, event, self._aligner is not None)
+                segments = []
 
+    def _events(self, paths: Sequence[PathLike], same_speaker: bool = False) -> Iterator[_Event]:
         # Normalising reads each file before decoding does, and a pipe can be read only once.
-        piped = {path: read(path) for path in paths if same_speaker and not Path(path).is_file()}
+        piped = {path: list(self._read(path)) for path in paths if same_speaker and not Path(path).is_file()}
 
         def speech() -> Iterator[Floats]:
-            for recording in (piped.get(path) or read(path) for path in paths):
-                if isinstance(recording, _Recording) and not recording.sound.is_steady():
-                    yield recording.sound.without_long_pauses()
+            for path in paths:
+                for item in piped.get(path) or self._read(path):
+                    if isinstance(item, Batch):
+                        yield from _without_pauses(map(self._sound, item.segments))
 
-        def result(path: PathLike) -> Transcript | InputError:
-            recording = piped.get(path) or read(path)
-            return self._transcribe(recording, speaker) if isinstance(recording, _Recording) else recording
+        def tasks_of(path: PathLike) -> Iterator[_Task | Waiting]:
+            return self._tasks(str(path), piped.get(path) or self._read(path), speaker)
+
+        def whole(path: PathLike) -> list[_Event]:
+            return [event for task in tasks_of(path) if task is not WAITING for event in task()]
+
+        def tasks() -> Iterator[_Task | Waiting]:
+            for path in paths:
+                is_short = os.path.isfile(path) and os.path.getsize(path) <= SHORT_FILE_BYTES
+                yield from [partial(whole, path)] if is_short and len(paths) > 1 else tasks_of(path)
 
         speaker = self._speaker(speech) if same_speaker else None
-        return ordered_map(result, paths, self.options.threads)
+        return self._run(tasks())
 
-    def _prepare(self, audio: Audio, name: str) -> _Recording:
-        mfcc = self._front_end.mfcc
+    def _run(self, tasks: Iterable[_Task | Waiting]) -> Iterator[_Event]:
+        return chain.from_iterable(ordered_map(operator.call, tasks, self.options.threads))
+
+    def _read(self, path: PathLike) -> Iterator[_Found]:
+        return self._find_speech(str(path), audio_blocks(Path(path)))
+
+    def _find_speech(self, name: str, blocks: Iterable[Audio]) -> Iterator[_Found]:
+        segmenter, batcher = None, Batcher(self.options.lookahead)
+        try:
+            for block in blocks:
+                segmenter = segmenter or Segmenter(block.rate, self.options)
+                yield from batcher.accept(segmenter.accept(self._mono(block, name)))
+                yield WAITING
+        except InputError as error:
+            yield error
+            return
+        assert segmenter is not None
+        yield from batcher.accept(segmenter.finish()) + batcher.finish()
+        if not batcher.recent:
+            log.warning("%s: no speech was found in its %.3g seconds", name, segmenter.seconds)
+        yield segmenter.seconds
+
+    def _tasks(
+        self, name: str, found: Iterable[_Found], speaker: _Speaker | None = None
+    ) -> Iterator[_Task | Waiting]:
+        for item in found:
+            if isinstance(item, Batch):
+                yield partial(self._recognize, item, name, speaker)
+            else:
+                yield item if item is WAITING else partial(list, [item])
+
+    def _mono(self, audio: Audio, name: str) -> Floats:
         with naming_input(name):
-            samples = mfcc.at_own_rate(audio.channel(self.options.channel), audio.rate, downsample=True)
-        sound = Sound.of(samples, mfcc.options.sample_frequency)
-        return _Recording(name, sound, len(audio.samples) / audio.rate)
+            samples = audio.channel(self.options.channel)
+            self._front_end.mfcc.check_samples(samples, audio.rate, downsample=True)
+        return samples
+
+    def _sound(self, speech: Speech) -> Sound:
+        mfcc = self._front_end.mfcc
+        return Sound.of(
+            mfcc.at_own_rate(speech.samples, speech.rate, downsample=True), mfcc.options.sample_frequency
+        )
+
+    def _speaker_of(self, sounds: Sequence[Sound]) -> _Speaker:
+        return self._speaker(lambda: _without_pauses(sounds))
+
+    def _recognize(self, batch: Batch, name: str, speaker: _Speaker | None = None) -> list[Segment]:
+        sounds, segments = list(map(self._sound, batch.segments)), []
+        with naming_input(name):
+            for speech, sound in zip(batch.segments, sounds, strict=True):
+                if sound.is_steady():
+                    continue
+                speaker = speaker or self._speaker_of([*map(self._sound, batch.context), *sounds])
+                text, words = self._transcribe(sound, speaker, f"{name} at {speech.start:.1f} s")
+                words = words and [sound.placed(word, speech.start) for word in words]
+                if text:
+                    segments.append(Segment(text, words, speech.start, speech.start + speech.seconds))
+        return segments
 
     def _speaker(self, speech: Callable[[], Iterable[Floats]]) -> _Speaker:
         """`speech` is called for each pass, so that many files need not be in memory at once."""
@@ -227,18 +322,9 @@ class Recognizer:
         warp = front_end.vtln.warp(warped_speech(front_end.mfcc, speech())) if front_end.vtln else None
         return _Speaker(warp, sum((cmvn_statistics(front_end(each, warp)) for each in speech()), np.zeros(1)))
 
-    def _transcribe(self, recording: _Recording, speaker: _Speaker | None = None) -> Transcript:
-        name, sound, seconds = recording
-        if sound.is_steady():
-            log.warning("%s: no speech: the %.3g seconds are silent, steady or too few", name, seconds)
-            return Transcript("", [] if self._aligner else None, seconds)
-        with naming_input(name):
-            speaker = speaker or self._speaker(lambda: [sound.without_long_pauses()])
-            lattice = self._decoders.decode(name, self._features(sound.samples, speaker)).lattice
-            if self._rescorer:
-                lattice = self._rescorer.rescore(lattice)
-            text, words = self._words(lattice, name)
-        return Transcript(text, words and list(map(sound.placed, words)), seconds)
+    def _transcribe(self, sound: Sound, speaker: _Speaker, name: str) -> tuple[str, list[TimedWord] | None]:
+        lattice = self._decoders.decode(name, self._features(sound.samples, speaker)).lattice
+        return self._words(self._rescorer.rescore(lattice) if self._rescorer else lattice, name)
 
     def _features(self, samples: Floats, speaker: _Speaker) -> Floats:
         features = self._front_end(samples, speaker.warp)
@@ -254,3 +340,7 @@ class Recognizer:
             return " ".join(word.word for word in timed), timed
         found = confusion_network(lattice, *weights) if self.options.mbr else best_path(lattice, *weights)
         return " ".join(words[word] for word in found.words), None
+
+
+def _without_pauses(sounds: Iterable[Sound]) -> Iterator[Floats]:
+    return (sound.without_long_pauses() for sound in sounds if not sound.is_steady())

@@ -74,9 +74,10 @@ class Sound:
         near = np.convolve(self._loud, np.ones(2 * MARGIN_BLOCKS + 1))[MARGIN_BLOCKS:-MARGIN_BLOCKS] > 0
         return self.samples if near.all() else self._blocks[near].ravel()
 
-    def placed(self, word: TimedWord) -> TimedWord:
-        """The word at its time in the uncut signal: on the side of any cut where most of it lies."""
+    def placed(self, word: TimedWord, offset: float) -> TimedWord:
+        """The word at its time in the uncut signal, plus `offset`; it goes to one side of a cut."""
         piece = int(np.searchsorted(self.cuts, (word.start + word.end) / 2))
         start = max(word.start, self.cuts[piece - 1]) if piece else word.start
         end = min(word.end, self.cuts[piece]) if piece < len(self.cuts) else word.end
-        return word._replace(start=float(start + self.removed[piece]), end=float(end + self.removed[piece]))
+        offset += self.removed[piece]
+        return word._replace(start=float(start + offset), end=float(end + offset))
