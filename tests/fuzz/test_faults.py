@@ -76,7 +76,7 @@ def test_damage_is_named(name, change, message, tmp_path):
         ("lstm.lm", "header/architecture/window", 1.0, "not a sound model"),
         ("classifier.loglin", "arrays/map.mean/shape", [2], "map.mean does not fit"),
         ("classifier.loglin", "arrays/parameters/dtype", "<i4", "parameters does not fit"),
-        ("classifier.loglin", "header/terms", ["cubic"], "misnames 'cubic'"),
+        ("classifier.loglin", "header/terms", ["cubic"], "'cubic' is not defined"),
         ("classifier.loglin", "header/classes", [1], "not a sound model"),
         ("am/final.loglin", "header/pipeline/left_context", 2**31, "its context is outside"),
     ],

@@ -41,7 +41,7 @@ def test_keys_and_words_pass_through_the_commands(loglin):
     Path("words").write_text((SEEDS / "words.txt").read_text().replace("a 1", f"{WORD} 1"))
     write_lattices(Path("in"), [(WORD, LATTICE)])
     loglin("lattice", "copy", "ark:in", "ark,scp:copy,script")
-    loglin("lattice", "copy", "scp:script", "slf:out/", "--words", "words")
+    loglin("lattice", "copy", "scp:script", "slf:out/", "--words", "words", "--frame-shift", 0.01)
     loglin("lattice", "copy", "slf:out", "ark:back", "--words", "words")
     assert [key for key, _ in read_lattices(Path("back"))] == [WORD]
     loglin("lattice", "best-path", "ark:back", "ark,t:best", "--words", "words")

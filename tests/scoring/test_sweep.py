@@ -169,7 +169,7 @@ def test_a_chain_systems_unscaled_lattices_score_as_its_recipes_do(loglin, chain
         json.loads(loglin(*command, other, "--tuned-on", chain / "decode_raw", "--json"))["wer"] == raw["wer"]
     )
     refusal = loglin(*command, other, "--tuned-on", chain / "decode_dev", fails=True)
-    assert f"--min-lmwt {raw['lm_weight']} " in refusal
+    assert "no LM weight suits both" in refusal
 
 
 def test_the_real_chain_system_gives_kaldis_figure(shared):

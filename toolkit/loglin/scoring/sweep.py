@@ -242,7 +242,8 @@ def sweep_lattices(
 
     sweep = Sweep(measure)
     scale = known_scale(first.values(), source) or DEFAULT_ACOUSTIC_SCALE
-    if scale > DEFAULT_ACOUSTIC_SCALE and (options.min_lmwt or 0) * scale >= weights.LOWEST:
+    is_range = options.min_lmwt != options.max_lmwt  # one weight is meant; a range may be a stock recipe's
+    if is_range and scale > DEFAULT_ACOUSTIC_SCALE and (options.min_lmwt or 0) * scale >= weights.LOWEST:
         cause = (
             f"has lattices whose LM weight is about {1 / scale:g}, far below `min_lmwt={options.min_lmwt:g}`"
         )
