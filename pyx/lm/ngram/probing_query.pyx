@@ -8,7 +8,7 @@ slots are fetched well before they are read.
 
 import numpy as np
 
-from libc.math cimport M_LN10, copysignf, signbit
+from libc.math cimport INFINITY, M_LN10, copysignf, exp, fabsf, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
@@ -21,6 +21,11 @@ cdef enum:
     ORDERS = 6
     BATCH = 256
     AHEAD = 24  # slots on their way from memory
+    MOST_SUCCESSORS = 1 << 23  # that are cached, at 24 bytes each
+    MOST_DRAWS = 1 << 24  # for one word; only a model far from normalised needs more than a few
+    SLOTS_PER_FILTER_WORD = 8
+    SLOTS_PER_LOOKUP = 16  # that can be read in order in the time of one lookup
+    NO_WORD = -2
 
 MAX_ORDER = ORDERS
 
@@ -276,3 +281,201 @@ cdef class ProbingStates:
                 text[i] = self.ids[tokens[i]] if tokens[i] >= 0 else -1
             self.tables.score_ids(text, bos, &scores[0], <int32_t*>NULL if lengths is None else &lengths[0])
         return result
+
+
+cdef inline uint64_t filter_place(uint64_t key, uint64_t size) noexcept nogil:
+    return (key >> 32) * size >> 32
+
+
+cdef inline uint64_t filter_bits(uint64_t key) noexcept nogil:
+    return 1ULL << (key >> 14 & 63) | 1ULL << (key >> 20 & 63) | 1ULL << (key >> 26 & 63)
+
+
+cdef struct Successor:
+    uint64_t key  # of the n-gram
+    double cumulative  # the probabilities of its context's successors so far
+    int32_t rank  # of its word in the set
+    bint extends  # whether longer n-grams end with it
+
+
+cdef struct Context:
+    int64_t first, stop  # its successors, by rank
+    double listed, rest  # the probability of those words, and of the others in the set
+    int32_t shorter
+
+
+cdef class Successors:
+    """Sums over a set of words, and draws from it, without scoring every word after every history.
+
+    The successors S(h) of a context are the words of the set that have an n-gram after it. With h' for h
+    without its first word, S(h) lies within S(h'), so only those are looked up, once for each context.
+
+        total(h) = sum over S(h) of P(w | h)  +  backoff(h) * (total(h') - sum over S(h) of P(w | h'))
+
+    A word outside S(h) is drawn from h', again and again until it is not in S(h).
+
+    Most lookups fail. Once those in a table have taken as long as reading it would, it gets a Bloom filter.
+    """
+
+    cdef ProbingStates states
+    cdef ProbingTables tables
+    cdef const int32_t[::1] words
+    cdef vector[Successor] successors
+    cdef vector[Context] contexts  # the empty one is 0
+    cdef Numbering numbering
+    cdef vector[vector[uint64_t]] filters  # by order
+    cdef uint64_t lookups[ORDERS + 1]
+    cdef uint64_t random
+    cdef int64_t draws_left
+
+    def __init__(self, ProbingStates states, const int32_t[::1] words):
+        """`words` index those of `states`. There is at least one, and no two are the same to the model."""
+        self.states, self.tables, self.words = states, states.tables, words
+        self.filters.resize(ORDERS + 1)
+        self.reset()
+
+    cdef int fill_filter(self, int order) except -1 nogil:
+        cdef const Table* table = &self.tables.tables[order]
+        cdef uint64_t slot, key, size = table.size // SLOTS_PER_FILTER_WORD + 1
+        self.filters[order].assign(size, 0)
+        for slot in range(table.size):
+            key = key_of(table.slots + slot * table.width)
+            self.filters[order][filter_place(key, size)] |= filter_bits(key)
+        return 0
+
+    cdef int reset(self) except -1 nogil:
+        self.successors.clear()
+        self.contexts.clear()
+        start_numbering(&self.numbering)
+        number_of(&self.numbering, <uint64_t>-1)
+        cdef double total = 0
+        cdef int32_t rank, word
+        for rank in range(self.words.shape[0]):
+            word = self.states.id_of(self.words[rank])
+            total = self.append(word, rank, (<const Weights*>&self.tables.unigrams[word, 0]).score, total)
+        self.contexts.push_back(Context(0, self.successors.size(), total, 0, 0))
+        return 0
+
+    cdef inline double append(self, uint64_t key, int32_t rank, float score, double total) except -1 nogil:
+        total += exp(-M_LN10 * fabsf(score))
+        self.successors.push_back(Successor(key, total, rank, not signbit(score)))
+        return total
+
+    cdef int32_t context_of(self, int32_t state) except -1 nogil:
+        if self.successors.size() > MOST_SUCCESSORS + <size_t>self.words.shape[0]:
+            self.reset()
+        cdef const Match* match = &self.states.states[state]
+        cdef int32_t number = 0, shorter
+        cdef uint64_t key = 0
+        cdef int k
+        for k in range(match.length):
+            key = longer_key(key, match.words[k]) if k else match.words[0]
+            shorter, number = number, number_of(&self.numbering, key)
+            if <size_t>number == self.contexts.size():
+                self.add_context(shorter, k + 2, match.words[k], match.backoffs[k])
+        return number
+
+    cdef int add_context(self, int32_t shorter, int order, int32_t word, float backoff) except -1 nogil:
+        """The context that has `word` before those of `shorter`, and whose n-grams have this order."""
+        cdef const Table* table = &self.tables.tables[order]
+        if self.filters[order].empty() and self.lookups[order] * SLOTS_PER_LOOKUP > table.size:
+            self.fill_filter(order)
+        cdef const uint64_t* bloom = self.filters[order].data()
+        cdef uint64_t key, bits, bloom_size = self.filters[order].size()
+        cdef Context below = self.contexts[shorter]
+        self.contexts.push_back(Context(self.successors.size(), self.successors.size(), 0, 0, shorter))
+        cdef int64_t candidates[BATCH]
+        cdef uint64_t keys[BATCH]
+        cdef const int32_t* slots[BATCH]
+        cdef int64_t place = below.first, at
+        cdef double listed = 0, covered = 0
+        cdef const Weights* weights
+        cdef int i, count
+        while place < below.stop:
+            count = 0
+            while place < below.stop and count < 2 * AHEAD:
+                key = longer_key(self.successors[place].key, word)
+                bits = filter_bits(key)
+                if not bloom_size or bloom[filter_place(key, bloom_size)] & bits == bits:
+                    if self.successors[place].extends:
+                        candidates[count], keys[count], slots[count] = place, key, home_of(table, key)
+                        prefetch(slots[count])
+                        prefetch(slots[count] + 8)
+                        count += 1
+                place += 1
+            self.lookups[order] += count
+            for i in range(count):
+                if self.tables.has(table, keys[i], &slots[i]):
+                    at, weights = candidates[i], <const Weights*>(slots[i] + 2)
+                    covered += self.successors[at].cumulative
+                    covered -= self.successors[at - 1].cumulative if at > below.first else 0
+                    listed = self.append(keys[i], self.successors[at].rank, weights.score, listed)
+        cdef Context* context = &self.contexts.back()
+        context.stop, context.listed = self.successors.size(), listed
+        cdef double uncovered = below.listed + below.rest - covered
+        if uncovered > 1e-12 * covered:  # less is rounding
+            context.rest = exp(M_LN10 * backoff) * uncovered
+        return 0
+
+    def totals(self, const int32_t[::1] states):
+        """The probability of any word of the set, after each state."""
+        result = np.empty(len(states))
+        cdef double[::1] totals = result
+        cdef Py_ssize_t i
+        cdef int32_t number
+        with nogil:
+            for i in range(states.shape[0]):
+                number = self.context_of(states[i])
+                totals[i] = self.contexts[number].listed + self.contexts[number].rest
+        return result
+
+    def draw(self, const int32_t[::1] states, uint64_t seed):
+        """A word of the set after each state, in proportion to its probability; -2 where none has any."""
+        result = np.empty(len(states), np.int32)
+        cdef int32_t[::1] drawn = result
+        cdef Py_ssize_t i
+        cdef int32_t rank
+        self.random = seed
+        with nogil:
+            for i in range(states.shape[0]):
+                self.draws_left = MOST_DRAWS
+                rank = self.draw_rank(self.context_of(states[i]))
+                drawn[i] = self.words[rank] if rank >= 0 else NO_WORD
+        return result
+
+    cdef int32_t draw_rank(self, int32_t number) noexcept nogil:
+        cdef const Context* context = &self.contexts[number]
+        cdef double total = context.listed + context.rest, target = self.uniform() * total
+        cdef int64_t low = context.first, high = context.stop - 1, middle
+        self.draws_left -= 1
+        if not 0 < total < INFINITY or self.draws_left < 0:
+            return NO_WORD
+        if target < context.listed or not context.rest:
+            while low < high:
+                middle = (low + high) // 2
+                if self.successors[middle].cumulative > target:
+                    high = middle
+                else:
+                    low = middle + 1
+            return self.successors[low].rank
+        cdef int32_t rank = self.draw_rank(context.shorter)
+        while rank >= 0 and self.lists(context, rank):
+            rank = self.draw_rank(context.shorter)
+        return rank
+
+    cdef inline bint lists(self, const Context* context, int32_t rank) noexcept nogil:
+        cdef int64_t low = context.first, high = context.stop, middle
+        while low < high:
+            middle = (low + high) // 2
+            if self.successors[middle].rank < rank:
+                low = middle + 1
+            else:
+                high = middle
+        return low < context.stop and self.successors[low].rank == rank
+
+    cdef inline double uniform(self) noexcept nogil:
+        """SplitMix64."""
+        self.random += 0x9e3779b97f4a7c15ULL
+        cdef uint64_t bits = (self.random ^ self.random >> 30) * 0xbf58476d1ce4e5b9ULL
+        bits = (bits ^ bits >> 27) * 0x94d049bb133111ebULL
+        return <double>((bits ^ bits >> 31) >> 11) / 9007199254740992.0

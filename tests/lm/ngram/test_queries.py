@@ -60,3 +60,34 @@ def test_a_damaged_table_is_named(tmp_path, column, cause):
     (tmp_path / "bad.bin").write_bytes(data)
     with pytest.raises(InputError, match=f"bad.bin.*{cause}"):
         load_model(tmp_path / "bad.bin").score("w0")
+
+
+def every_state(scorer, words, length=4):
+    """The states of some random histories."""
+    random, states = np.random.default_rng(0), [np.full(40, scorer.start(), np.int32)]
+    for _ in range(length):
+        states.append(scorer.advance(states[-1], random.geometric(0.3, 40).astype(np.int32) % words))
+    return np.concatenate(states)
+
+
+@pytest.mark.parametrize(("order", "prune"), [(1, None), (2, None), (4, None), (5, (0, 1, 2))])
+def test_sums_over_successors_are_those_of_the_scores(tmp_path, order, prune):
+    model = trained(tmp_path / "lm.bin", random_text(0), order=order, prune=prune)
+    scorer = model.summing_scorer([*model.words, model.unknown])
+    states, everything = every_state(scorer, len(model.words)), np.arange(-1, len(model.words) + 1)
+    for subset in everything, everything[::3], everything[-1:], everything[:4]:
+        scores = scorer.score(states.repeat(len(subset)), np.tile(subset, len(states)))
+        expected = np.exp(scores, dtype=np.float64).reshape(len(states), -1).sum(axis=1)
+        np.testing.assert_allclose(scorer.summer(subset)(states), expected, rtol=1e-5)
+
+
+def test_words_are_drawn_with_their_probabilities(tmp_path):
+    model, count = trained(tmp_path / "lm.bin", random_text(0, words=20), order=4), 20_000
+    words = [*model.words, model.unknown]
+    sampler, everything = model.sampler([*words, "stranger", "w0"]), np.arange(-1, len(words))
+    for seed, state in enumerate(np.unique(every_state(sampler, len(words)))):
+        drawn = sampler.draw(state.repeat(count), np.random.default_rng(seed))
+        expected = count * np.exp(sampler.score(state.repeat(len(everything)), everything))
+        assert (
+            abs(np.bincount(drawn + 1, minlength=len(everything)) - expected) < 5 * expected**0.5 + 2
+        ).all()

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from loglin.errors import LoglinError
 from loglin.io.files import PathLike
 from loglin.io.text import split
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
-from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.arrays import Doubles, Floats, Ints
 
 END = -1  # the word index of </s>
 LN_10 = math.log(10)
@@ -43,11 +43,18 @@ class Sampler(Scorer, Protocol):
         """A word after each state, or END, with the model's probabilities."""
 
 
+class SummingScorer(Scorer, Protocol):
+    """A scorer that can also sum over many words."""
+
+    def summer(self, words: Ints) -> Callable[[Ints], Doubles]:
+        """A function from states to the probability that one of these distinct words comes next."""
+
+
 class LanguageModel(ABC):
     """What every language model offers: the calls of `kenlm.Model`, in log10, and batches.
 
     A model is immutable, and shared by threads. A subclass gives `unknown`, `words`, `__contains__` and
-    `scorer`; the rest follows, and it may override `score_text` and `sampler` with faster ways.
+    `scorer`; the rest follows, and it may override `score_text`, `sampler` and `summing_scorer` for speed.
 
     Examples
     --------
@@ -86,6 +93,10 @@ class LanguageModel(ABC):
 
     def sampler(self, words: Sequence[str]) -> Sampler | None:
         """For words that include all of its own, if it can draw one faster than by scoring them."""
+        return None
+
+    def summing_scorer(self, words: Sequence[str]) -> SummingScorer | None:
+        """For these words, if it can sum over many of them faster than by scoring each."""
         return None
 
     def adapting(self, rate: float) -> "LanguageModel":

@@ -1,14 +1,14 @@
 """A network for the frequent words, and an n-gram for the rest."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from loglin.errors import LoglinError
 from loglin.lm.mixture import JointScorer
 from loglin.lm.protocol import END, LanguageModel, Scorer, score_by_steps
-from loglin.runtime.arrays import Floats, Ints
+from loglin.runtime.arrays import Doubles, Floats, Ints
 
 SAFE_REMAINDER = 0.01  # below this, one minus a sum of float32 probabilities has too few good digits
 
@@ -55,11 +55,16 @@ class _Shares:
     """Scores a word's share of the network's unknown token, which is 1 for a word on the shortlist."""
 
     def __init__(self, model: Shortlist, words: Sequence[str]) -> None:
-        self._ngram = model.ngram.scorer([*words, *model.listed, *model.others])
+        all_words = [*words, *model.listed, *model.others]
+        summing = model.ngram.summing_scorer(all_words)
+        self._ngram = summing or model.ngram.scorer(all_words)
         self._is_other = np.array([*(not model.network.knows(word) for word in words), False])
-        ids = np.arange(len(model.listed) + len(model.others), dtype=np.int32) + len(words)
-        self._listed = np.append(ids[: len(model.listed)], np.int32(END))
-        self._others = ids[len(model.listed) :]
+        listed, others = np.split(np.arange(len(words), len(all_words), dtype=np.int32), [len(model.listed)])
+        self._list_is_shorter = len(listed) + 1 < len(others)
+        self._sum_listed, self._sum_others = (
+            summing.summer(subset) if summing else partial(_sum_by_scoring, self._ngram, subset)
+            for subset in (np.append(listed, np.int32(END)), others)
+        )
         self._log_masses: dict[int, float] = {}
 
     def start(self) -> int:
@@ -75,19 +80,20 @@ class _Shares:
     def score(self, states: Ints, words: Ints) -> Floats:
         shares, is_other = np.zeros(len(words), np.float32), self._is_other[words]
         states, words = states[is_other], np.asarray(words)[is_other]
-        log_masses = list(map(self._log_mass, states.tolist()))
+        if new := list(set(states.tolist()) - self._log_masses.keys()):
+            self._log_masses |= zip(new, np.log(self._masses(np.array(new, np.int32))).tolist(), strict=True)
+        log_masses = [self._log_masses[state] for state in states.tolist()]
         shares[is_other] = self._ngram.score(states, words) - log_masses
         return shares
 
-    def _log_mass(self, state: int) -> float:
+    def _masses(self, states: Ints) -> Doubles:
         """The n-gram's probability of a word outside the shortlist, by the shorter sum where that is safe."""
-        if state not in self._log_masses:
-            mass = 1 - self._total(state, self._listed) if len(self._listed) < len(self._others) else 0
-            if mass < SAFE_REMAINDER:
-                mass = self._total(state, self._others)
-            self._log_masses[state] = np.log(mass)
-        return self._log_masses[state]
+        masses = 1 - self._sum_listed(states) if self._list_is_shorter else np.zeros(len(states))
+        unsafe = masses < SAFE_REMAINDER
+        masses[unsafe] = self._sum_others(states[unsafe])
+        return masses
 
-    def _total(self, state: int, words: Ints) -> float:
-        scores = self._ngram.score(np.full(len(words), state, np.int32), words)
-        return float(np.exp(scores, dtype=np.float64).sum())
+
+def _sum_by_scoring(scorer: Scorer, words: Ints, states: Ints) -> Doubles:
+    scores = (scorer.score(state.repeat(len(words)), words) for state in states)
+    return np.array([np.exp(each, dtype=np.float64).sum() for each in scores])

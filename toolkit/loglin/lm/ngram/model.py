@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from loglin.io.files import PathLike
-from loglin.kernels.lm_states import KenlmStates
-from loglin.kernels.probing_query import ProbingStates
 from loglin.lm.ngram.binary import Binary, is_binary
 from loglin.lm.ngram.probing import write_probing
-from loglin.lm.ngram.queries import KenlmQueries, ProbingQueries
-from loglin.lm.protocol import END, LN_10, LanguageModel, Scorer, Sentence, checked, checked_pairs
+from loglin.lm.ngram.queries import CheckedScorer, KenlmQueries, ProbingQueries
+from loglin.lm.ngram.tables import Tables
+from loglin.lm.protocol import END, LN_10, LanguageModel, Sampler, Scorer, Sentence, SummingScorer, checked
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
     DEFAULT_UNKNOWN,
@@ -27,7 +26,9 @@ from loglin.runtime.arrays import Floats, Ints
 class NgramModel(LanguageModel):
     """Opens a KenLM binary, whose pages are read as they are needed, or reads an ARPA file."""
 
-    def __init__(self, path: PathLike, unknown: str = DEFAULT_UNKNOWN) -> None:
+    def __init__(self, path: PathLike, unknown: str = DEFAULT_UNKNOWN, tables: Tables | None = None) -> None:
+        """`tables` has the ARPA file, if it is read already."""
+        self.path = path
         if is_binary(path):
             self._open(path, path)
         else:
@@ -35,7 +36,7 @@ class NgramModel(LanguageModel):
             from loglin.lm.ngram.arpa import read_arpa
 
             with tempfile.NamedTemporaryFile() as binary:
-                write_probing(read_arpa(path), binary.name)
+                write_probing(tables or read_arpa(path), binary.name)
                 self._open(binary.name, path)
         self.order = self._binary.order
         marked = self._binary.marked_unknown()
@@ -64,7 +65,13 @@ class NgramModel(LanguageModel):
         return word in self._queries
 
     def scorer(self, words: Sequence[str]) -> Scorer:
-        return _CheckedScorer(self._queries.states(words, self.unknown), len(words))
+        return CheckedScorer(self._queries.states(words, self.unknown), len(words))
+
+    def sampler(self, words: Sequence[str]) -> Sampler | None:
+        return self._queries.successor_scorer(words, self.unknown)
+
+    def summing_scorer(self, words: Sequence[str]) -> SummingScorer | None:
+        return self._queries.successor_scorer(words, self.unknown)
 
     def score_text(self, words: Sequence[str], tokens: Ints, bos: bool = True) -> Floats:
         return self._queries.states(words, self.unknown).score_text(checked(tokens, len(words), END), bos)
@@ -76,20 +83,3 @@ class NgramModel(LanguageModel):
 
     def ngram_lengths(self, words: Sequence[str], bos: bool) -> list[int]:
         return self._queries.ngram_lengths(words, self.unknown, bos)
-
-
-class _CheckedScorer:
-    def __init__(self, states: ProbingStates | KenlmStates, words: int) -> None:
-        self._states, self._words = states, words
-
-    def start(self) -> int:
-        return self._states.start()
-
-    def score(self, states: Ints, words: Ints) -> Floats:
-        return self._states.score(*checked_pairs(states, words, len(self._states), self._words))
-
-    def advance(self, states: Ints, words: Ints) -> Ints:
-        return self._states.advance(*checked_pairs(states, words, len(self._states), self._words))
-
-    def clear(self) -> None:
-        self._states.clear()

@@ -2,21 +2,63 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from loglin.errors import InputError
+from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
 from loglin.io.text import encode, split
 from loglin.kernels.lm_states import KenlmStates
-from loglin.kernels.probing_query import ProbingStates, ProbingTables
-from loglin.lm.protocol import END
+from loglin.kernels.probing_query import ProbingStates, ProbingTables, Successors
+from loglin.lm.protocol import END, checked, checked_pairs
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
+from loglin.runtime.arrays import Doubles, Floats, Ints
 from loglin.runtime.extras import extra
 
 CPP_PLACE = re.compile(r"^.* threw \w+( because `.*?')?\.", re.DOTALL)
+
+
+class CheckedScorer:
+    def __init__(self, states: ProbingStates | KenlmStates, words: int) -> None:
+        self._states, self._words = states, words
+
+    def start(self) -> int:
+        return self._states.start()
+
+    def score(self, states: Ints, words: Ints) -> Floats:
+        return self._states.score(*checked_pairs(states, words, len(self._states), self._words))
+
+    def advance(self, states: Ints, words: Ints) -> Ints:
+        return self._states.advance(*checked_pairs(states, words, len(self._states), self._words))
+
+    def clear(self) -> None:
+        self._states.clear()
+
+
+class _SuccessorScorer(CheckedScorer):
+    _states: ProbingStates
+
+    def __init__(self, tables: ProbingTables, ids: Ints) -> None:
+        super().__init__(ProbingStates(tables, ids), len(ids))
+        self._ids = ids
+
+    def summer(self, words: Ints) -> Callable[[Ints], Doubles]:
+        successors = Successors(self._states, checked(words, self._words, END))
+        return lambda states: successors.totals(checked(states, len(self._states)))
+
+    @cached_property
+    def _all_words(self) -> Successors:
+        _, distinct = np.unique(self._ids, return_index=True)
+        return Successors(self._states, np.append(distinct, END).astype(np.int32))
+
+    def draw(self, states: Ints, random: "np.random.Generator") -> Ints:
+        drawn = self._all_words.draw(checked(states, len(self._states)), int(random.integers(2**63)))
+        if (drawn < END).any():
+            raise LoglinError("the model gives no word any probability after some history")
+        return drawn
 
 
 class ProbingQueries:
@@ -26,10 +68,16 @@ class ProbingQueries:
     def __contains__(self, word: str) -> bool:
         return self._tables.index(encode(word)) != 0
 
-    def states(self, words: Sequence[str], unknown: str) -> ProbingStates:
+    def _ids(self, words: Sequence[str], unknown: str) -> Ints:
         ids = self._tables.indices(list(words))
         ids[ids == 0] = self._tables.index(encode(unknown))
-        return ProbingStates(self._tables, ids)
+        return ids
+
+    def states(self, words: Sequence[str], unknown: str) -> ProbingStates:
+        return ProbingStates(self._tables, self._ids(words, unknown))
+
+    def successor_scorer(self, words: Sequence[str], unknown: str) -> _SuccessorScorer:
+        return _SuccessorScorer(self._tables, self._ids(words, unknown))
 
     def score_line(self, line: str, unknown: str, bos: bool, eos: bool) -> float:
         return self._tables.score_line(encode(line), encode(unknown), bos, eos)
@@ -64,6 +112,9 @@ class KenlmQueries:
         except UnicodeEncodeError:
             return KenlmStates(_ByteQueries(self._model), _History, spelled)
         return KenlmStates(self._model, self._new_state, spelled)
+
+    def successor_scorer(self, words: Sequence[str], unknown: str) -> None:
+        """The binding does not show which n-grams a trie has."""
 
     def score_line(self, line: str, unknown: str, bos: bool, eos: bool) -> float:
         words = split(line)
