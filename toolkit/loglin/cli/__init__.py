@@ -27,7 +27,9 @@ AM: Table = {
 }
 NGRAM: Table = {
     "train": ("ngram:train", "Estimate a modified Kneser-Ney model."),
-    "compile": ("ngram:compile_arpa", "Turn an ARPA file into a KenLM binary."),
+    "merge": ("ngram:merge", "Interpolate models into one backoff model."),
+    "prune": ("ngram:prune", "Shrink a model by entropy pruning."),
+    "compile": ("ngram:compile_arpa", "Turn an ARPA file into a KenLM binary, G.fst or G.carpa."),
 }
 LM: Table = {
     "train": ("lm_train:train", "Train an RNNME."),

@@ -1,4 +1,4 @@
-"""`loglin ngram`: estimating and converting n-gram models."""
+"""`loglin ngram`: estimating, merging, pruning and converting n-gram models."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -10,12 +10,17 @@ from loglin.cli.common import NAME, PATH, json_option, options_from, report, unk
 from loglin.io.files import is_stream
 from loglin.kaldi.formats import Format
 from loglin.lm.ngram import train as ngram
+from loglin.lm.ngram.convert import MergeOptions, PruneOptions, merge_ngrams, prune_ngram
 from loglin.lm.ngram.options import NgramOptions
+
+output_option = click.option(
+    "--output", type=PATH, required=True, help="The model: .arpa, .arpa.gz, or .bin for KenLM's binary."
+)
 
 
 @click.command()
 @click.argument("texts", metavar="TEXT...", type=NAME, nargs=-1, required=True)
-@click.option("--output", type=PATH, required=True, help="The model: .arpa[.gz], or .bin for KenLM's binary.")
+@output_option
 @click.option(
     "--vocab",
     "word_list",
@@ -41,16 +46,61 @@ def train(output: Path, as_json: bool, **arguments: Any) -> None:
 
 
 @click.command()
-@click.argument("arpa", type=PATH)
-@click.option("--output", type=PATH, required=True, help="The binary to write, named .bin.")
-@options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir", "check_vocabulary"))
+@click.option("--lm", "models", type=PATH, multiple=True, required=True, help="An ARPA file; repeat it.")
+@output_option
+@options_from(MergeOptions)
 @json_option
-@writes(output=Format.KENLM)
-def compile_arpa(arpa: Path, output: Path, options: NgramOptions, as_json: bool) -> None:
-    """Turn an ARPA file from any tool into KenLM's probing binary, which opens at once.
+@writes(output=[Format.ARPA, Format.KENLM])
+def merge(models: tuple[Path, ...], output: Path, options: MergeOptions, as_json: bool) -> None:
+    """Interpolate ARPA files into one backoff model, as SRILM's ngram -mix-lm does. Their words may differ.
 
     \b
     Example:
-      loglin ngram compile lm/first_pass.arpa.gz --output first_pass.bin
+      loglin ngram train lm/dev.txt --order 3 --output domain.arpa
+      loglin ngram merge --lm lm/first_pass.arpa.gz --lm domain.arpa --weights 0.8,0.2 --output merged.arpa
     """
-    report({"ngrams": ngram.compile_arpa(arpa, output, options.threads)}, as_json)
+    result = merge_ngrams(models, output, options)
+    if not is_stream(output):
+        report(result._asdict(), as_json)
+
+
+@click.command()
+@click.argument("arpa", type=PATH)
+@output_option
+@options_from(PruneOptions, without=["check_vocabulary"])
+@json_option
+@writes(output=[Format.ARPA, Format.KENLM])
+def prune(arpa: Path, output: Path, options: PruneOptions, as_json: bool) -> None:
+    """Drop the n-grams that matter least, and estimate the others again. It suits Kneser-Ney models.
+
+    \b
+    Example:
+      loglin ngram prune lm/first_pass.arpa.gz --size 1000 --output pruned.arpa
+    """
+    counts = prune_ngram(arpa, output, options)
+    if not is_stream(output):
+        report({"ngrams": counts}, as_json)
+
+
+@click.command()
+@click.argument("arpa", type=PATH)
+@click.option("--output", type=PATH, required=True, help="Named .bin for KenLM; .fst or .carpa for Kaldi.")
+@click.option("--words", type=PATH, help="The words.txt whose ids G.fst or G.carpa is to hold.")
+@click.option(
+    "--memory", help="Refuse a model that needs more than this, such as 4G; by default all there is."
+)
+@options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir"))
+@json_option
+@writes(output=[Format.KENLM, Format.FST, Format.CONST_ARPA])
+def compile_arpa(options: NgramOptions, as_json: bool, **arguments: Any) -> None:
+    """Turn an ARPA file from any tool into KenLM's probing binary, or into Kaldi's G.fst or G.carpa.
+
+    \b
+    Examples:
+      loglin ngram compile lm/first_pass.arpa.gz --output first_pass.bin
+      loglin ngram compile lm/first_pass.arpa.gz --words data/lang/words.txt --output G.carpa
+    """
+    counts = ngram.compile_arpa(
+        **arguments, threads=options.threads, check_vocabulary=options.check_vocabulary
+    )
+    report({"ngrams": counts}, as_json)

@@ -38,6 +38,7 @@ class Format(Enum):
     RNNLM = "a model of rnnlm", rb"version: [0-9]+\n"
     NNET3 = "an nnet3 model", rb"(?:\x00B)?<(?:TransitionModel|Nnet3)>"
     FST = "an FST", _FST
+    CONST_ARPA = "a G.carpa", rb"\x00B<ConstArpaLm>"
     RNNME = "an RNNME", _stored("rnnme")
     CLASSIFIER = "a classifier", _stored("classifier")
     VTLN = "a VTLN model", _stored("vtln")

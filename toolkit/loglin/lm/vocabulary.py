@@ -87,9 +87,15 @@ def read_word_list(path: PathLike) -> WordList:
             words[word] = None
     if not words:
         raise InputError(path, "the vocabulary has no words")
-    listed, oov = WordList(words), Path(path).parent / "oov.txt"
-    listed.files, listed.oov = [path], read_value(oov) if os.path.isfile(path) and oov.is_file() else None
+    listed = WordList(words)
+    listed.files, listed.oov = [path], oov_beside(Path(path))
     return listed
+
+
+def oov_beside(words: Path) -> str | None:
+    """The unknown word of the lang directory that this list is in."""
+    oov = words.with_name("oov.txt")
+    return read_value(oov) if words.is_file() and oov.is_file() else None
 
 
 def as_word_list(words: WordSource | None) -> WordList | None:

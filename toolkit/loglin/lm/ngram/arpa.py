@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -24,6 +24,7 @@ UNKNOWN_COMMENT = "# unknown words are "
 ABSENT_UNKNOWN = -100  # KenLM's log10 probability of unknown words in a model without <unk>
 LINES_AT_ONCE = 1 << 13
 COUNT_LINE = re.compile(r"ngram\s+(\d{1,3})\s*=\s*(\d{1,19})", re.ASCII)
+UNKNOWN_FIELD = re.compile(rb"[ \t](<unk>|<UNK>)[ \t\n]")
 OTHER_FORMATS = {
     b"mmap lm ": "is a KenLM binary already, not an ARPA file; use it as it is, but only uncompressed",
     b"version: ": "is a model of Mikolov's rnnlm; convert it with `loglin lm import`",
@@ -61,8 +62,8 @@ def write_arpa(tables: Tables, file: BinaryIO, threads: int = 1) -> None:
     file.write(b"\n\\end\\\n")
 
 
-def read_arpa(path: PathLike) -> Tables:
-    """Reads a whole model into memory."""
+def read_arpa(path: PathLike, admit: Callable[[PathLike, list[int]], None] | None = None) -> Tables:
+    """Reads a whole model into memory, unless `admit` refuses the counts in its header."""
     if os.path.isfile(path):
         with open_binary(path) as file:
             head = file.read(16)
@@ -71,12 +72,15 @@ def read_arpa(path: PathLike) -> Tables:
                 raise InputError(path, cause)
     reader = _Reader(path)
     counts, unknown = reader.header()
+    if admit:
+        admit(path, counts)
     sections = [reader.section(order, count) for order, count in enumerate(counts, 1)]
     if reader.line != "\\end\\":
         raise reader.error(f"expected \\end\\ after the {len(counts)}-grams")
     for _ in reader.blocks:  # a compressed file's checksum is at its end
         pass
     words = [decode(word) for word in reader.parser.words()]
+    words[0] = max(reader.unknown_scores, key=reader.unknown_scores.__getitem__, default=words[0])
     for marker in (BEGIN_WORD, END_WORD):
         if marker not in words:
             raise InputError(path, f"has no 1-gram for {marker}")
@@ -102,6 +106,7 @@ class _Reader:
     def __init__(self, path: PathLike) -> None:
         self.path, self.blocks, self.parser = path, read_blocks(path), Parser()
         self.line = ""  # the last one that Python read
+        self.unknown_scores: dict[str, float] = {}  # of <unk> and <UNK>, which are one word to the parser
         self._block, self._offset, self._lines_before = b"", 0, 0
 
     def error(self, cause: str) -> InputError:
@@ -146,8 +151,11 @@ class _Reader:
             stop = Stop.END_OF_BLOCK
             while stop == Stop.END_OF_BLOCK:
                 self._refill(f"ends among the {order}-grams, so it is cut short")
-                parsed = self.parser.parse(self._block, self._offset, order)
-                more_grams, more_values, self._offset, stop = parsed
+                start = self._offset
+                more_grams, more_values, self._offset, stop = self.parser.parse(self._block, start, order)
+                if order == 1:
+                    spellings = map(decode, UNKNOWN_FIELD.findall(self._block, start, self._offset))
+                    self.unknown_scores |= zip(spellings, more_values[more_grams[:, 0] == 0, 0], strict=False)
                 grams.append(more_grams)
                 values.append(more_values)
             self._next_line()

@@ -14,7 +14,7 @@ from loglin.runtime.options import Options, option, threads_option
 
 @dataclass(frozen=True, kw_only=True)
 class CountingOptions(Options):
-    """What a job that counts a text may use."""
+    """What a job on n-grams may use."""
 
     memory: str | None = memory_option()
     temp_dir: Path | None = option(None, "Where temporary files go; by default beside the output.")

@@ -1,4 +1,4 @@
-"""The memory and the disk that counting takes, so that what cannot fit is refused before the work is done."""
+"""The memory and the disk that n-gram jobs take, so that what cannot fit is refused early."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from loglin.errors import LoglinError
-from loglin.io.files import COMPRESSED_SUFFIXES, is_stream
+from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, is_stream
 from loglin.lm.corpus import ID_BYTES, WORD_BYTES
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.probing import table_shapes
 from loglin.runtime.arrays import Longs
-from loglin.runtime.memory import require_disk
+from loglin.runtime.memory import require_disk, require_memory
 
 MEGABYTE = 1 << 20
 BASE_BYTES = 64 * MEGABYTE  # the interpreter, NumPy and blocks of text
@@ -22,6 +22,8 @@ DISK_REMEDY = "; `temp_dir` chooses another place"
 ARPA_NUMBER_BYTES = 10
 ARPA_WORD_BYTES = 4  # with its space; most words of most n-grams are frequent, and so short
 COMPRESSION = 5
+# The measured peak of each job that holds whole models, for an n-gram, besides three copies of its words.
+NGRAM_BYTES = {"KENLM": 40, "FST": 100, "CONST_ARPA": 100, "prune": 80, "merge": 130}
 
 
 def plan_shards(counts: Longs, words_in_memory: int, options: NgramOptions) -> tuple[Longs, int]:
@@ -54,6 +56,20 @@ def word_ranges(counts: Longs, rows: int) -> Longs:
     while (start := bounds[-1]) < len(counts):
         bounds.append(max(start + 1, int(np.searchsorted(before, before[start] + rows, "right")) - 1))
     return np.array(bounds)
+
+
+class ReadingBudget:
+    """Refuses, at the header of an ARPA file, a job for which the models so far are too large."""
+
+    def __init__(self, job: str, memory: int) -> None:
+        self._ngram_bytes, self._memory, self._needed = NGRAM_BYTES[job], memory, BASE_BYTES
+
+    def admit(self, path: PathLike, counts: Sequence[int]) -> None:
+        self._needed += WORD_BYTES * counts[0]
+        self._needed += sum(
+            (self._ngram_bytes + 3 * ID_BYTES * order) * n for order, n in enumerate(counts, 1)
+        )
+        require_memory(self._needed, f"the job, with the n-grams of {path},", "; see `memory`", self._memory)
 
 
 def require_counting_disk(directory: Path, tokens: int, order: int, ids_written: bool) -> None:

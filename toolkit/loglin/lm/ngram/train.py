@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loglin.errors import InputError
-from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, as_paths, atomic_file, atomic_path
+from loglin.errors import InputError, LoglinError
+from loglin.io.files import PathLike, as_paths, atomic_file, atomic_path
 from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import check_file
 from loglin.lm.corpus import TextCorpus, estimate_tokens
-from loglin.lm.ngram.arpa import read_arpa, write_arpa
+from loglin.lm.ngram.arpa import read_arpa
 from loglin.lm.ngram.counting import NgramCounts
 from loglin.lm.ngram.estimate import KneserNey
 from loglin.lm.ngram.options import NgramOptions
-from loglin.lm.ngram.probing import write_probing
-from loglin.lm.ngram.resources import require_counting_disk, require_model_disk
+from loglin.lm.ngram.output import format_of, write_tables
+from loglin.lm.ngram.resources import ReadingBudget, require_counting_disk, require_model_disk
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, WordSource, as_word_list
+from loglin.runtime.memory import memory_budget, memory_limit
 
 log = logging.getLogger(__name__)
 BLOCK_TOKENS = 1 << 17
-BINARY_SUFFIXES = (".bin", ".binary", ".klm")
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,8 @@ def train_ngram(
     3
     """
     options, output, texts = options or NgramOptions(), Path(output), as_paths(texts)
-    is_binary, words = _names_a_binary(output), as_word_list(word_list)
-    check_file(
-        output, [Format.KENLM if is_binary else Format.ARPA], [*texts, *(words.files if words else [])]
-    )
+    form, words = format_of(output), as_word_list(word_list)
+    check_file(output, [form], [*texts, *(words.files if words else [])])
     with atomic_path(output) as scratch:
         directory = options.temporary_directory(output)
         require_counting_disk(directory, estimate_tokens(texts), options.order, ids_written=False)
@@ -79,7 +77,7 @@ def train_ngram(
             # Not whole sentences, since one line may be too long for the memory.
             blocks = (corpus.read(at, at + BLOCK_TOKENS) for at in range(0, len(corpus), BLOCK_TOKENS))
             counts = NgramCounts(blocks, corpus.vocabulary, options, directory, corpus.distinct_words)
-        require_model_disk(directory, output, is_binary, counts.ngrams.tolist(), len(corpus))
+        require_model_disk(directory, output, form is Format.KENLM, counts.ngrams.tolist(), len(corpus))
         model = KneserNey(counts)
         if orders := ", ".join(map(str, model.fallback_orders)):
             log.warning(
@@ -87,50 +85,67 @@ def train_ngram(
                 orders,
             )
         tables = model.estimate()
-        if is_binary:
-            write_probing(tables, scratch, counts.threads, directory)
-        else:
-            with atomic_file(scratch) as file:
-                write_arpa(tables, file, counts.threads)
+        write_tables(tables, scratch, form, counts.threads, directory)
     unknown_tokens = int(corpus.vocabulary.counts[corpus.vocabulary.unknown_id])
     discounts = [[round(amount, 6) for amount in order[1:].tolist()] for order in model.discounts]
     return NgramSummary(len(corpus), unknown_tokens, tables.counts, discounts, model.fallback_orders)
 
 
-def compile_arpa(arpa: PathLike, output: PathLike, threads: int = 1) -> list[int]:
-    """Turn an ARPA file from any tool into KenLM's probing binary, which opens at once.
+def compile_arpa(
+    arpa: PathLike,
+    output: PathLike,
+    threads: int = 1,
+    *,
+    words: PathLike | None = None,
+    memory: str | None = None,
+    check_vocabulary: bool = True,
+) -> list[int]:
+    """Turn an ARPA file from any tool into KenLM's probing binary, or into Kaldi's G.fst or G.carpa.
 
     Parameters
     ----------
     arpa : path
         The model, plain or compressed.
     output : path
-        The binary, whose name ends in .bin, .binary or .klm.
+        Its name ends in .bin (or .binary or .klm), .fst or .carpa.
     threads : int, default 1
-        Threads that fill the hash tables.
+        Threads that fill a binary's hash tables.
+    words : path, optional
+        The words.txt whose ids G.fst and G.carpa hold. N-grams with other words are left out. A G.carpa's
+        unknown word is that of the oov.txt beside it.
+    memory : str, optional
+        Refuse a model that needs more than this, such as "4G"; by default, more than the machine has.
+    check_vocabulary : bool, default True
+        Refuse a model that does not fit `words`, such as one in another case.
 
     Returns
     -------
     list of int
-        The number of n-grams of each order.
+        The number of n-grams of each order that were read.
 
     Examples
     --------
     >>> import loglin
-    >>> ngrams = loglin.compile_arpa("lm/first_pass.arpa.gz", "first_pass.bin")
-    >>> loglin.load_model("first_pass.bin").order == len(ngrams)
+    >>> ngrams = loglin.compile_arpa("lm/first_pass.arpa.gz", "G.carpa", words="data/lang/words.txt")
+    >>> ngrams == loglin.compile_arpa("lm/first_pass.arpa.gz", "first_pass.bin")
     True
     """
-    check_file(output, [Format.KENLM], [arpa])
-    if not _names_a_binary(Path(output)):
-        raise InputError(output, f"the name of a binary must end in {' or '.join(BINARY_SUFFIXES)}")
-    tables = read_arpa(arpa)
-    with atomic_path(output) as scratch:
-        write_probing(tables, scratch, threads, scratch.parent)
+    form = format_of(output, for_kaldi=True)
+    check_file(output, [form], [arpa, *([words] if words else [])])
+    if form is Format.ARPA:
+        raise InputError(output, "the name of a binary must end in .bin, .binary, .klm, .fst or .carpa")
+    if (form is Format.KENLM) == bool(words):
+        raise LoglinError(
+            "`words` gives the ids of a G.fst or a G.carpa, which need it; a KenLM binary has its own"
+        )
+    budget = ReadingBudget(form.name, memory_budget(memory) if memory else memory_limit())
+    if words:
+        from loglin.lm.ngram.kaldi_formats import KaldiWriter
+
+        writer = KaldiWriter(form, words)
+        with atomic_file(output) as file:
+            writer.write(tables := read_arpa(arpa, budget.admit), arpa, file, check_vocabulary)
+    else:
+        with atomic_path(output) as scratch:
+            write_tables(tables := read_arpa(arpa, budget.admit), scratch, form, threads, scratch.parent)
     return tables.counts
-
-
-def _names_a_binary(path: Path) -> bool:
-    if path.suffix in COMPRESSED_SUFFIXES and Path(path.stem).suffix in BINARY_SUFFIXES:
-        raise InputError(path, f"KenLM cannot open a compressed binary; leave out {path.suffix}")
-    return path.suffix in BINARY_SUFFIXES

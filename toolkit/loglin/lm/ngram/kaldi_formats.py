@@ -1,0 +1,70 @@
+"""An n-gram model as Kaldi's G.fst or G.carpa, whose words are the ids of a words.txt."""
+
+import logging
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from loglin.errors import InputError
+from loglin.io.files import PathLike
+from loglin.kaldi.formats import Format
+from loglin.kaldi.fst import write_vector_fst
+from loglin.kaldi.symbols import read_symbols
+from loglin.lm.coverage import require_coverage
+from loglin.lm.ngram.const_arpa import write_const_arpa
+from loglin.lm.ngram.grammar import IMPOSSIBLE, LEFT_OUT, ngram_grammar, usable_grams
+from loglin.lm.ngram.tables import Tables
+from loglin.lm.vocabulary import (
+    BEGIN_WORD,
+    DEFAULT_UNKNOWN,
+    END_WORD,
+    KENLM_UNKNOWNS,
+    oov_beside,
+    spelled_unknown,
+)
+from loglin.runtime.arrays import Ints
+
+log = logging.getLogger(__name__)
+
+BACKOFF_SYMBOL = "#0"
+NO_UNKNOWN = -1
+TOKENS_CHECKED = 100_000  # the size of the text, drawn by the unigrams, that words.txt must fit
+
+
+class KaldiWriter:
+    """Reads and checks words.txt at once, so that a fault shows before the model is read."""
+
+    def __init__(self, form: Format, words: PathLike) -> None:
+        self._form, self._symbols = form, read_symbols(words)
+        ids = self._symbols.ids
+        for symbol in [BACKOFF_SYMBOL] if form is Format.FST else [BEGIN_WORD, END_WORD]:
+            if symbol not in ids:
+                raise InputError(words, f"has no {symbol}, which {form.description} of n-grams needs")
+        self._unknown = ids.get(spelled_unknown(DEFAULT_UNKNOWN, ids, oov_beside(Path(words))), NO_UNKNOWN)
+
+    def write(self, tables: Tables, source: PathLike, file: BinaryIO, check_vocabulary: bool) -> None:
+        ids, labels = self._symbols.ids, self._labels(tables, source, check_vocabulary)
+        if self._form is Format.FST:
+            write_vector_fst(ngram_grammar(tables, labels, ids[BACKOFF_SYMBOL]), file)
+        else:
+            begin, end = map(tables.words.index, (BEGIN_WORD, END_WORD))
+            orders = [usable_grams(parts, labels, begin, end) for parts in tables.parts if parts]
+            write_const_arpa(orders, labels, (ids[BEGIN_WORD], ids[END_WORD], self._unknown), file)
+
+    def _labels(self, tables: Tables, source: PathLike, check_vocabulary: bool) -> Ints:
+        """As in Kaldi, a word that words.txt lacks is left out, with every n-gram that has it."""
+        symbols, words, scores = self._symbols, list(tables.words), -np.abs(tables.parts[0][0]().scores)
+        words[0] = next((word for word in (words[0], *KENLM_UNKNOWNS) if word in symbols.ids), words[0])
+        labels = np.array([symbols.ids.get(word) or LEFT_OUT for word in words], np.int32)
+        if scores[0] <= IMPOSSIBLE:  # the reader gives every model an unknown word
+            labels[0] = LEFT_OUT
+        if check_vocabulary:
+            expected = np.rint(TOKENS_CHECKED * 10**scores).astype(int).tolist()
+            require_coverage(source, dict(zip(words, expected, strict=True)), symbols.ids, symbols.source)
+        if lacking := [
+            word for word in words[1:] if word not in symbols.ids and word not in (BEGIN_WORD, END_WORD)
+        ]:
+            examples = ", ".join(lacking[:3])
+            log.warning("left out %d words that %s lacks, such as %s", len(lacking), symbols.source, examples)
+        return labels
