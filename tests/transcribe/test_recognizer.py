@@ -294,3 +294,11 @@ def test_the_right_old_model_passes(request, loglin, demo, tmp_path, corpus, wor
     check_old_model(graph, Rescorer(symbols.words, *load_models(symbols, grammar, [new])).replacement)
     with pytest.raises(LoglinError, match="not made with `old_lm`"):
         check_old_model(graph, Rescorer(symbols.words, *load_models(symbols, new, [grammar])).replacement)
+
+
+def test_a_boosted_word_is_heard_and_a_penalised_one_is_not(system, sample, clean, tmp_path):
+    word = clean.text.split()[1]
+    for weight in 20, -50:
+        (tmp_path / "boost").write_text(f"{word} :{weight}\n")
+        options = RecognizerOptions(boost=tmp_path / "boost", beam=20, lattice_beam=15)
+        assert (word in Recognizer(*system, options).transcribe(sample).text.split()) == (weight > 0)

@@ -33,6 +33,7 @@ from loglin.lm.evaluate import load_mixture, perplexity, score_file
 from loglin.lm.load import load_model
 from loglin.lm.mixture import Mixture
 from loglin.lm.nbest import hypothesis_costs
+from loglin.lm.ngram.convert import MergeOptions, PruneOptions, merge_ngrams, prune_ngram
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.train import compile_arpa, train_ngram
 from loglin.lm.protocol import LanguageModel
@@ -75,8 +76,10 @@ __all__ = [
     "LatticeReader",
     "LogLinearClassifier",
     "LoglinError",
+    "MergeOptions",
     "Mixture",
     "NgramOptions",
+    "PruneOptions",
     "RecipeOptions",
     "Recognizer",
     "RecognizerOptions",
@@ -112,8 +115,10 @@ __all__ = [
     "load_mixture",
     "load_model",
     "matrix_writer",
+    "merge_ngrams",
     "overwriting",
     "perplexity",
+    "prune_ngram",
     "read_alignments",
     "read_lattices",
     "read_matrices",

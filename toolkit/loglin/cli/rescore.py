@@ -17,6 +17,8 @@ def model_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def collect(**values: Any) -> None:
+        if values["lm"] and values["old_lm"] is None:
+            raise click.UsageError("Missing option '--old-lm'.")
         models = RescoringModels(**{field.name: values.pop(field.name) for field in fields(RescoringModels)})
         command(models=models, **values)
 
@@ -24,7 +26,6 @@ def model_options(command: Command) -> Command:
         words_option,
         click.option(
             "--old-lm",
-            required=True,
             type=NAME,
             metavar="FILE",
             help="The model whose costs the lattices hold: G.fst, any --lm, or `none`.",
@@ -38,7 +39,6 @@ def model_options(command: Command) -> Command:
         click.option(
             "--lm",
             multiple=True,
-            required=True,
             type=NAME,
             metavar="FILE",
             help="A new model: an RNNME, ARPA, a KenLM binary, G.carpa or G.fst. Repeat it to mix.",
@@ -61,7 +61,7 @@ def model_options(command: Command) -> Command:
 def rescore(rspec: str, wspec: str, models: RescoringModels, options: RescoreOptions) -> None:
     """Take the old language model's costs out of lattices, and put those of new models in.
 
-    RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs.
+    RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs. --boost needs no model.
 
     \b
     Example:

@@ -13,7 +13,7 @@ from loglin.lattice.weights import weights_for_text
 @click.command()
 @click.argument("text", type=PATH)
 @model_options
-@options_from(RescoreOptions, without=["weights"])
+@options_from(RescoreOptions, without=["weights", "boost", "boost_weight"])
 @json_option
 def weights(text: Path, models: RescoringModels, options: RescoreOptions, as_json: bool) -> None:
     """Choose the --weights for `lattice rescore` on a text, where there are no dev lattices to tune on.

@@ -27,7 +27,7 @@ LEAST_OVERLAP = 0.1
 
 
 class Replacement:
-    """The new models and then the old one, if any, over the words of one symbol table.
+    """The new models, then the boost and the old model, if any, over the words of one symbol table.
 
     As made, it is for lattices that hold only the old model's words, at that model's own costs.
     """
@@ -42,11 +42,13 @@ class Replacement:
         log_linear: bool,
         lm_scale: float,
         unknown_share: float | None,
+        boost: LanguageModel | None = None,
     ) -> None:
         if not new:
-            raise LoglinError("rescoring needs at least one new language model")
+            raise LoglinError("rescoring needs at least one new language model, `lm`")
         self.words, self.old, self.new = words, old, tuple(new)
-        self.models = self.new if old is None else (*self.new, old)
+        self.models = (*self.new, *filter(None, [boost, old]))
+        self._has_boost = boost is not None
         self.weights = checked_weights(weights, len(new))
         self.log_linear, self.lm_scale = log_linear, lm_scale
         self._fixed_share = unknown_share
@@ -90,7 +92,7 @@ class Replacement:
         self._has_shares = self._log_shares.any()
 
     def name(self, index: int) -> str:
-        if index == len(self.new):
+        if index >= len(self.new):
             return "the old language model"
         return f"new language model {index + 1}" if len(self.new) > 1 else "the new language model"
 
@@ -140,12 +142,12 @@ class Replacement:
         """What to add to the graph cost of each arc."""
         old = 0 if self.old is None else scores[-1]
         change: Doubles = self.lm_scale * np.subtract(old, self.mixed(scores, weights), dtype=np.float64)
-        return change
+        return change - scores[len(self.new)] if self._has_boost else change
 
     def impossible(self, model: int, word: int) -> str:
         """Why a lattice cannot be rescored, where dropping the path would hide a mismatch."""
         what = "the end of the sentence" if word == END else f"the word {self.words[word]!r}"
-        hint = "; were the lattices made with it, and with this words.txt?" if model == len(self.new) else ""
+        hint = "; were the lattices made with it, and with this words.txt?" if model >= len(self.new) else ""
         return f"{self.name(model)} gives no probability to {what}{hint}"
 
     def _check_overlap(self, index: int) -> None:

@@ -2,14 +2,16 @@
 
 import copy
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from loglin.errors import InputError
-from loglin.io.files import PathLike, as_paths
+from loglin.errors import InputError, LoglinError
+from loglin.io.files import PathLike
 from loglin.kaldi.outputs import DECODING
 from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.symbols import SymbolTable, read_symbols
@@ -22,8 +24,9 @@ from loglin.lattice.path_sample import ARCS, LATTICES, PathSample
 from loglin.lattice.paths import nbest_lattice
 from loglin.lattice.replacement import Replacement
 from loglin.lattice.scale import find_scale, shown_scale
+from loglin.lm.boost import MAX_WEIGHT, PhraseBoost
 from loglin.lm.kaldi import ConstArpa, Grammar
-from loglin.lm.load import load_model
+from loglin.lm.load import ModelSource, ModelSources, as_model, as_sources, load_model
 from loglin.lm.protocol import LanguageModel
 from loglin.lm.shortlist import with_backoff
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
@@ -55,6 +58,13 @@ class RescoreOptions(Options):
         "The share of a model's unknown-word probability that each word it lacks gets; equal by default.",
         above=0,
         maximum=1,
+    )
+    boost: Path | None = option(None, "Favour the words and phrases of this file, which has one a line.")
+    boost_weight: float = option(
+        3.0,
+        "What each word of such a phrase gains, in nats of graph cost.",
+        minimum=-MAX_WEIGHT,
+        maximum=MAX_WEIGHT,
     )
     search: str = option(
         "auto",
@@ -90,7 +100,7 @@ class RescoreOptions(Options):
 def load_models(
     symbols: SymbolTable,
     old: PathLike | None,
-    new: PathLike | Sequence[PathLike],
+    new: ModelSources,
     unknown: str = DEFAULT_UNKNOWN,
     exact_backoff: bool = False,
     backoff: PathLike | None = None,
@@ -102,7 +112,9 @@ def load_models(
 
     loaded: dict[PathLike, LanguageModel] = {}
 
-    def opened(path: PathLike) -> LanguageModel:
+    def opened(path: ModelSource) -> LanguageModel:
+        if not isinstance(path, str | os.PathLike):
+            return as_model(path, unknown)
         if path not in loaded:
             loaded[path] = load_model(path, unknown, symbols, exact_backoff and path == old)
         return loaded[path]
@@ -112,7 +124,7 @@ def load_models(
         log.info(
             "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
         )
-    models = [opened(path) for path in as_paths(new)]
+    models = [opened(path) for path in as_sources(new)]
     return removed, models if backoff is None else with_backoff(models, opened(backoff))
 
 
@@ -126,8 +138,9 @@ class RescoringModels:
         The lattices' ``words.txt``.
     old_lm : str, Path or None
         The model whose costs the lattices hold; for first-pass lattices, their graph's ``G.fst``.
-    lm : str or Path, or a sequence of them
-        The new models: RNNMEs, ARPA files, KenLM binaries, ``G.carpa`` or ``G.fst``.
+    lm : str, Path or model, or a sequence of them
+        The new models: RNNMEs, ARPA files, KenLM binaries, ``G.carpa`` or ``G.fst``; or any
+        that `Rescorer` takes.
     old_backoff : {"cheapest", "exact"}
         How an old ``G.fst`` backs off: as in a decoding graph, or as after phi composition.
     backoff : str or Path, optional
@@ -145,13 +158,14 @@ class RescoringModels:
 
     words: PathLike
     old_lm: PathLike | None
-    lm: PathLike | Sequence[PathLike]
+    lm: ModelSources
     old_backoff: str = "cheapest"
     backoff: PathLike | None = None
     unknown: str = DEFAULT_UNKNOWN
 
     def files(self) -> list[PathLike]:
-        return list(filter(None, [self.words, self.old_lm, *as_paths(self.lm), self.backoff]))
+        named = [self.words, self.old_lm, *as_sources(self.lm), self.backoff]
+        return [each for each in named if isinstance(each, str | os.PathLike)]
 
     def open(self) -> tuple[SymbolTable, LanguageModel | None, list[LanguageModel]]:
         symbols, exact = read_symbols(self.words), self.old_backoff == "exact"
@@ -168,8 +182,9 @@ class Rescorer:
         The spelling of the lattices' word ids.
     old : LanguageModel or None
         The model whose costs the lattices hold, if any.
-    models : sequence of LanguageModel
-        The new models, which are mixed.
+    models : sequence of LanguageModel, kenlm.Model or function
+        The new models, which are mixed. A function takes a list of sentences and returns their natural log
+        probabilities. With `options.boost` and no `old`, there need be none.
     options : RescoreOptions, optional
         The weights and the search.
 
@@ -186,19 +201,31 @@ class Rescorer:
         self,
         words: SymbolTable | Sequence[str],
         old: LanguageModel | None,
-        models: Sequence[LanguageModel],
+        models: Sequence[ModelSource],
         options: RescoreOptions | None = None,
     ) -> None:
-        self.options = options = options or RescoreOptions()
+        options, new = options or RescoreOptions(), list(map(as_model, models))
         self.symbols = words if isinstance(words, SymbolTable) else SymbolTable(list(words), {})
+        boost = options.boost and PhraseBoost.read(
+            options.boost, options.boost_weight, set(self.symbols.words)
+        )
+        self._only_boosts = not new and old is None
+        if boost and self._only_boosts:
+            new, boost, options = [boost], None, replace(options, lm_scale=1, check_old_lm=False)
+        if not all(model.scores_words for model in new):
+            if options.search not in ("auto", "nbest"):
+                raise LoglinError("a function scores only whole sentences, so it needs `search='nbest'`")
+            options = replace(options, search="nbest", mixing="log-linear")
+        self.options = options
         self.replacement = Replacement(
             self.symbols.words,
             old,
-            models,
+            new,
             weights=options.weights,
             log_linear=options.mixing == "log-linear",
             lm_scale=options.lm_scale,
             unknown_share=options.unknown_share,
+            boost=boost,
         )
         finite = all(model.order is not None for model in self.replacement.models)
         pruned = options.search == "pruned" or (options.search == "auto" and not finite)
@@ -246,6 +273,8 @@ class Rescorer:
 
         is_whole = options.lm_scale == 1 and options.check_old_lm and first
         models = [asdict(RecordedModel.put_in(replacement, sample.best))] if is_whole else None
+        if self._only_boosts:
+            models = record.language_models
         prepared.record = replace(
             record, words=word_list(self.symbols), acoustic_scale=own_scale, language_models=models
         )
@@ -288,9 +317,8 @@ class Rescorer:
             keys, members = zip(*group, strict=True)
             try:
                 return zip(keys, self._expand(members), strict=True)
-            except (
-                GroupTooLargeError
-            ):  # The generator runs only when its turn comes, so results do not pile up.
+            except GroupTooLargeError:
+                # The generator runs only when its turn comes, so results do not pile up.
                 return self._expand_groups(([member] for member in group), source)
             except ExpansionError as error:
                 raise InputError(source, str(error), f"utterance {keys[error.index]}") from error

@@ -1,7 +1,9 @@
 """Opening a language model of any kind."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike, open_binary
@@ -12,12 +14,21 @@ from loglin.kaldi.stream import as_file
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.lm.kaldi import CONST_ARPA_MAGIC, ConstArpa, Grammar
 from loglin.lm.protocol import LanguageModel
+from loglin.lm.sentence_model import SentenceModel, SentenceScores
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 
 KALDI_RNNLM_FILES = ("word_embedding.final.mat", "feat_embedding.final.mat", "special_symbol_opts.txt")
 NNET3_MAGICS = (b"\0B<Nnet3>", b"<Nnet3>")
 
-ModelSource = LanguageModel | PathLike
+
+class KenlmModel(Protocol):
+    """A `kenlm.Model`, whose file is opened again to be scored in batches."""
+
+    path: bytes
+
+
+ModelSource = LanguageModel | PathLike | KenlmModel | SentenceScores
+ModelSources = ModelSource | Sequence[ModelSource]
 
 
 def load_model(
@@ -80,8 +91,17 @@ def load_model(
     return model
 
 
-def as_model(model: ModelSource) -> LanguageModel:
-    return load_model(model) if isinstance(model, str | os.PathLike) else model
+def as_sources(models: ModelSources) -> list[ModelSource]:
+    """One model or several."""
+    return list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+
+
+def as_model(model: ModelSource, unknown: str = DEFAULT_UNKNOWN) -> LanguageModel:
+    if isinstance(model, LanguageModel):
+        return model
+    if callable(model):
+        return SentenceModel(model)
+    return load_model(model if isinstance(model, str | os.PathLike) else os.fsdecode(model.path), unknown)
 
 
 def _symbols_beside(path: PathLike) -> SymbolTable:

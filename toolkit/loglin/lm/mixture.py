@@ -39,6 +39,8 @@ class Mixture(LanguageModel):
     def __init__(self, models: Sequence[LanguageModel], weights: Sequence[float] | None = None) -> None:
         if not models:
             raise LoglinError("a mixture needs at least one model")
+        if len(models) > 1 and not all(model.scores_words for model in models):
+            raise LoglinError("a function scores only whole sentences, so it cannot be mixed word by word")
         self.models = self.parts = tuple(models)
         self.weights = checked_weights(weights, len(models))
         self.unknown = models[0].unknown

@@ -70,6 +70,7 @@ class LanguageModel(ABC):
     merge_order = 8  # a search loses little by merging histories as an n-gram of this order does
     unknown: str  # the token by which it scores the words that it lacks
     learns_from_text = False  # whether `score_text` adapts as it goes, so that a text must not be divided
+    scores_words = True  # if not, only the sum of a sentence's scores has a meaning
     path: PathLike = ""  # where `load_model` found it
     parts: Sequence["LanguageModel"] = ()  # the models that it combines
 

@@ -36,6 +36,7 @@ from loglin.lattice.paths import best_path
 from loglin.lattice.rescore import RescoreOptions, Rescorer, load_models
 from loglin.lattice.spelling import check_words
 from loglin.lattice.word_align import WordAligner
+from loglin.lm.load import ModelSources
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN
 from loglin.runtime.arrays import Doubles, Floats
 from loglin.runtime.options import inherited, option
@@ -62,6 +63,8 @@ class RecognizerOptions(SegmentOptions, DecodeOptions, FrontEndOptions):
     )
     penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
     weights: tuple[float, ...] | None = inherited(RescoreOptions, "weights")
+    boost: Path | None = inherited(RescoreOptions, "boost")
+    boost_weight: float = inherited(RescoreOptions, "boost_weight")
     check_old_lm: bool = option(True, "Stop if the graph shows that it was not made with `old_lm`.")
     mbr: bool = inherited(CtmOptions, "mbr")
     channel: int | None = option(None, "The channel to use, from 0; by default all are mixed.", minimum=0)
@@ -90,8 +93,8 @@ class Recognizer:
         Holds `HCLG.fst`, `words.txt` and, for word times, `phones/`.
     options : RecognizerOptions, optional
         The beams, the weights and the channel.
-    lm : sequence of paths
-        Language models to rescore the lattices with. Several are mixed.
+    lm : sequence of paths or models
+        Language models to rescore the lattices with, as for `Rescorer`. Several are mixed.
     old_lm : path, optional
         With `lm`: the graph's own language model; by default the `G.fst` that `loglin graph` wrote there.
     unknown : str
@@ -111,7 +114,7 @@ class Recognizer:
         graph_dir: PathLike,
         options: RecognizerOptions | None = None,
         *,
-        lm: PathLike | Sequence[PathLike] = (),
+        lm: ModelSources = (),
         old_lm: PathLike | None = None,
         unknown: str = DEFAULT_UNKNOWN,
     ) -> None:
@@ -137,10 +140,11 @@ class Recognizer:
         )
         self._aligner = WordAligner.for_lang(model.transitions, graph_dir) if options.times else None
         self._rescorer = None
-        if lm:
-            rescoring = RescoreOptions(weights=options.weights, acoustic_scale=self._costs.scale)
+        if lm or options.boost:
+            shared = {name: getattr(options, name) for name in ("weights", "boost", "boost_weight")}
+            rescoring = RescoreOptions(**shared, acoustic_scale=self._costs.scale)
             self._rescorer = Rescorer(symbols.words, *load_models(symbols, old_lm, lm, unknown), rescoring)
-            if options.check_old_lm:
+            if lm and options.check_old_lm:
                 check_old_model(graph, self._rescorer.replacement)
 
     def _check_model(self, scorer: AcousticScorer, model_dir: PathLike) -> None:

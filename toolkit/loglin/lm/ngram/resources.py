@@ -22,8 +22,8 @@ DISK_REMEDY = "; `temp_dir` chooses another place"
 ARPA_NUMBER_BYTES = 10
 ARPA_WORD_BYTES = 4  # with its space; most words of most n-grams are frequent, and so short
 COMPRESSION = 5
-# The measured peak of each job that holds whole models, for an n-gram, besides three copies of its words.
-NGRAM_BYTES = {"KENLM": 40, "FST": 100, "CONST_ARPA": 100, "prune": 80, "merge": 130}
+# The measured peak of each job that holds whole models, for an n-gram, besides its word ids.
+NGRAM_BYTES = {"KENLM": 30, "FST": 190, "CONST_ARPA": 105, "prune": 65, "merge": 90}
 
 
 def plan_shards(counts: Longs, words_in_memory: int, options: NgramOptions) -> tuple[Longs, int]:
@@ -67,7 +67,7 @@ class ReadingBudget:
     def admit(self, path: PathLike, counts: Sequence[int]) -> None:
         self._needed += WORD_BYTES * counts[0]
         self._needed += sum(
-            (self._ngram_bytes + 3 * ID_BYTES * order) * n for order, n in enumerate(counts, 1)
+            (self._ngram_bytes + ID_BYTES * order) * n for order, n in enumerate(counts, 1)
         )
         require_memory(self._needed, f"the job, with the n-grams of {path},", "; see `memory`", self._memory)
 
