@@ -23,7 +23,17 @@ from benchmarks.parts import absolute
 from loglin import __version__, kernels
 from loglin.runtime.parallel import available_threads
 
-USUAL = ["acoustic", "decoding", "rescoring", "lattices", "scoring", "ngram", "rnnme", "startup"]
+USUAL = [
+    "acoustic",
+    "decoding",
+    "rescoring",
+    "lattices",
+    "scoring",
+    "ngram",
+    "ngram_tools",
+    "rnnme",
+    "startup",
+]
 LONG = ["growth"]
 # These print tables of their own, and have more options as `python -m benchmarks.NAME`.
 PROGRAMS = ["rnnme_claims", *sorted(path.stem for path in Path(__file__).parent.glob("scale_*.py"))]

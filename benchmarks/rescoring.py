@@ -4,6 +4,9 @@ On the GMM's dev lattices. The peers first take the old model out with `lattice-
 """
 
 import json
+import random
+from collections import Counter
+from itertools import chain
 from pathlib import Path
 from shlex import quote
 
@@ -11,15 +14,16 @@ from benchmarks.harness import LOGLIN, Rows, Timing, alone, compare, figure, nee
 from benchmarks.inputs import GMM, GRAMMAR, UNKNOWN, WORDS, Bench, stored_lattices, write
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.archive import read_lattices
-from loglin.lattice.paths import state_times
+from loglin.lattice.paths import best_path, state_times
 from loglin.lm.load import load_model
 from loglin.scoring.sweep import sweep_lattices
-from loglin.scoring.wer import read_transcripts
+from loglin.scoring.wer import count_errors, read_transcripts
 
 FIRST_PASS = f"--words {WORDS} --old-lm {GRAMMAR} {UNKNOWN} --threads 1"
 RESCORE = f"lattice rescore ark:lat ark:ours {FIRST_PASS}"
 RNNLM_SHARE = 0.5  # of the first-pass model's cost that the network replaces, as in Kaldi's scripts
 UNKNOWN_SHARE = 1e-4
+BOOSTED, RARE = 1000, 20  # words in the list, and their most occurrences in the LM text
 
 
 def without_old_model(share: float) -> str:
@@ -38,20 +42,22 @@ def error_rates(*_: Timing) -> str:
     return f"WER {wer('ours'):.2f}; {wer('theirs'):.2f}"
 
 
-def const_arpa(bench: Bench) -> Path:
-    """The recipe's 4-gram. arpa-to-const-arpa wants ids for words, and no <unk>, which words.txt lacks."""
-    need("arpa-to-const-arpa")
+def to_const_arpa(arpa: Path | str, carpa: str) -> str:
+    """`build_const_arpa_lm.sh`, with awk for its Perl. Words become ids, and <unk>, which has none, goes."""
     to_ids = (
         'NR == FNR {id[$1] = $2; next} /^\\\\[0-9]-grams/ {n++} /^ngram 1=/ {$2 = "1=" substr($2, 3) - 1} '
         "n && NF > n {if (!($2 in id)) next; for (i = 2; i <= n + 1; i++) $i = id[$i]} {print}"
     )
     begin, end, unknown = map(read_symbols(WORDS).ids.get, ("<s>", "</s>", "<OOV>"))
-    return bench.cached(
-        "kn4.carpa",
-        f"{LOGLIN} ngram train lm/train.txt.gz --vocab lm/vocab.txt {UNKNOWN} --output kn4.arpa && "
-        f"awk {quote(to_ids)} {WORDS} kn4.arpa | "
-        f"arpa-to-const-arpa --bos-symbol={begin} --eos-symbol={end} --unk-symbol={unknown} - kn4.carpa",
-    )
+    symbols = f"--bos-symbol={begin} --eos-symbol={end} --unk-symbol={unknown}"
+    return f"awk {quote(to_ids)} {WORDS} {arpa} | arpa-to-const-arpa {symbols} - {carpa}"
+
+
+def const_arpa(bench: Bench) -> Path:
+    """The recipe's 4-gram."""
+    need("arpa-to-const-arpa")
+    train = f"{LOGLIN} ngram train lm/train.txt.gz --vocab lm/vocab.txt {UNKNOWN} --output kn4.arpa"
+    return bench.cached("kn4.carpa", f"{train} && {to_const_arpa('kn4.arpa', 'kn4.carpa')}")
 
 
 def ngram(bench: Bench) -> Rows:
@@ -65,6 +71,51 @@ def ngram(bench: Bench) -> Rows:
             f"{without_old_model(1)} | lattice-lmrescore-const-arpa ark:- {carpa} ark:theirs",
             error_rates,
         )
+
+
+def pruned_ngram(bench: Bench) -> Rows:
+    """Kaldi's one-pass rescorer, at the scale of its script. Ours is exact."""
+    count, carpa = stored_lattices("dev", bench.every()), const_arpa(bench)
+    options = "--acoustic-scale=0.1 --add-const-arpa"
+    yield race(
+        f"`lattice rescore` with the 4-gram as `G.carpa`, {count} lattices",
+        f"{RESCORE} --lm {carpa}",
+        ["lattice-lmrescore-pruned"],
+        f"lattice-lmrescore-pruned {options} {GRAMMAR} {carpa} ark:lat ark:theirs",
+        error_rates,
+    )
+
+
+def boost(bench: Bench) -> Rows:
+    """The list has the references' rare words, and others as rare. The LM weight is fixed."""
+    symbols, model = read_symbols(WORDS), bench.trained("lm/ngram.bin")
+    counts = Counter(Path(bench.text()).read_text().split())
+    rare = [word for word in symbols.words if 0 < counts[word] <= RARE]
+    for part in "dev", "test":
+        stored_lattices(part, bench.every())
+        references = read_transcripts("ref", {"<OOV>"})
+        said = set(rare).intersection(chain(*references.values()))
+        others = random.Random(0).sample([word for word in rare if word not in said], BOOSTED - len(said))
+        write("boost", (f"{word}\n" for word in [*sorted(said), *others]))
+        line, found = f"{LOGLIN} {RESCORE} --lm {model}", []
+        for options in "--boost boost", "":
+            timing, hits, errors = timed(f"{line} {options}"), 0, 0
+            for key, lattice in read_lattices("ark:ours"):
+                words = [
+                    word for word in best_path(lattice, 1 / 15, 0.5).spelled(symbols.words) if word != "<OOV>"
+                ]
+                hits += sum(
+                    n for word, n in (Counter(words) & Counter(references[key])).items() if word in said
+                )
+                errors += count_errors(references[key], words).errors
+            tokens = list(chain(*references.values()))
+            found.append(
+                (timing, 100 * hits / sum(word in said for word in tokens), 100 * errors / len(tokens))
+            )
+        timings, recalls, rates = zip(*found, strict=True)
+        quality = "recall {:.1f}; {:.1f}. WER {:.2f}; {:.2f}".format(*recalls, *rates)
+        job = f"the 4-gram with `--boost`, {BOOSTED:,} rare words, of which {part} has {len(said)}"
+        yield compare(job, timings[0], "without", timings[1], quality)
 
 
 def rnnlm(bench: Bench) -> Rows:
@@ -114,5 +165,5 @@ def tune(bench: Bench) -> Rows:
     )
 
 
-JOBS = [ngram, rnnlm, mixture]
+JOBS = [ngram, pruned_ngram, boost, rnnlm, mixture]
 FULL_JOBS = [tune]

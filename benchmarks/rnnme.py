@@ -10,8 +10,21 @@ import re
 
 import numpy as np
 
-from benchmarks.harness import LOGLIN, Rows, Timing, alone, compare, figure, need, race, row, run, timed
-from benchmarks.inputs import Bench, lines_of, write
+from benchmarks.harness import (
+    LOGLIN,
+    PYTHON,
+    Rows,
+    Timing,
+    alone,
+    compare,
+    figure,
+    need,
+    race,
+    row,
+    run,
+    timed,
+)
+from benchmarks.inputs import UNKNOWN, Bench, lines_of, write
 from benchmarks.ngram import MILLION, write_many_words
 
 FEATURES = "-direct 100 -direct-order 4"
@@ -71,6 +84,23 @@ def words_a_second(bench: Bench) -> Rows:
                 f"{command} -train train -valid few -hidden {hidden}", pattern, 6 + hidden / 160
             )
             yield row(f"`lm train`, {hidden} units", ours["speed"], name, unit * speed, "words/s")
+
+
+def beside_pytorch(bench: Bench) -> Rows:
+    """On libri's text, at the size of its default model, whose hashed features the peer does without."""
+    import torch  # noqa: F401
+
+    text = bench.text(bench.every(4))
+    write("few", lines_of("lm/dev.txt")[:5])
+    arguments = f"{text} --valid few --output model {UNKNOWN} --hidden 512 --streams 48 --dropout 0"
+    (short, before), (long, after) = (train(f"{arguments} --epochs {epochs}") for epochs in (0.01, 0.3))
+    ours = (after["tokens_learned"] - before["tokens_learned"]) / (long.cpu_seconds - short.cpu_seconds)
+    speeds = json.loads(run(f"{PYTHON} -m benchmarks.rnnme_torch {text} --hidden 512").stdout)
+    best = max(speeds, key=speeds.get)
+    notes = f"the fastest of {len(speeds)}: {best}"
+    yield row(
+        "`lm train`, 512 LSTM cells, libri", ours, "PyTorch, adaptive softmax", speeds[best], "words/s", notes
+    )
 
 
 def time_to_perplexity(bench: Bench) -> Rows:
@@ -144,5 +174,5 @@ def default_model(bench: Bench) -> Rows:
     yield compare("`lm train`, default options", ours, "`rnnlm`, 200 units", theirs, quality)
 
 
-JOBS = [words_a_second, time_to_perplexity, scoring]
+JOBS = [words_a_second, beside_pytorch, time_to_perplexity, scoring]
 FULL_JOBS = [two_threads, many_words, default_model]
