@@ -5,6 +5,8 @@ On the GMM's dev lattices. The peers first take the old model out with `lattice-
 
 import json
 import random
+import re
+import time
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -12,6 +14,7 @@ from shlex import quote
 
 from benchmarks.harness import LOGLIN, Rows, Timing, alone, compare, figure, need, race, run, timed
 from benchmarks.inputs import GMM, GRAMMAR, UNKNOWN, WORDS, Bench, stored_lattices, write
+from loglin import RescoreOptions, RescoringModels, rescore_lattices
 from loglin.kaldi.symbols import read_symbols
 from loglin.lattice.archive import read_lattices
 from loglin.lattice.paths import best_path, state_times
@@ -156,6 +159,27 @@ def mixture(bench: Bench) -> Rows:
         yield compare("the same", ours, "itself at beam 9, merge order 24", wide, error_rates())
 
 
+def hugging_face(bench: Bench) -> Rows:
+    """The manual's example, on one thread."""
+    import torch
+
+    torch.set_num_threads(1)
+    page = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parents[1].glob("docs/**/*.md"))
+    exec(re.findall(r"(?ms)^def hugging_face.*?^    return \w+$", page)[0], names := {})
+    count, ngram = stored_lattices("dev", bench.every()), bench.trained("lm/ngram.bin")
+    run(f"{LOGLIN} {RESCORE.replace('ark:ours', 'ark:theirs')} --lm {ngram}")
+    models = RescoringModels(
+        WORDS, ngram, [names["hugging_face"]("distilbert/distilgpt2"), ngram], unknown="<OOV>"
+    )
+    began = time.process_time()
+    rescore_lattices(
+        "ark:theirs", "ark:ours", models, RescoreOptions(weights=(0.4, 0.6), nbest=10, threads=1)
+    )
+    quality = f"WER {wer('ours'):.2f}, from {wer('theirs'):.2f}"
+    job = f"distilgpt2 and the 4-gram on the 10 best of each of {count} lattices"
+    yield alone(job, figure(time.process_time() - began, "s"), quality)
+
+
 def tune(bench: Bench) -> Rows:
     arguments = f"data/dev {GMM}/decode_dev {FIRST_PASS} {recipe_models(bench)} --json"
     ours = run(f"{LOGLIN} lattice tune {arguments}")
@@ -166,4 +190,4 @@ def tune(bench: Bench) -> Rows:
 
 
 JOBS = [ngram, pruned_ngram, boost, rnnlm, mixture]
-FULL_JOBS = [tune]
+FULL_JOBS = [tune, hugging_face]

@@ -134,7 +134,7 @@ def test_what_a_function_cannot_do_is_refused():
         rescorer(None, by_letters, search="pruned")
     with pytest.raises(LoglinError, match="only whole sentences"):
         Mixture([as_model(by_letters), HashedModel()])
-    for function, said in (lambda _: 0, "shape"), (lambda each: [math.nan] * len(each), "gave nan for"):
+    for function, said in (lambda _: [], "shape"), (lambda each: [math.nan] * len(each), "gave nan for"):
         with pytest.raises(LoglinError, match=said):
             rescorer(None, function).rescore(random_lattice(0))
 

@@ -1,16 +1,15 @@
 """Any function that scores whole sentences, such as a Transformer, as a language model."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from loglin.errors import LoglinError
 from loglin.lm.protocol import END, LanguageModel, Sampler, Scorer, sentence_starts
 from loglin.runtime.arrays import Floats, Ints
 
-SentenceScores = Callable[[list[str]], ArrayLike]  # from sentences to their natural log probabilities
+SentenceScores = Callable[[list[str]], Iterable[float]]  # from sentences to their natural log probabilities
 
 
 class SentenceModel(LanguageModel):
@@ -43,7 +42,7 @@ class SentenceModel(LanguageModel):
         if not sentences:
             return np.zeros(0, np.float32)
         with self._lock:
-            scores = np.asarray(self._function(sentences), np.float32)
+            scores = np.array(list(self._function(sentences)), np.float32)
         if scores.shape != (len(sentences),):
             raise LoglinError(
                 f"{self.path} gave scores of shape {scores.shape} for {len(sentences)} sentences"

@@ -66,9 +66,7 @@ class ReadingBudget:
 
     def admit(self, path: PathLike, counts: Sequence[int]) -> None:
         self._needed += WORD_BYTES * counts[0]
-        self._needed += sum(
-            (self._ngram_bytes + ID_BYTES * order) * n for order, n in enumerate(counts, 1)
-        )
+        self._needed += sum((self._ngram_bytes + ID_BYTES * order) * n for order, n in enumerate(counts, 1))
         require_memory(self._needed, f"the job, with the n-grams of {path},", "; see `memory`", self._memory)
 
 
