@@ -164,7 +164,9 @@ def hugging_face(bench: Bench) -> Rows:
     import torch
 
     torch.set_num_threads(1)
-    page = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parents[1].glob("docs/**/*.md"))
+    page = "".join(
+        path.read_text(encoding="utf-8") for path in Path(__file__).parents[1].glob("docs/**/*.md")
+    )
     exec(re.findall(r"(?ms)^def hugging_face.*?^    return \w+$", page)[0], names := {})
     count, ngram = stored_lattices("dev", bench.every()), bench.trained("lm/ngram.bin")
     run(f"{LOGLIN} {RESCORE.replace('ark:ours', 'ark:theirs')} --lm {ngram}")

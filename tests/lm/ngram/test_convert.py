@@ -151,3 +151,16 @@ def test_a_model_is_tuned_from_a_pipe(parts, tmp_path, piped):
     options = MergeOptions(tune=write_text(tmp_path / "dev.txt", random_text(3, words=25)))
     expected = merge_ngrams(parts[0], tmp_path / "files.arpa", options)
     assert merge_ngrams(list(map(piped, parts[0])), tmp_path / "pipes.arpa", options) == expected
+
+
+@pytest.mark.parametrize("order", [1, 3])
+def test_a_binary_gives_what_its_arpa_file_does(parts, tmp_path, order):
+    found = []
+    for name in "own.arpa", "own.bin":
+        trained(tmp_path / name, random_text(1, words=25), ["w0", "w1", "w2", "w3"], "RARE", order=order)
+        merge_ngrams([tmp_path / name, parts[0][1]], tmp_path / "m.arpa")
+        prune_ngram(tmp_path / name, tmp_path / "p.arpa", PruneOptions(threshold=1e-3))
+        found.append(
+            [perplexity(load_model(tmp_path / each), random_text(3)) for each in ("m.arpa", "p.arpa")]
+        )
+    assert found[0] == pytest.approx(found[1], rel=1e-4)

@@ -46,13 +46,15 @@ def train(output: Path, as_json: bool, **arguments: Any) -> None:
 
 
 @click.command()
-@click.option("--lm", "models", type=PATH, multiple=True, required=True, help="An ARPA file; repeat it.")
+@click.option(
+    "--lm", "models", type=PATH, multiple=True, required=True, help="ARPA or a probing binary; repeat it."
+)
 @output_option
 @options_from(MergeOptions)
 @json_option
 @writes(output=[Format.ARPA, Format.KENLM])
 def merge(models: tuple[Path, ...], output: Path, options: MergeOptions, as_json: bool) -> None:
-    """Interpolate ARPA files into one backoff model, as SRILM's ngram -mix-lm does. Their words may differ.
+    """Interpolate n-grams into one backoff model, as SRILM's ngram -mix-lm does. Their words may differ.
 
     \b
     Example:
@@ -65,19 +67,19 @@ def merge(models: tuple[Path, ...], output: Path, options: MergeOptions, as_json
 
 
 @click.command()
-@click.argument("arpa", type=PATH)
+@click.argument("model", type=PATH)
 @output_option
 @options_from(PruneOptions, without=["check_vocabulary"])
 @json_option
 @writes(output=[Format.ARPA, Format.KENLM])
-def prune(arpa: Path, output: Path, options: PruneOptions, as_json: bool) -> None:
+def prune(model: Path, output: Path, options: PruneOptions, as_json: bool) -> None:
     """Drop the n-grams that matter least, and estimate the others again. It suits Kneser-Ney models.
 
     \b
     Example:
       loglin ngram prune lm/first_pass.arpa.gz --size 1000 --output pruned.arpa
     """
-    counts = prune_ngram(arpa, output, options)
+    counts = prune_ngram(model, output, options)
     if not is_stream(output):
         report({"ngrams": counts}, as_json)
 

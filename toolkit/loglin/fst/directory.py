@@ -23,9 +23,8 @@ from loglin.kaldi.stream import as_file
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.transitions import read_transition_model
 from loglin.kaldi.tree import read_tree
-from loglin.lm.ngram.grammar import IMPOSSIBLE, LEFT_OUT, ngram_grammar
+from loglin.lm.ngram.grammar import LEFT_OUT, ngram_grammar, word_labels
 from loglin.lm.ngram.recover import read_tables
-from loglin.lm.vocabulary import KENLM_UNKNOWNS
 from loglin.runtime.options import option
 
 BACKOFF = "#0"
@@ -245,15 +244,8 @@ def _read_grammar(path: PathLike, lang: _Lang) -> tuple[Fst, list[str]]:
                 path, "is a network, which only rescoring can use; a graph needs an n-gram model"
             )
         tables = read_tables(file)
-    words = list(tables.words)
-    # The first word is KenLM's unknown word, in either spelling, whether or not the model has it.
-    is_listed = -abs(tables.parts[0][0]().scores[0]) > IMPOSSIBLE
-    words[0] = next(
-        (word for word in (words[0], *KENLM_UNKNOWNS) if is_listed and word in lang.spoken), "<eps>"
-    )
-    labels = np.array([lang.spoken.get(word, LEFT_OUT) for word in words], np.int32)
-    unspoken = [word for word in words if word not in lang.spoken and not RESERVED.fullmatch(word)]
-    return ngram_grammar(tables, labels, lang.backoff), unspoken
+    unspoken = [word for word in tables.words[1:] if word not in lang.spoken and not RESERVED.fullmatch(word)]
+    return ngram_grammar(tables, word_labels(tables, lang.spoken), lang.backoff), unspoken
 
 
 def _read_fst_grammar(path: Path, lang: _Lang) -> tuple[Fst, list[str]]:

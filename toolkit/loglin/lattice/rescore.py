@@ -206,9 +206,9 @@ class Rescorer:
     ) -> None:
         options, new = options or RescoreOptions(), list(map(as_model, models))
         self.symbols = words if isinstance(words, SymbolTable) else SymbolTable(list(words), {})
-        boost = options.boost and PhraseBoost.read(
-            options.boost, options.boost_weight, set(self.symbols.words)
-        )
+        boost = None
+        if options.boost:
+            boost = PhraseBoost.read(options.boost, options.boost_weight, set(self.symbols.words))
         self._only_boosts = not new and old is None
         if boost and self._only_boosts:
             new, boost, options = [boost], None, replace(options, lm_scale=1, check_old_lm=False)

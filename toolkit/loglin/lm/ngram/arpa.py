@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -38,6 +38,8 @@ FAULTS = {
     Stop.UNLISTED_WORD: "has a word that is not among the 1-grams",
 }
 
+Admit = Callable[[PathLike, Sequence[int]], None]  # may refuse a file by its numbers of n-grams
+
 
 def write_arpa(tables: Tables, file: BinaryIO, threads: int = 1) -> None:
     printer = Printer([encode(word) for word in tables.words])
@@ -62,8 +64,8 @@ def write_arpa(tables: Tables, file: BinaryIO, threads: int = 1) -> None:
     file.write(b"\n\\end\\\n")
 
 
-def read_arpa(path: PathLike, admit: Callable[[PathLike, list[int]], None] | None = None) -> Tables:
-    """Reads a whole model into memory, unless `admit` refuses the counts in its header."""
+def read_arpa(path: PathLike, admit: Admit | None = None) -> Tables:
+    """Reads a whole model into memory."""
     if os.path.isfile(path):
         with open_binary(path) as file:
             head = file.read(16)

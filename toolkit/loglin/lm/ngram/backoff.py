@@ -59,8 +59,8 @@ class BackoffModel:
     def from_tables(cls, tables: Tables) -> Self:
         sections = [
             Grams(*map(np.concatenate, zip(*(part() for part in parts), strict=True)))
-            for parts in tables.parts
-            if parts
+            for parts, count in zip(tables.parts, tables.counts, strict=True)
+            if count
         ]
         levels = linked([section.words for section in sections])
         for level, section in zip(levels, sections, strict=True):

@@ -53,7 +53,7 @@ class Binary:
         if order > MAX_ORDER:
             raise self._error(f"has order {order}, and at most {MAX_ORDER} can be read")
         self.order: int = order
-        counts = self._unpack(f"={order}Q 4x")
+        self.counts = counts = self._unpack(f"={order}Q 4x")
         self._require(1 < counts[0] < 2**31 - 2 and max(counts) <= 8 * len(self._data))
         self._word_count, self._marked = counts[0], 0
         if kind < TRIE:

@@ -1,4 +1,4 @@
-"""From ARPA files to other models: merged or pruned."""
+"""From n-gram files to others: merged or pruned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from loglin.io.files import PathLike, atomic_path
 from loglin.kaldi.outputs import check_file
 from loglin.lm.evaluate import tune_mixture
 from loglin.lm.mixture import checked_weights
-from loglin.lm.ngram.arpa import read_arpa
 from loglin.lm.ngram.backoff import BackoffModel
 from loglin.lm.ngram.merge import merged
 from loglin.lm.ngram.model import NgramModel
 from loglin.lm.ngram.options import CountingOptions
 from loglin.lm.ngram.output import format_of, write_tables
 from loglin.lm.ngram.prune import pruned
+from loglin.lm.ngram.recover import read_tables
 from loglin.lm.ngram.resources import ReadingBudget
 from loglin.runtime.options import option
 
@@ -78,7 +78,7 @@ def merge_ngrams(models: Sequence[PathLike], output: PathLike, options: MergeOpt
     Parameters
     ----------
     models : list of paths
-        ARPA files. Their orders and their words may differ.
+        ARPA files or probing binaries. Their orders and their words may differ.
     output : path
         KenLM's probing binary if the name ends in .bin, and otherwise an ARPA file.
     options : MergeOptions, optional
@@ -103,7 +103,7 @@ def merge_ngrams(models: Sequence[PathLike], output: PathLike, options: MergeOpt
         ReadingBudget("merge", options.memory_bytes()),
     )
     with atomic_path(output) as scratch:
-        parts = [read_arpa(path, budget.admit) for path in models]
+        parts = [read_tables(path, budget.admit) for path in models]
         if options.tune:
             opened = [NgramModel(path, tables=tables) for path, tables in zip(models, parts, strict=True)]
             weights = tune_mixture(opened, options.tune, check_vocabulary=options.check_vocabulary).weights
@@ -114,13 +114,13 @@ def merge_ngrams(models: Sequence[PathLike], output: PathLike, options: MergeOpt
     return Merged(tables.counts, weights)
 
 
-def prune_ngram(arpa: PathLike, output: PathLike, options: PruneOptions | None = None) -> list[int]:
+def prune_ngram(model: PathLike, output: PathLike, options: PruneOptions | None = None) -> list[int]:
     """Drop the n-grams that matter least, and estimate the others again. It suits Kneser-Ney models.
 
     Parameters
     ----------
-    arpa : path
-        The model, plain or compressed.
+    model : path
+        An ARPA file or a probing binary.
     output : path
         KenLM's probing binary if the name ends in .bin, and otherwise an ARPA file.
     options : PruneOptions, optional
@@ -138,18 +138,16 @@ def prune_ngram(arpa: PathLike, output: PathLike, options: PruneOptions | None =
     1000
     """
     options, form = options or PruneOptions(), format_of(output)
-    check_file(output, [form], [arpa])
+    check_file(output, [form], [model])
     with atomic_path(output) as scratch:
-        model = BackoffModel.from_tables(
-            read_arpa(arpa, ReadingBudget("prune", options.memory_bytes()).admit)
+        whole = BackoffModel.from_tables(
+            read_tables(model, ReadingBudget("prune", options.memory_bytes()).admit)
         )
-        if options.size and options.size < len(model.words):
+        if options.size and options.size < len(whole.words):
             raise LoglinError(
-                f"`size` must be at least {len(model.words)}, since all the words of {arpa} stay"
+                f"`size` must be at least {len(whole.words)}, since all the words of {model} stay"
             )
-        model = pruned(
-            model, DEFAULT_THRESHOLD if options.threshold is None else options.threshold, options.size
-        )
-        tables = model.tables()
+        threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+        tables = pruned(whole, threshold, options.size).tables()
         write_tables(tables, scratch, form, options.threads, options.temporary_directory(output))
     return tables.counts

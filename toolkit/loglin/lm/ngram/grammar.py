@@ -1,6 +1,6 @@
 """An n-gram model as Kaldi's G.fst."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,21 @@ from loglin.kaldi.fst import ARC, Fst
 from loglin.kernels.probing import KeyIndex, gram_keys
 from loglin.lm.ngram.tables import Grams, Tables
 from loglin.lm.protocol import LN_10
-from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
+from loglin.lm.vocabulary import BEGIN_WORD, END_WORD, KENLM_UNKNOWNS
 from loglin.runtime.arrays import Ints
 
 LEFT_OUT = -1  # the label of a word that the graph will lack
 IMPOSSIBLE = -99  # the log10 probability by which ARPA files mean none
+
+
+def word_labels(tables: Tables, ids: Mapping[str, int]) -> Ints:
+    """The first word is KenLM's unknown word, in either spelling, whether or not the model has it."""
+    labels = np.array([ids.get(word) or LEFT_OUT for word in tables.words], np.int32)
+    is_listed = -abs(tables.parts[0][0]().scores[0]) > IMPOSSIBLE
+    labels[0] = next(
+        (ids[word] for word in (tables.words[0], *KENLM_UNKNOWNS) if is_listed and word in ids), LEFT_OUT
+    )
+    return labels
 
 
 def ngram_grammar(tables: Tables, labels: Ints, backoff: int) -> Fst:

@@ -13,17 +13,15 @@ from loglin.kaldi.fst import write_vector_fst
 from loglin.kaldi.symbols import read_symbols
 from loglin.lm.coverage import require_coverage
 from loglin.lm.ngram.const_arpa import write_const_arpa
-from loglin.lm.ngram.grammar import IMPOSSIBLE, LEFT_OUT, ngram_grammar, usable_grams
+from loglin.lm.ngram.grammar import ngram_grammar, usable_grams, word_labels
 from loglin.lm.ngram.tables import Tables
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
     DEFAULT_UNKNOWN,
     END_WORD,
-    KENLM_UNKNOWNS,
     oov_beside,
     spelled_unknown,
 )
-from loglin.runtime.arrays import Ints
 
 log = logging.getLogger(__name__)
 
@@ -44,21 +42,20 @@ class KaldiWriter:
         self._unknown = ids.get(spelled_unknown(DEFAULT_UNKNOWN, ids, oov_beside(Path(words))), NO_UNKNOWN)
 
     def write(self, tables: Tables, source: PathLike, file: BinaryIO, check_vocabulary: bool) -> None:
-        ids, labels = self._symbols.ids, self._labels(tables, source, check_vocabulary)
+        self._check_words(tables, source, check_vocabulary)
+        ids = self._symbols.ids
+        labels = word_labels(tables, ids)
         if self._form is Format.FST:
             write_vector_fst(ngram_grammar(tables, labels, ids[BACKOFF_SYMBOL]), file)
         else:
             begin, end = map(tables.words.index, (BEGIN_WORD, END_WORD))
             orders = [usable_grams(parts, labels, begin, end) for parts in tables.parts if parts]
+            orders = [grams for grams in orders if len(grams.words)]
             write_const_arpa(orders, labels, (ids[BEGIN_WORD], ids[END_WORD], self._unknown), file)
 
-    def _labels(self, tables: Tables, source: PathLike, check_vocabulary: bool) -> Ints:
+    def _check_words(self, tables: Tables, source: PathLike, check_vocabulary: bool) -> None:
         """As in Kaldi, a word that words.txt lacks is left out, with every n-gram that has it."""
-        symbols, words, scores = self._symbols, list(tables.words), -np.abs(tables.parts[0][0]().scores)
-        words[0] = next((word for word in (words[0], *KENLM_UNKNOWNS) if word in symbols.ids), words[0])
-        labels = np.array([symbols.ids.get(word) or LEFT_OUT for word in words], np.int32)
-        if scores[0] <= IMPOSSIBLE:  # the reader gives every model an unknown word
-            labels[0] = LEFT_OUT
+        symbols, words, scores = self._symbols, tables.words, -np.abs(tables.parts[0][0]().scores)
         if check_vocabulary:
             expected = np.rint(TOKENS_CHECKED * 10**scores).astype(int).tolist()
             require_coverage(source, dict(zip(words, expected, strict=True)), symbols.ids, symbols.source)
@@ -67,4 +64,3 @@ class KaldiWriter:
         ]:
             examples = ", ".join(lacking[:3])
             log.warning("left out %d words that %s lacks, such as %s", len(lacking), symbols.source, examples)
-        return labels

@@ -66,7 +66,8 @@ def _union(parts: list[Ints]) -> Ints:
     rows = np.concatenate(parts)
     keys = gram_keys(rows)
     found = KeyIndex(keys).find(keys)
-    return rows[found == np.arange(len(rows))]
+    distinct: Ints = rows[found == np.arange(len(rows))]
+    return distinct
 
 
 def _probabilities(model: BackoffModel, levels: list[Level], own_ids: Ints) -> Iterator[Floats]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from loglin.lm.ngram.backoff import LEAST_MASS, BackoffModel, sums
 from loglin.lm.vocabulary import BEGIN_WORD, END_WORD
-from loglin.runtime.arrays import Bools, Doubles, Floats
+from loglin.runtime.arrays import Bools, Doubles, Floats, Ints
 
 MAX_STEPS, TOLERANCE = 30, 1e-3  # of the power iteration
 FITTING_STEPS = 6
@@ -62,6 +62,11 @@ def _next_frequencies(model: BackoffModel, histories: list[Floats]) -> list[Floa
     return result
 
 
+def _remainders(histories: Ints, probabilities: Floats, size: int) -> Floats:
+    """For each n-gram, one less the sum of the probabilities of those with its history."""
+    return np.maximum(1 - sums(histories, probabilities, size), LEAST_MASS).astype(np.float32).take(histories)
+
+
 def losses(model: BackoffModel, found: Sequence[Floats]) -> list[Floats]:
     """The nats a token that removing each n-gram would cost; at least those of the ones that need it."""
     levels = model.levels
@@ -69,13 +74,9 @@ def losses(model: BackoffModel, found: Sequence[Floats]) -> list[Floats]:
     shorter = found[0]
     for order, level in enumerate(levels[1:], 1):
         history = np.maximum(found[order - 1], TINY)
-        own, lower = found[order] / history[level.prefix], np.maximum(shorter[level.suffix], TINY)
-        left, unused = (
-            np.maximum(1 - sums(level.prefix, each, len(history)), LEAST_MASS).astype(np.float32)[
-                level.prefix
-            ]
-            for each in (own, lower)
-        )
+        own: Floats = np.divide(found[order], history[level.prefix])
+        lower = np.maximum(shorter[level.suffix], TINY)
+        left, unused = (_remainders(level.prefix, each, len(history)) for each in (own, lower))
         # Without the n-gram the history backs off by (left + own) / (unused + lower), not by left / unused.
         log_backoff = np.log((left + own) / (unused + lower))
         loss = own * (np.log(np.maximum(own, TINY) / lower) - log_backoff)
@@ -124,10 +125,14 @@ def fit(model: BackoffModel, found: Sequence[Floats]) -> None:
                 expected = expected + level.probabilities * sums(
                     longer.suffix, draws[longer.prefix], len(level)
                 )
-            totals = (sums(level.prefix, expected, len(backing_off[order])) + backing_off[order])[
-                level.prefix
-            ]
-            np.divide(expected, totals, out=level.probabilities, where=expected > TINY, casting="same_kind")
+            totals = sums(level.prefix, expected, len(backing_off[order])) + backing_off[order]
+            np.divide(
+                expected,
+                totals[level.prefix],
+                out=level.probabilities,
+                where=expected > TINY,
+                casting="same_kind",
+            )
     model.normalise()
 
 

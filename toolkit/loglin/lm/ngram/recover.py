@@ -12,7 +12,7 @@ from loglin.errors import InputError
 from loglin.io.files import PathLike
 from loglin.kernels.ngram_join import Joiner, word_order
 from loglin.kernels.probing import KeyIndex, gram_keys
-from loglin.lm.ngram.arpa import read_arpa
+from loglin.lm.ngram.arpa import Admit, read_arpa
 from loglin.lm.ngram.binary import Binary, is_binary
 from loglin.lm.ngram.tables import NOT_A_CONTEXT, Grams, Tables
 from loglin.runtime.arrays import Ints
@@ -21,15 +21,17 @@ from loglin.runtime.progress import progress
 TRIALS_AT_ONCE = 1 << 26
 
 
-def read_tables(path: PathLike) -> Tables:
+def read_tables(path: PathLike, admit: Admit | None = None) -> Tables:
     """Reads a whole ARPA file or probing binary into memory."""
     if not is_binary(path):
-        return read_arpa(path)
+        return read_arpa(path, admit)
     binary = Binary(path, path)
     if binary.tables is None:
         raise InputError(
             path, "is a trie, and only a probing binary's n-grams can be listed; give the ARPA file"
         )
+    if admit:
+        admit(path, binary.counts)
     words, (unigrams, *tables) = binary.words(), binary.rows
     if len(words) > len(unigrams):
         raise InputError(path, "is damaged: it has more words than 1-grams")

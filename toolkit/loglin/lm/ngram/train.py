@@ -15,6 +15,7 @@ from loglin.lm.ngram.counting import NgramCounts
 from loglin.lm.ngram.estimate import KneserNey
 from loglin.lm.ngram.options import NgramOptions
 from loglin.lm.ngram.output import format_of, write_tables
+from loglin.lm.ngram.recover import read_tables
 from loglin.lm.ngram.resources import ReadingBudget, require_counting_disk, require_model_disk
 from loglin.lm.vocabulary import DEFAULT_UNKNOWN, WordSource, as_word_list
 from loglin.runtime.memory import memory_budget, memory_limit
@@ -105,7 +106,7 @@ def compile_arpa(
     Parameters
     ----------
     arpa : path
-        The model, plain or compressed.
+        The model, plain or compressed. For Kaldi's formats it may be a probing binary too.
     output : path
         Its name ends in .bin (or .binary or .klm), .fst or .carpa.
     threads : int, default 1
@@ -144,7 +145,7 @@ def compile_arpa(
 
         writer = KaldiWriter(form, words)
         with atomic_file(output) as file:
-            writer.write(tables := read_arpa(arpa, budget.admit), arpa, file, check_vocabulary)
+            writer.write(tables := read_tables(arpa, budget.admit), arpa, file, check_vocabulary)
     else:
         with atomic_path(output) as scratch:
             write_tables(tables := read_arpa(arpa, budget.admit), scratch, form, threads, scratch.parent)
