@@ -43,13 +43,15 @@ class OverwriteError(InputError):
 
 
 @contextmanager
-def naming_input(source: object, place: str | None = None) -> Iterator[None]:
-    """Names the input in any error that names none."""
+def naming_input(
+    source: object, place: str | None = None, kind: type[LoglinError] = LoglinError
+) -> Iterator[None]:
+    """Names the input in any error of this kind that names none."""
     try:
         yield
     except InputError:
         raise
-    except LoglinError as error:
+    except kind as error:
         raise InputError(source, str(error), place) from error
 
 

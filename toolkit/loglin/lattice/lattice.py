@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from loglin.errors import InputError, LoglinError
+from loglin.errors import LoglinError, naming_input
 from loglin.kernels import lattice_shape
 from loglin.runtime.arrays import ArcArrays, Doubles, Floats, Ints
 
@@ -24,13 +24,9 @@ class LatticeError(LoglinError):
     """A fault in one lattice. Whoever knows its archive and its key adds them."""
 
 
-@contextmanager
-def naming_utterance(source: object, key: str) -> Iterator[None]:
+def naming_utterance(source: object, key: str) -> AbstractContextManager[None]:
     """Names the archive and the key in any LatticeError."""
-    try:
-        yield
-    except LatticeError as error:
-        raise InputError(source, str(error), f"utterance {key}") from error
+    return naming_input(source, f"utterance {key}", LatticeError)
 
 
 class Arc(NamedTuple):
