@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import loglin
+from loglin.kaldi.lang import read_words
 
 WORDS, GRAPH, LATTICES = "data/lang/words.txt", "exp/tri2b/graph", "exp/tri2b/decode_dev"
 OLD_LM = "data/lang_test/G.fst"
@@ -42,3 +43,29 @@ def test_reprs_are_short_and_agree():
     _, network = next(loglin.LatticeReader(LATTICES).confusion_networks())
     assert max(len(repr(each)) for each in (model.pipeline, network)) < 200
     assert f" {model.classifier.parameters.shape[1] - 1} features" in repr(model)
+
+
+def replace_words(directory, change):
+    words = change(loglin.read_symbols(f"{directory}/words.txt").words)
+    Path(directory, "words.txt").unlink()  # it is a link to the other tests' file
+    Path(directory, "words.txt").write_text("".join(f"{word} {i}\n" for i, word in enumerate(words)))
+
+
+@pytest.mark.parametrize("gained", [False, True])
+def test_a_shifted_word_list_in_its_own_directory_is_refused(gained):
+    symbols = loglin.read_symbols(WORDS)
+    last = symbols.ids["#0"] - 1
+    for directory in GRAPH, "data/lang":
+        if gained:  # which only the lexicon shows
+            word = symbols.words[last]
+            Path(directory, "phones/align_lexicon.txt").write_text(f"A A a\n{word} {word} a b\n")
+            Path(directory, "phones/align_lexicon.int").write_text(f"3 3 1\n{last} {last} 1 2\n")
+            assert read_words(directory).words == symbols.words
+        replace_words(directory, lambda words: words[:50] + (["NEW", *words[50:]] if gained else words[51:]))
+    for job in (
+        lambda: loglin.Recognizer("exp/loglin", GRAPH),
+        lambda: loglin.decode_data("exp/loglin", GRAPH, "data/dev", "exp/new"),
+        lambda: loglin.align_data("exp/loglin", "data/lang", "data/dev", "exp/new"),
+    ):
+        with pytest.raises(loglin.LoglinError, match=r"words\.txt: .* restore the words\.txt"):
+            job()

@@ -95,11 +95,13 @@ class Aligner:
     ) -> None:
         self.transitions, self.options = transitions, options or AlignOptions()
         self._lang, self._tree = existing_directory(lang_dir), tree
-        self.words, self.unknown = read_words(lang_dir), read_unknown_word(lang_dir)
+        lexicon = read_fst(path := maybe_gzipped(self._lang / "L.fst"))
+        self.words = read_words(lang_dir, path, lexicon.arcs["olabel"])
+        self.unknown = read_unknown_word(lang_dir)
         if self.unknown is not None and self.unknown not in self.words.ids:
             raise InputError(self._lang / "oov.txt", f"{self.unknown!r} is not in words.txt")
         hmms = Hmms(read_tree(tree), transitions, self.options.transition_scale, self.options.self_loop_scale)
-        self._compiler = GraphCompiler(read_fst(maybe_gzipped(self._lang / "L.fst")), hmms)
+        self._compiler = GraphCompiler(lexicon, hmms)
         self._boosts = np.zeros(transitions.num_pdfs, np.float32)
         if self.options.boost_silence != 1:
             self._boosts[self._silence_pdfs()] = np.log(self.options.boost_silence)

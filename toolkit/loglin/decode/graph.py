@@ -12,8 +12,9 @@ from loglin.io.files import PathLike
 from loglin.io.text import read_value
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.fst import LOOKAHEAD, Fst, read_fst
+from loglin.kaldi.lang import read_words
 from loglin.kaldi.record import read_record
-from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.kaldi.symbols import SymbolTable
 from loglin.kaldi.table import named_files
 from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.kernels.search import SearchGraph
@@ -64,7 +65,7 @@ class Graph:
             raise InputError(name, "the start or an arc's target is a state that the graph lacks")
         if (highest := self.kernel.highest_label) > MAX_COLUMNS:
             raise InputError(name, f"input labels must lie between 0 and {MAX_COLUMNS:,}")
-        self.name, self.transitions = name, transitions
+        self.name, self.transitions, self.output_labels = name, transitions, fst.arcs["olabel"]
         self.is_chain = transitions is not None and transitions.is_chain
         self.directory: Path | None = None  # where it was read from
         if transitions is None:
@@ -110,8 +111,8 @@ class Graph:
 
     def read_words(self) -> SymbolTable | None:
         """The words.txt beside it, if there is one."""
-        if self.directory and (path := maybe_gzipped(self.directory / "words.txt")).exists():
-            return read_symbols(path)
+        if self.directory and maybe_gzipped(self.directory / "words.txt").exists():
+            return read_words(self.directory, self.name, self.output_labels)
         return None
 
     @classmethod

@@ -4,13 +4,42 @@ from pathlib import Path
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike
-from loglin.io.text import read_value, split
+from loglin.io.text import decode, read_value, split
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.runtime.arrays import Ints
+
+SPELLED_AND_NUMBERED = [("oov.txt", "oov.int"), ("phones/align_lexicon.txt", "phones/align_lexicon.int")]
+BACKOFF_SYMBOL = "#0"  # it follows the last word
+TAIL_BYTES = 1 << 14
+REMEDY = "restore the words.txt that the directory was made with"
 
 
-def read_words(directory: PathLike) -> SymbolTable:
-    return read_symbols(maybe_gzipped(existing_directory(directory) / "words.txt"))
+def read_words(directory: PathLike, fst: object = None, labels: Ints | None = None) -> SymbolTable:
+    """Refuses a words.txt that the directory's other files, or the output `labels` of its `fst`, contradict.
+
+    A list that has gained or lost a word spells every later id as its neighbour, so late words tell.
+    """
+    words = read_symbols(maybe_gzipped(existing_directory(directory) / "words.txt"))
+    for spelled, numbered in SPELLED_AND_NUMBERED:
+        entry, ids = _last_line(Path(directory, spelled)), _last_line(Path(directory, numbered))
+        is_pair = entry and len(entry) == len(ids) and entry[0] in words.ids and ids[0].isdecimal()
+        if is_pair and str(words.ids[entry[0]]) != ids[0]:
+            cause = f"gives {entry[0]} the id {words.ids[entry[0]]}, and {numbered} beside it {ids[0]}"
+            raise InputError(words.source, f"{cause}; {REMEDY}")
+    highest = 0 if labels is None else int(labels.max(initial=0))
+    if highest >= len(words) or words.words[highest] == BACKOFF_SYMBOL:
+        raise InputError(words.source, f"has no word for the id {highest}, which {fst} puts out; {REMEDY}")
+    return words
+
+
+def _last_line(path: Path) -> list[str]:
+    """Its fields, if the file is there. A lexicon is long, so only its end is read."""
+    if not path.is_file():
+        return []
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        return split(decode(file.read().rstrip().rpartition(b"\n")[2]))
 
 
 def read_optional_silence(directory: PathLike) -> list[int] | None:

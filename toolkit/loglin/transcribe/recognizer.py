@@ -131,7 +131,7 @@ class Recognizer:
         self._check_model(scorer, model_dir)
         graph = Graph.from_directory(graph_dir, model.transitions)
         self._decoders = ThreadDecoders(graph, replace(options, determinize=True), scorer)
-        self._symbols = symbols = read_words(graph_dir)
+        self._symbols = symbols = read_words(graph_dir, graph.name, graph.output_labels)
         self._costs = CtmOptions(
             lm_weight=options.lm_weight or 1 / options.acoustic_scale,
             penalty=options.penalty,
