@@ -10,7 +10,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from loglin.errors import InputError, LoglinError
-from loglin.io import store, text
+from loglin.io import staging, store, text
 from loglin.io.files import atomic_files, atomic_text
 from loglin.runtime import parallel
 from loglin.runtime.options import Options, option
@@ -178,3 +178,16 @@ def test_a_private_file_stays_private(tmp_path):
     with atomic_files(tmp_path) as scratch:
         (scratch / private.name).write_text("new")
     assert private.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_interrupted_run_still_removes_what_a_killed_one_left(tmp_path, monkeypatch):
+    def interrupt_once(_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    for name in (".part-lock-out", ".part-0123abcd-out"):
+        (tmp_path / name).touch()
+    monkeypatch.setattr(staging, "_remove", interrupt_once)
+    with pytest.raises(KeyboardInterrupt), atomic_text(tmp_path / "out"):
+        pass
+    assert os.listdir(tmp_path) == []

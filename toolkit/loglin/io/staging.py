@@ -57,11 +57,15 @@ def scratch_for(output: Path, directory: Path, name: str) -> Iterator[Path]:
     lock = directory / f".part-lock-{name}"
     scratch = directory / f".part-{os.urandom(4).hex()}-{name}"
     follows_a_kill = os.path.exists(lock)
+
+    def remove_leftovers() -> None:
+        for leftover in directory.glob(f".part-{'[0-9a-f]' * 8}-{glob.escape(name)}"):
+            _remove(leftover)
+
     try:
         with naming(output), locked(lock, output) as alone:
             if alone and follows_a_kill:
-                for leftover in directory.glob(f".part-{'[0-9a-f]' * 8}-{glob.escape(name)}"):
-                    _remove(leftover)
+                _to_the_end(remove_leftovers)  # the lock, which tells of them, goes with this run
             try:
                 yield scratch
             finally:
