@@ -20,7 +20,6 @@ from loglin.lattice.lattice import DRAWN_BEAM, Lattice, naming_utterance
 from loglin.lattice.mbr import ConfusionNetwork, confusion_network
 from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
 from loglin.lattice.scale import find_scale
-from loglin.lattice.word_align import WordAligner
 from loglin.lattice.word_ids import check_word_ids
 from loglin.runtime.options import threads_option
 from loglin.runtime.parallel import ordered_map
@@ -120,7 +119,9 @@ class LatticeReader:
             with naming_utterance(self.source, item[0]):
                 return item[0], function(*item)
 
-        return ordered_map(apply, self if keep_empty else self._not_empty(), threads)
+        items = self if keep_empty else self._not_empty()
+        # Nothing here calls BLAS, and looking for it would take a tenth of a small job's time.
+        return map(apply, items) if threads == 1 else ordered_map(apply, items, threads)
 
     def _not_empty(self) -> Iterator[Keyed]:
         found = False
@@ -161,6 +162,8 @@ class LatticeReader:
 
     def word_aligned(self, model: PathLike, word_boundary: PathLike) -> Results[Lattice]:
         """Lattices in which each arc is one word or one silence. `model` is the ``final.mdl``."""
+        from loglin.lattice.word_align import WordAligner  # the other tools start without its kernels
+
         aligner, scale = WordAligner(self._transitions(model), word_boundary), self.weights[0]
         return self.map(
             lambda key, each: aligner.align(each, key, scale), self.options.threads, keep_empty=True
@@ -174,6 +177,8 @@ class LatticeReader:
         `model` is the ``final.mdl``, or None for lattices that are word-aligned already. `word_boundary`
         is by default that beside `words`. `lengths` are files that show the frame shift, as ``utt2dur``.
         """
+        from loglin.lattice.word_align import WordAligner
+
         aligner, transitions = None, self._transitions(model) if model else None
         if transitions and word_boundary:
             aligner = WordAligner(transitions, word_boundary)
