@@ -1,6 +1,7 @@
 """Builds each kernel in pyx/ once or, if its folder is named simd, once for each instruction set."""
 
 import os
+import platform
 import shutil
 import sys
 import sysconfig
@@ -30,6 +31,10 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
 }
+if sys.platform == "darwin":  # python.org's Python would build for two architectures, and for macOS 11
+    target = os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", "14.0")
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+    os.environ.setdefault("_PYTHON_HOST_PLATFORM", f"macosx-{target}-{platform.machine()}")
 
 
 def extension(name: str, sources: list[str], flags: list[str]) -> Extension:

@@ -15,11 +15,23 @@ cdef extern from "<charconv>" namespace "std" nogil:
         pass
     cdef struct to_chars_result:
         char* ptr
-    cdef struct from_chars_result:
-        const char* ptr
     const chars_format FIXED "std::chars_format::fixed"
     to_chars_result to_chars(char* first, char* last, float value, chars_format style)
-    from_chars_result from_chars(const char* first, const char* last, float& value)
+
+cdef extern from * nogil:
+    """
+    #ifdef __cpp_lib_to_chars
+    #define parse_float(first, last, value) std::from_chars(first, last, *(value)).ptr
+    #else  // Apple's C++ library reads no floats before macOS 26.
+    #include <cstdlib>
+    static inline const char* parse_float(const char* first, const char*, float* value) {
+        char* end;
+        *value = std::strtof(first, &end);
+        return end;
+    }
+    #endif
+    """
+    const char* parse_float(const char* first, const char* last, float* value)
 
 cdef enum:
     NUMBER_BYTES = 64  # the longest float in fixed notation, and a separator
@@ -107,7 +119,7 @@ cdef inline bint read_number(Field field, float* value) noexcept nogil:
     """A log10 value. Minus infinity becomes -99, which is how ARPA files usually write it."""
     cdef const char* start = <const char*>field.start + (field.start[0] == b"+")
     value[0] = INFINITY  # stays so if the number is out of range
-    if from_chars(start, <const char*>field.end, value[0]).ptr != <const char*>field.end:
+    if parse_float(start, <const char*>field.end, value) != <const char*>field.end:
         return False
     if value[0] == -INFINITY:
         value[0] = -99
