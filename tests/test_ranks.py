@@ -88,5 +88,5 @@ def test_a_launcher_without_mpi4py_is_an_error(monkeypatch):
     with ranks.mpi_ranks() as alone:
         assert alone.size == 1
     monkeypatch.setenv("PMI_SIZE", "2")
-    with pytest.raises(LoglinError, match=r"install mpi4py.*LOGLIN_MPI=0"), ranks.mpi_ranks():
+    with pytest.raises(LoglinError, match=r"LOGLIN_MPI=0.*install 'mpi4py[^ ]*$"), ranks.mpi_ranks():
         pass

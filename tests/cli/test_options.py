@@ -1,7 +1,6 @@
 """What all commands have in common."""
 
 import shutil
-import sys
 from collections import defaultdict
 
 import click
@@ -10,8 +9,6 @@ import pytest
 from docs.make_commands import commands
 from loglin.cli import cli
 from loglin.cli.completion import Bash
-from loglin.errors import LoglinError
-from loglin.runtime.extras import extra
 
 PARAMETERS = [(name, each) for name, command in commands().items() for each in command.params]
 
@@ -64,9 +61,3 @@ def test_no_specifier_replaces_an_input(loglin, demo, tmp_path, monkeypatch, rsp
     shutil.copy(demo / "exp/tri2b/decode_test/lat.1.gz", "all.gz")
     loglin("lattice", "prune", "ark:all.gz", "ark,scp:lat,lat.scp", "--beam", 1)
     assert "is an input too" in loglin("lattice", "prune", rspec, wspec, "--beam", 0, fails=True)
-
-
-def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "soundfile", None)
-    with pytest.raises(LoglinError, match="pip install kaldi-native-fbank soundfile"), extra("audio"):
-        import soundfile  # noqa: F401

@@ -7,7 +7,7 @@ import pytest
 
 from docs import make_commands, make_reference
 from loglin.errors import LoglinError
-from loglin.runtime.extras import EXTRAS
+from loglin.runtime.extras import NEEDS_PACKAGES
 from tests.manual.blocks import run_page, run_shell
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +24,7 @@ def example(in_the_demo):
         try:
             runner(*arguments)
         except (AssertionError, LoglinError) as error:
-            if any(f"pip install {packages}" in str(error) for _, packages in EXTRAS.values()):
+            if NEEDS_PACKAGES in str(error):
                 pytest.skip(str(error))
             raise
 

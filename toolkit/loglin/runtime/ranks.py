@@ -97,9 +97,11 @@ class _World(Ranks):
     def __init__(self, launched: int) -> None:
         try:
             with extra("mpi"):
+                import mpi4py  # noqa: F401
+            with extra("mpich"):  # only if there is no MPI library, since it would hide the cluster's
                 from mpi4py import MPI
         except LoglinError as error:  # a shell from `srun -n 4 --pty` looks like a rank too
-            raise LoglinError(f"started as one of {launched} tasks, and {error}. {OPTING_OUT}") from error
+            raise LoglinError(f"started as one of {launched} tasks ({OPTING_OUT}), and {error}") from error
         self._mpi, self._all = MPI, MPI.COMM_WORLD
         if self._all.size != launched:
             raise LoglinError(
