@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNEL_SOURCES := $(shell find pyx -type f)
 
-.PHONY: build demo test test-oldest lint docs clean
+.PHONY: build demo test test-oldest lint docs site clean
 
 build: $(VENV)/built
 
@@ -19,7 +19,7 @@ test: build $(VENV)/with-test
 test-oldest: build $(VENV)/with-test $(VENV)/oldest/installed
 	PYTHONPATH=$(CURDIR)/$(VENV)/oldest $(BIN)/pytest -q -n auto
 
-lint: build $(VENV)/with-lint
+lint: build site $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNEL_SOURCES))
@@ -30,6 +30,10 @@ lint: build $(VENV)/with-lint
 docs: build
 	$(BIN)/python -m docs.make_commands
 	$(BIN)/python -m docs.make_reference
+
+site: $(VENV)/with-site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
+	@echo "Open build/site/docs/index.html"
 
 clean:
 	rm -rf $(VENV) build toolkit/*.egg-info

@@ -16,7 +16,7 @@ INTRODUCTION = """\
 
 <!-- Written by `make docs` from the docstrings. Edit those, not this. -->
 
-These are the names that `import loglin` offers; [Python](python.md) shows how they fit together.
+These are the names that `import loglin` offers; [Python](reference/python.md) shows how they fit together.
 The examples run in the directory that `loglin demo` makes.
 """
 AREAS = {

@@ -3,6 +3,7 @@
 A shell line runs if it starts with `loglin`. Any other `loglin ...`, such as one after mpiexec, inside a
 specifier or in a block under `<!-- not run -->`, is checked against the real options. Of a Python block under
 that line, the imports run. What a console block shows after a command must be its output; `...` is any text.
+A block under `<!-- file: NAME -->` is written to that file.
 """
 
 import ast
@@ -19,7 +20,9 @@ from click.testing import CliRunner
 
 from loglin.cli import cli
 
-FENCED = re.compile(r"^(<!-- not run.*-->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
+FENCED = re.compile(
+    r"^(?:(<!-- not run.*-->)\n+|<!-- file: (\S+) -->\n)?```(\w*)\n((?s:.*?))^```", re.MULTILINE
+)
 INDENTED = re.compile(r"^ {4}(?:\$ )?((?:mpiexec .*)?loglin (?:.*[\\|]\n)*.*)", re.MULTILINE)
 PROMPTED = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 NESTED = re.compile(r"(?:\$\(|^(?:ark|scp)[\w,]*:|\| ?)(loglin [^|)]*)")
@@ -90,8 +93,10 @@ def run_shell(block, run=True):
 def run_page(text, name="page"):
     names = {"__name__": "example"}
     for match in FENCED.finditer(text):
-        not_run, language, block = match.groups()
-        if language == "sh":
+        not_run, file, language, block = match.groups()
+        if file:
+            Path(file).write_text(block, encoding="utf-8")
+        elif language == "sh":
             run_shell(block, run=not not_run)
         elif language == "console":  # commands after `$ `, and their output
             for command, shown in PROMPTED.findall(block):
@@ -100,7 +105,7 @@ def run_page(text, name="page"):
                     assert printed is not None, f"{command} shows an output, so it must run"
                     assert OutputChecker().check_output(shown, printed.decode(), ELLIPSIS), printed.decode()
         elif language == "python":
-            code = ast.parse("\n" * text.count("\n", 0, match.start(3)) + block, name)
+            code = ast.parse("\n" * text.count("\n", 0, match.start(4)) + block, name)
             if not_run:
                 code.body = [each for each in code.body if isinstance(each, ast.Import | ast.ImportFrom)]
             exec(compile(code, name, "exec"), names)

@@ -11,9 +11,13 @@ from loglin.runtime.extras import NEEDS_PACKAGES
 from tests.manual.blocks import run_page, run_shell
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 COMMANDS = make_commands.commands()
 NEEDS_ANOTHER_TOOLS_FILE = {"lm import"}
+
+
+def path_of(page):
+    return str(page.relative_to(ROOT))
 
 
 @pytest.fixture
@@ -31,9 +35,7 @@ def example(in_the_demo):
     return run
 
 
-@pytest.mark.parametrize(
-    "page", sorted(set(PAGES) - {make_commands.PAGE, make_reference.PAGE}), ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", sorted(set(PAGES) - {make_commands.PAGE, make_reference.PAGE}), ids=path_of)
 def test_a_pages_examples_run(example, page, demo):
     text = page.read_text(encoding="utf-8")
     if "```console" in text:  # its figures are those of the whole dev set
@@ -69,7 +71,7 @@ def test_a_wrong_example_is_noticed(page):
         run_page(page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=path_of)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"))
     for file, anchor in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", prose):

@@ -1,4 +1,4 @@
-"""The RNNME: scoring and learning. docs/rnnme.md has the formulas, and lm/rnnme/architecture.py the shapes.
+"""The RNNME: scoring and learning. See docs/models/rnnme.md, and lm/rnnme/architecture.py for the shapes.
 
 Every row of floats is padded with zeros to a multiple of PADDING, so loops run over whole vectors.
 """
