@@ -14,7 +14,7 @@ from libcpp.vector cimport vector
 
 from bits cimport prefetch
 from numbering cimport Numbering, clear_numbering, hash_bytes, number_of
-from probing_table cimport Table, home_of, longer_key, probe
+from probing_table cimport Table, home_of, key_of, longer_key, probe
 from word_table cimport is_space
 
 cdef enum:
@@ -346,7 +346,7 @@ cdef class Successors:
     cdef int reset(self) except -1 nogil:
         self.successors.clear()
         self.contexts.clear()
-        start_numbering(&self.numbering)
+        clear_numbering(&self.numbering)
         number_of(&self.numbering, <uint64_t>-1)
         cdef double total = 0
         cdef int32_t rank, word
