@@ -92,14 +92,14 @@ def test_training_sees_the_features_that_decoding_sees(system):
         np.testing.assert_allclose(frames.sample(len(frames)), expected, atol=1e-4)
 
 
-def test_fmllr_transforms_are_needed_and_used(system, train, evaluate, loglin):
+def test_fmllr_transforms_are_used_and_then_estimated(system, train, evaluate, loglin):
     with matrix_writer(system.ali / "trans.1") as write:
         for speaker in range(20):
             write(f"s{speaker:02}", -np.eye(39, 40, dtype=np.float32))
     train()
     assert evaluate()["frame_error"] < 0.2
-    assert "--transform-dir" in loglin("am", "forward", system.model, system.data, "ark:-", fails=True)
-    assert forward(system, loglin, "--transform-dir", system.ali).shape[1] == 8
+    given = forward(system, loglin, "--transform-dir", system.ali)
+    assert np.mean(forward(system, loglin).argmax(axis=1) == given.argmax(axis=1)) > 0.8
 
 
 def test_an_estimated_lda_goes_into_the_model_directory(system, train, evaluate):

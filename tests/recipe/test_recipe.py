@@ -1,10 +1,13 @@
+import os
 import shutil
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
+from loglin.kaldi.matrix import matrix_writer
 from loglin.recipe.egs import Layout
 from loglin.recipe.options import RecipeOptions
 
@@ -33,6 +36,7 @@ def test_the_demo_from_start_to_end(loglin, demo, tmp_path):
     for model in ("GMM", "log-linear"):
         assert dev[model, "4-gram + RNNME"] < dev[model, "4-gram"] < dev[model, "first pass"] < 25
     assert (work / "results.md").read_text() == table
+    assert (work / "decode/loglin_first_dev/trans.1").exists()
     assert modified(demo) == before
 
     logs = {path: stamp for path, stamp in modified(work).items() if path.suffix == ".log"}
@@ -78,9 +82,20 @@ def test_overwrite_replaces_the_output_alone(loglin, demo, tmp_path):
 def test_a_corpus_with_fmllr_and_neither_dev_set_nor_text(loglin, shared, demo, tmp_path):
     config = demo.parent / "recipes/an4/recipe.conf"
     arguments = ["--config", config, "--egs", shared / "corpora/an4", "--work", tmp_path, "--system", "tri3b"]
-    found = rows(loglin("recipe", *arguments, *QUICK))
+    found = rows(loglin("recipe", *arguments, *QUICK, "--no-adapt"))
+    assert "--transform-dir" in (tmp_path / "log/loglin_first_test.log").read_text()
     assert len(found) == 6
     assert all(float(figures[0]) < 12 for figures in found.values())
+
+
+def test_it_adapts_only_if_the_speakers_of_each_set_have_enough_speech(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "egs"))
+    assert Layout(RecipeOptions(), tmp_path).adapts
+    os.remove("data/test/cmvn.scp")
+    with matrix_writer("ark,scp:short.ark,data/test/cmvn.scp") as write:
+        write("test00", np.full((2, 14), 500.0))
+    assert not Layout(RecipeOptions(), tmp_path).adapts
+    assert Layout(RecipeOptions(adapt=True), tmp_path).adapts
 
 
 @pytest.mark.parametrize("missing", ["lm/dev.txt", "data/test/text", "exp/tri2b/graph/words.txt"])

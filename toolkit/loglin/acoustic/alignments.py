@@ -32,7 +32,12 @@ class Alignments:
     """
 
     def __init__(
-        self, data: DataDir, directory: PathLike, transitions: TransitionModel, ranks: Ranks = ALONE
+        self,
+        data: DataDir,
+        directory: PathLike,
+        transitions: TransitionModel,
+        ranks: Ranks = ALONE,
+        quiet: bool = False,
     ) -> None:
         self.data, self.directory, self.transitions, self.ranks = data, directory, transitions, ranks
         own_model = Path(directory, "final.mdl")
@@ -47,7 +52,8 @@ class Alignments:
         self.keys = [key for key in data.utterances if key in self.lengths]
         missing = [key for key in data.utterances if key not in self.lengths]
         self._require_most(len(missing), "have no alignment", missing)
-        for key in missing:
+        self._quiet = quiet  # if they will be read again
+        for key in [] if quiet else missing:
             log.warning("skipped %s: %s has no alignment for it", key, directory)
 
     def _checked_lengths(self) -> dict[str, int]:
@@ -114,6 +120,8 @@ class Alignments:
         reduced = " (a chain model's alignments have a reduced frame rate; take those of its GMM)"
         fault = "cannot be used" + (reduced if self.transitions.is_chain else "")
         self._require_most(skipped, fault, mismatched)
+        if self._quiet:
+            return
         for problem in mismatched:
             log.warning("skipped %s", problem)
         frames = f"{sum(lengths.values()):,}"

@@ -28,11 +28,11 @@ def decode_data(
     data : path
         A Kaldi data directory with features.
     decode_dir : path
-        Gets `lat.1.gz`, `num_jobs` and the record.
+        Gets `lat.1.gz`, `num_jobs`, the record and any estimated transforms, as `trans.1`.
     options : DecodeOptions, optional
         The beams and the acoustic scale.
     transform_dir : path, optional
-        Holds these speakers' fMLLR transforms, for a model that was trained on such.
+        Holds these speakers' fMLLR transforms, in place of those that the model would estimate.
     restart_if_changed : bool
         Discard an unfinished run that had other inputs or options, which is otherwise an error.
 
@@ -75,7 +75,7 @@ def align_data(
     options : AlignOptions, optional
         The beams and the scales.
     transform_dir : path, optional
-        Holds these speakers' fMLLR transforms, for a model that was trained on such.
+        Holds these speakers' fMLLR transforms, in place of those that the model would estimate.
 
     Returns
     -------

@@ -58,7 +58,8 @@ def evaluate(
     options : EvaluateOptions, optional
         The number of threads.
     transform_dir : path, optional
-        The speakers' fMLLR transforms, if `ali_dir` lacks them.
+        The speakers' fMLLR transforms. By default the model estimates them or, if it was trained on Kaldi's,
+        takes those in `ali_dir`.
 
     Returns
     -------
@@ -75,8 +76,11 @@ def evaluate(
     alignments = Alignments(DataDir(data), ali_dir, model.transitions)
     small = np.min_scalar_type(model.classifier.classes)
     labels = {key: pdfs.astype(small) for key, pdfs in alignments.labels()}
-    transforms = transform_dir or (ali_dir if model.pipeline.fmllr else None)
-    utterances = model.pipeline.read(DataDir(data, only=alignments.keys), transforms)
+    aligned, threads = DataDir(data, only=alignments.keys), (options or EvaluateOptions()).threads
+    # Another system's transforms would not suit a model that was trained on its own.
+    if model.pipeline.fmllr and not model.training.get("adapt") and Path(ali_dir, "trans.1").exists():
+        transform_dir = transform_dir or ali_dir
+    utterances = model.pipeline.read(aligned, model.pipeline.transforms(aligned, transform_dir, threads))
     lengths: dict[str, int] = {}
 
     def blocks() -> Iterator[tuple[Floats, Ints]]:
@@ -91,7 +95,6 @@ def evaluate(
                 inputs, pdfs = inputs[BLOCK:], pdfs[BLOCK:]
         yield inputs, pdfs
 
-    threads = (options or EvaluateOptions()).threads
     totals = sum(
         ordered_map(lambda block: model.classifier.metric_sums(*block), blocks(), threads), np.zeros(3)
     )
@@ -119,7 +122,7 @@ def forward(
     options : ForwardOptions, optional
         The precision and the number of threads.
     transform_dir : path, optional
-        The speakers' fMLLR transforms, for a model that takes them.
+        The speakers' fMLLR transforms, in place of those that the model would estimate.
 
     Examples
     --------
@@ -138,7 +141,8 @@ def forward(
             model.check_dimension(features.shape[1], data)
         return key, model.log_likelihoods(features, options.quick)
 
-    scored = ordered_map(score, model.pipeline.read(directory, transform_dir), options.threads)
+    transforms = model.pipeline.transforms(directory, transform_dir, options.threads)
+    scored = ordered_map(score, model.pipeline.read(directory, transforms), options.threads)
     with matrix_writer(wspec) as write:
         for key, scores in progress(
             scored, total=len(directory.utterances), desc="scoring", unit="utterances"

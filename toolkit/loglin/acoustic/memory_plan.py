@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from loglin.acoustic.adaptive_training import adaptation_bytes, transform_bytes
 from loglin.acoustic.model import MODEL_FILE
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.utterances import TableShape
@@ -47,6 +48,7 @@ class MemoryPlan:
     initial_width: int | None  # the features of an initial model
     ranks: Ranks
     model_dir: Path | None
+    fmllr: bool = False
     _spare: int | None = None  # bytes that the frames may still take
 
     def cache_for(self, shape: TableShape) -> Cache | None:
@@ -79,11 +81,12 @@ class MemoryPlan:
         width = self.initial_width or feature_count(dim, classes, options)
         peak = max(
             lda_bytes(shape.dim, classes) if options.lda_dim else 0,
+            adaptation_bytes(dim, classes, options.threads) if self.fmllr else 0,
             start_bytes(shape.rows * ranks.size, dim, classes, width, options),
             descent_bytes(classes, width, options, continued=bool(self.initial_width)),
         )
         fixed = PROGRAM_BYTES + MPI_BYTES * (ranks.size > 1) + shape.utterances * UTTERANCE_BYTES
-        fixed += int(SLACK * peak)
+        fixed += int(SLACK * peak) + (transform_bytes(dim, shape.speakers) if self.fmllr else 0)
         limit = memory_limit() // ranks.on_host
         if options.memory is not None:
             limit = budget = min(memory_budget(options.memory), limit)

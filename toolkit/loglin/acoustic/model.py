@@ -1,12 +1,13 @@
 """The hybrid acoustic model: a classifier of HMM states, with the Kaldi system that it belongs to."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from loglin.acoustic.adaptation import SpeakerAdapter
 from loglin.errors import InputError
 from loglin.features.description import FrontEndDescription, describe_unrecorded_model
 from loglin.features.pipeline import FeaturePipeline
@@ -66,6 +67,8 @@ class AcousticModel:
         How it was made, for the record.
     front_end : FrontEndDescription, optional
         How the features that it was trained on were made from audio.
+    adapter : SpeakerAdapter, optional
+        For a model that was trained on fMLLR features: `pipeline` estimates speakers' transforms with it.
 
     Examples
     --------
@@ -82,6 +85,12 @@ class AcousticModel:
     system_dir: Path
     training: dict[str, Any] = field(default_factory=dict)
     front_end: FrontEndDescription | None = None
+    adapter: SpeakerAdapter | None = None
+
+    def __post_init__(self) -> None:
+        if self.adapter:
+            estimator = partial(self.adapter.from_speech, scorer=self.scorer(int8=True))
+            object.__setattr__(self, "pipeline", replace(self.pipeline, estimator=estimator))
 
     def __repr__(self) -> str:
         features = self.classifier.feature_map.width - 1  # without the bias
@@ -103,9 +112,15 @@ class AcousticModel:
         """
         return self.scorer(int8)(features)
 
+    def _arrays(self) -> dict[str, Any]:
+        return (
+            self.classifier.arrays()
+            | self.pipeline.arrays()
+            | (self.adapter.arrays() if self.adapter else {})
+        )
+
     def digest(self) -> object:
-        arrays = self.classifier.arrays() | self.pipeline.arrays()
-        return [self.pipeline.header(), *map(store.checksum, arrays.values())]
+        return [self.pipeline.header(), *map(store.checksum, self._arrays().values())]
 
     def files(self) -> list[Path]:
         """The files of its directory that no output may replace."""
@@ -151,13 +166,16 @@ class AcousticModel:
                 raise ValueError(f"it has {classifier.classes} states for {transitions.num_pdfs} pdfs")
             pipeline = FeaturePipeline.from_stored(stored.header["pipeline"], stored.arrays)
             training = dict(stored.header["training"])
+            adapter = SpeakerAdapter.from_stored(
+                stored.arrays, classifier.classes, classifier.feature_map.dim
+            )
         record = read_record(directory)
         front_end = None
         if record.front_end and record.lists(directory, "mfcc.conf"):  # else the user has put it right
             front_end = FrontEndDescription.from_json(record.front_end, directory)
         stored_dim = pipeline.stored_dim(classifier.feature_map.dim)
         pipeline = replace(pipeline, front_end=front_end or describe_unrecorded_model(directory, stored_dim))
-        return cls(classifier, pipeline, transitions, directory, training, front_end)
+        return cls(classifier, pipeline, transitions, directory, training, front_end, adapter)
 
     def save(self, model_dir: PathLike, files: dict[str, bytes] | None = None) -> None:
         """Writes the model, and beside it the files in which Kaldi's scripts look for the system.
@@ -173,8 +191,7 @@ class AcousticModel:
             own = (self.system_dir / MODEL_FILE).exists()
             files = self.system_files() | _files_in(self.system_dir, FRONT_END_FILES if own else ())
         with new_directory(model_dir, MODEL, self.record()) as scratch:
-            arrays = self.classifier.arrays() | self.pipeline.arrays()
-            store.save(scratch / MODEL_FILE, KIND, VERSION, header, arrays)
+            store.save(scratch / MODEL_FILE, KIND, VERSION, header, self._arrays())
             for name, contents in (files | self.pipeline.kaldi_files()).items():
                 with atomic_file(scratch / name) as file:
                     file.write(contents)

@@ -21,8 +21,11 @@ class TrainOptions(FitOptions):
     0.5
     """
 
+    adapt: bool | None = option(
+        None, "Estimate an fMLLR transform for each speaker. [default: only if the --initial model did]"
+    )
     warps: bool = option(
-        True, "Simulate more speakers, where the features are MFCCs of a known configuration."
+        True, "Simulate more speakers, under fMLLR or where the features are MFCCs of a known configuration."
     )
     mfcc_config: Path | None = option(
         None, "That configuration. [default: conf/mfcc.conf in DATA or its egs directory]"

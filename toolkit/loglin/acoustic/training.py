@@ -11,7 +11,7 @@ import numpy as np
 
 from loglin.acoustic.model import MODEL_FILE, AcousticModel, system_files
 from loglin.acoustic.options import MACHINE_OPTIONS, TrainOptions
-from loglin.acoustic.training_data import MFCC_CONFIG, Sources, TrainingData
+from loglin.acoustic.training_data import MFCC_CONFIG, Sources, TrainingData, estimates_transforms
 from loglin.io.checkpoint import Identity, checkpoint_directory, claimed, identity
 from loglin.io.files import PathLike
 from loglin.kaldi.outputs import MODEL, check_directory
@@ -97,10 +97,17 @@ def train(
         settings = {name: value for name, value in asdict(options).items() if name not in MACHINE_OPTIONS}
         settings = json.loads(json.dumps(settings, default=str)) | feature_settings(classifier.feature_map)
         settings["frames"] = frames.total
+        settings["adapt"] = estimates_transforms(options, initial)
         del settings["terms"]  # the classifier stores them
         pipeline = data.pipeline
         model = AcousticModel(
-            classifier, pipeline, data.transitions, system_dir, settings, pipeline.front_end
+            classifier,
+            pipeline,
+            data.transitions,
+            system_dir,
+            settings,
+            pipeline.front_end,
+            data.fmllr.adapter,
         )
         if ranks.first:
             lines = "".join(json.dumps(record) + "\n" for record in history)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from isal.isal_zlib import crc32
 
 from loglin.acoustic.alignments import Alignments
 from loglin.errors import InputError, LoglinError
-from loglin.features.pipeline import FeaturePipeline
+from loglin.features.pipeline import FeaturePipeline, Transforms
 from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.transitions import TransitionModel
@@ -33,6 +33,7 @@ class TableShape:
     span: int  # rows that make a frame
     dim: int  # after the projection
     utterances: int  # of all ranks
+    speakers: int  # likewise
 
 
 class InMemory(NamedTuple):
@@ -60,9 +61,10 @@ class AlignedUtterances:
         ali_dir: PathLike,
         pipeline: FeaturePipeline,
         transitions: TransitionModel,
-        transform_dir: PathLike | None = None,
+        transform_dir: PathLike | Transforms | None = None,
         *,
         project: bool = True,
+        by_speaker: bool = False,
         ranks: Ranks = ALONE,
         cache_for: Callable[[TableShape], Cache | None] = lambda _: None,
     ) -> Self:
@@ -71,17 +73,21 @@ class AlignedUtterances:
         Features are kept as they are after CMVN, which takes a third of the memory and lets them be warped.
         Only under fMLLR, where each speaker has a transform, are the final features kept.
         The utterances are put in a fixed random order, so that every rank's share has many speakers.
+        `by_speaker` is for a first, quiet reading, to estimate transforms: it gives each rank whole speakers.
         """
         data, context = DataDir(data_dir), (0, 0) if pipeline.fmllr else pipeline.context
-        alignments = Alignments(data, ali_dir, transitions, ranks)
+        alignments = Alignments(data, ali_dir, transitions, ranks, quiet=by_speaker)
         keys = np.random.default_rng(0).permutation(np.array(alignments.keys, object)).tolist()
-        owners, firsts, rows = _layout({key: alignments.lengths[key] + sum(context) for key in keys}, ranks)
+        keys = sorted(alignments.keys, key=data.speaker) if by_speaker else keys
+        counts = {key: alignments.lengths[key] + sum(context) for key in keys}
+        owners, firsts, rows = _layout(counts, ranks, data.speaker if by_speaker else None)
 
         share = DataDir(data_dir, only=firsts)
         checksums: dict[str, int] = {}
         if pipeline.fmllr:
             matrices = pipeline.read(share, transform_dir or ali_dir, checksums)
         else:
+            assert not isinstance(transform_dir, dict)
             pipeline.read_transforms(share, transform_dir)  # refuses transforms that would be ignored
             matrices = pipeline.read_normalised(share)
         utterances = alignments.matching(matrices, len(firsts))
@@ -94,7 +100,8 @@ class AlignedUtterances:
         stored_dim, span = dims.pop(), sum(context) + 1
         projections = None if pipeline.fmllr else _projections(pipeline, stored_dim, project, data)
         dim = projections.dim if projections else stored_dim
-        cache = cache_for(TableShape(rows, stored_dim, span, dim, len(data.utterances)))
+        speakers = len(set(data.speakers.values()))
+        cache = cache_for(TableShape(rows, stored_dim, span, dim, len(data.utterances), speakers))
         tables = cache or InMemory(np.zeros((rows, stored_dim), np.float32), np.zeros(rows, np.int32))
 
         own, digests = {}, np.zeros(2, np.int64)
@@ -156,16 +163,21 @@ def _projections(pipeline: FeaturePipeline, stored_dim: int, project: bool, data
     return Projections.of(matrix, [np.eye(window)])
 
 
-def _layout(rows: Mapping[str, int], ranks: Ranks) -> tuple[dict[str, int], dict[str, int], int]:
+def _layout(
+    rows: Mapping[str, int], ranks: Ranks, group: Callable[[str], str] | None
+) -> tuple[dict[str, int], dict[str, int], int]:
     """Cuts the utterances into even shares: the rank of each; the first rows and the size of this rank's."""
     owners, firsts = {}, {}
     total, before, used = sum(rows.values()), 0, 0
-    for key, count in rows.items():
-        owners[key] = (before + count // 2) * ranks.size // total
-        before += count
-        if owners[key] == ranks.rank:
-            firsts[key] = used
-            used += count
+    for _, together in groupby(rows, group):
+        keys = list(together)
+        count = sum(rows[key] for key in keys)
+        owner, before = (before + count // 2) * ranks.size // total, before + count
+        for key in keys:
+            owners[key] = owner
+            if owner == ranks.rank:
+                firsts[key] = used
+                used += rows[key]
     return owners, firsts, used
 
 

@@ -44,7 +44,7 @@ ignore_option = click.option(
     "--ignore", multiple=True, metavar="WORD", help="Leave this word out of the WER; may be repeated."
 )
 transform_dir_option = click.option(
-    "--transform-dir", type=PATH, help="The directory with these speakers' fMLLR transforms, trans.*."
+    "--transform-dir", type=PATH, help="These speakers' fMLLR transforms, trans.*. [default: estimated]"
 )
 restart_option = click.option(
     "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other data or options."

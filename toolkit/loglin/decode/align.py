@@ -15,7 +15,7 @@ from loglin.decode.decoder import MAX_BEAM, DeadEndError, Decoder, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.decode.protocol import AcousticScorer, HybridModel, StoredLikelihoods
 from loglin.errors import InputError, LoglinError, naming_input
-from loglin.features.pipeline import read_fmllr
+from loglin.features.pipeline import write_fmllr
 from loglin.fst.hmm import HmmOptions, Hmms
 from loglin.fst.transcript_graph import GraphCompiler
 from loglin.io.files import PathLike, atomic_file
@@ -23,7 +23,6 @@ from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir, existing_directory, maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst
 from loglin.kaldi.lang import check_phones, read_optional_silence, read_unknown_word, read_words
-from loglin.kaldi.matrix import matrix_writer
 from loglin.kaldi.outputs import ALIGNMENTS, check_directory, new_directory
 from loglin.kaldi.transitions import TransitionModel
 from loglin.kaldi.tree import read_tree
@@ -188,7 +187,8 @@ def align_directory(
             return key, None
 
     totals = Totals()
-    results = ordered_map(align, model.pipeline.read(data, transform_dir), aligner.options.threads)
+    transforms = model.pipeline.transforms(data, transform_dir, aligner.options.threads)
+    results = ordered_map(align, model.pipeline.read(data, transforms), aligner.options.threads)
     shown = progress(results, total=len(data.utterances), desc="aligning", unit="utterances")
     with new_directory(ali_dir, ALIGNMENTS, model.record()) as scratch:
         with alignment_writer(scratch / "ali.1.gz") as write:
@@ -202,13 +202,8 @@ def align_directory(
         for name, contents in {"num_jobs": b"1\n", **model.alignment_files()}.items():
             with atomic_file(scratch / name) as file:
                 file.write(contents)
-        if transform_dir is not None:
-            _copy_transforms(data, transform_dir, scratch / "trans.1")
+        used = (
+            transforms if isinstance(transforms, dict) else model.pipeline.read_transforms(data, transforms)
+        )
+        write_fmllr(scratch, used)
     return totals
-
-
-def _copy_transforms(data: DataDir, transform_dir: PathLike, output: Path) -> None:
-    transforms = read_fmllr(transform_dir)
-    with matrix_writer(output) as write:
-        for key in sorted(transforms.keys() & {*data.speakers, *data.speakers.values()}):
-            write(key, transforms[key])

@@ -18,6 +18,7 @@ from loglin.decode.graph import Graph
 from loglin.decode.protocol import AcousticScorer, HybridModel, StoredLikelihoods
 from loglin.decode.resume import DecodingCheckpoint, identity_of
 from loglin.errors import LoglinError, naming_input
+from loglin.features.pipeline import write_fmllr
 from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.formats import Format
@@ -207,7 +208,7 @@ def decode_directory(
     transform_dir: PathLike | None = None,
     restart_if_changed: bool = False,
 ) -> Totals:
-    """Write `lat.1.gz`, `num_jobs` and the record, going on from a run that was stopped.
+    """Write `lat.1.gz`, the record and any estimated `trans.1`, going on from a run that was stopped.
 
     If that had other inputs or options it is an error, unless `restart_if_changed`.
     `DataDir(path, only=keys)` decodes a subset.
@@ -224,12 +225,14 @@ def decode_directory(
     inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
     checkpoint = DecodingCheckpoint(decode_dir, identity_of(model, graph, options))
     with new_directory(decode_dir, DECODING, record, inputs) as scratch:
-        read = partial(model.pipeline.read, data, transform_dir)
+        transforms = model.pipeline.transforms(data, transform_dir, options.threads)
+        read = partial(model.pipeline.read, data, transforms)
         utterances, earlier = checkpoint.resume(read, restart_if_changed)
         totals = Totals(**earlier)
         results = decode_utterances(graph, utterances, options, model.scorer(options.quick), data.path)
         lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)
         checkpoint.write(lattices, scratch / DECODING.key_file, partial(asdict, totals))
+        write_fmllr(scratch, transforms if isinstance(transforms, dict) else {})
         (scratch / "num_jobs").write_text("1\n")
     checkpoint.remove()
     return totals

@@ -1,8 +1,9 @@
 """The features that a Kaldi system saw: CMVN, then deltas or splicing and a transform, then fMLLR."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,14 +12,20 @@ from isal.isal_zlib import crc32
 
 from loglin.errors import InputError, LoglinError, naming_input
 from loglin.features.description import CONFIG, FrontEndDescription, describe_features, unsplit
+from loglin.features.fmllr import speech_sample
 from loglin.features.transforms import delta_matrix, normalise, splice, transform
 from loglin.io.files import PathLike
 from loglin.io.store import checked_array
+from loglin.io.text import encode
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import DataDir, existing_directory, job_files
-from loglin.kaldi.matrix import encode_matrix, read_matrices, read_matrix
+from loglin.kaldi.matrix import encode_matrix, matrix_writer, read_matrices, read_matrix
 from loglin.runtime.arrays import Doubles, Floats
 from loglin.runtime.options import flag
+from loglin.runtime.parallel import ordered_map
+from loglin.runtime.progress import progress
+
+Transforms = dict[str, Floats]  # fMLLR matrices, by speaker
 
 MAX_CONTEXT = 100
 OPTION_FILES = {
@@ -27,6 +34,10 @@ OPTION_FILES = {
     "delta_opts": ("delta_order", "delta_window"),
 }
 UNSUPPORTED_FILES = {"online_cmvn": "online CMVN", "raw_trans.1": "fMLLR on raw features"}
+NO_ESTIMATOR = (
+    "the system uses fMLLR, and the model cannot estimate transforms. Name them by `transform_dir`, or give "
+    "it the means: loglin am train DATA ALI_DIR NEW_DIR --initial MODEL_DIR --sweeps 0"
+)
 _delta_matrix = lru_cache(maxsize=4)(delta_matrix)
 
 
@@ -44,6 +55,8 @@ class FeaturePipeline:
     matrix: Floats | None = field(default=None, repr=False)
     # If it is known, features of another are refused.
     front_end: FrontEndDescription | None = field(default=None, repr=False)
+    # From a speaker's `speech_sample` to an fMLLR matrix. A model supplies it.
+    estimator: Callable[[list[Floats]], Floats] | None = field(default=None, repr=False)
 
     @classmethod
     def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:
@@ -81,7 +94,7 @@ class FeaturePipeline:
         return files
 
     def header(self) -> dict[str, Any]:
-        names = (each.name for each in fields(self) if each.name not in ("matrix", "front_end"))
+        names = (each.name for each in fields(self) if each.name not in ("matrix", "front_end", "estimator"))
         return {name: getattr(self, name) for name in names}
 
     def arrays(self) -> dict[str, Floats]:
@@ -164,46 +177,83 @@ class FeaturePipeline:
         if not np.isfinite(statistics).all() or statistics[0, -1] < 1:
             raise InputError(script, "the statistics are not finite, or count no frames", f"key {speaker}")
 
-    def read_transforms(self, data: DataDir, transform_dir: PathLike | None) -> dict[str, Floats]:
-        """The fMLLR matrix of each utterance; none where the system has no fMLLR."""
+    def read_transforms(self, data: DataDir, transform_dir: PathLike | None) -> Transforms:
+        """Those of the data's speakers; none where the system has no fMLLR."""
         if not self.fmllr:
             if transform_dir is not None:
                 raise InputError(transform_dir, "was given for fMLLR transforms, but the system has no fMLLR")
             return {}
         if transform_dir is None:
-            cause = "the system uses fMLLR: name these speakers' transforms by `transform_dir`"
-            raise InputError(data.path, cause)
+            raise InputError(data.path, NO_ESTIMATOR)
         matrices = read_fmllr(transform_dir)
         source = Path(transform_dir) / "trans.*"
-        return {key: _for_speaker(matrices, data, key, source) for key in data.utterances}
+        return {data.speaker(key): _for_speaker(matrices, data, key, source) for key in data.utterances}
+
+    def speaker_transform(self, utterances: Iterable[Floats]) -> Floats | None:
+        """The fMLLR matrix for one speaker's features from `project`; None where the system has no fMLLR."""
+        if self.fmllr and self.estimator is None:
+            raise LoglinError(NO_ESTIMATOR)
+        return self.estimator(speech_sample(utterances)) if self.estimator else None
+
+    def transforms(
+        self, data: DataDir, transform_dir: PathLike | Transforms | None = None, threads: int = 1
+    ) -> PathLike | Transforms | None:
+        """Those that were given; if none were, estimates, where the system needs them."""
+        if transform_dir is not None or not self.fmllr or (estimator := self.estimator) is None:
+            return transform_dir
+        unadapted = replace(self, fmllr=False).read(data.by_speaker())
+        speakers = groupby(unadapted, key=lambda utterance: data.speaker(utterance[0]))
+        samples = ((speaker, speech_sample(each for _, each in own)) for speaker, own in speakers)
+
+        def estimate(sample: tuple[str, list[Floats]]) -> tuple[str, Floats]:
+            with naming_input(data.path, f"speaker {sample[0]}"):
+                return sample[0], estimator(sample[1])
+
+        found = ordered_map(estimate, samples, threads)
+        return dict(progress(found, total=len(set(data.speakers.values())), desc="adapting", unit="speakers"))
 
     def read(
-        self, data: DataDir, transform_dir: PathLike | None = None, checksums: dict[str, int] | None = None
+        self,
+        data: DataDir,
+        transform_dir: PathLike | Transforms | None = None,
+        checksums: dict[str, int] | None = None,
     ) -> Iterator[tuple[str, Floats]]:
         """The features after the whole pipeline, in the order of `feats.scp`.
 
-        `checksums` gets one for each utterance. It is of the inputs, since CPUs round products differently.
+        `transform_dir` holds `trans.N`, or is what `transforms` estimated; by default that is called here.
+        `checksums` gets one for each utterance. It is of the files, since CPUs round products differently.
         """
-        transforms, script = self.read_transforms(data, transform_dir), data.file("feats.scp")
+        script, found = data.file("feats.scp"), self.transforms(data, transform_dir)
+        stored = not isinstance(found, dict)
+        transforms = found if isinstance(found, dict) else self.read_transforms(data, found)
         for key, normalised in self.read_normalised(data):
+            own = transforms[data.speaker(key)] if transforms else None
             if checksums is not None:
-                of_transform = crc32(transforms[key].tobytes()) if transforms else 0
+                of_transform = crc32(own.tobytes()) if own is not None and stored else 0
                 checksums[key] = crc32(normalised.tobytes(), of_transform)
             with naming_input(script, f"key {key}"):
                 features = self.project(normalised)
-            if transforms and len(features):
+            if own is not None and len(features):
                 dimension = features.shape[1]
-                if transforms[key].shape != (dimension, dimension + 1):
-                    cause = f"a transform of shape {transforms[key].shape} does not fit dimension {dimension}"
+                if own.shape != (dimension, dimension + 1):
+                    cause = f"a transform of shape {own.shape} does not fit dimension {dimension}"
                     raise InputError(transform_dir, cause, f"key {data.speaker(key)}")
-                features = transform(features, transforms[key])
+                features = transform(features, own)
             yield key, features
 
 
-def read_fmllr(transform_dir: PathLike) -> dict[str, Floats]:
+def read_fmllr(transform_dir: PathLike) -> Transforms:
     """The matrices of `trans.N`, by speaker."""
     paths = job_files(transform_dir, "trans")
     return {key: _finite(matrix, path) for path in paths for key, matrix in read_matrices(path)}
+
+
+def write_fmllr(directory: Path, transforms: Transforms) -> None:
+    """Writes `trans.1`, sorted as Kaldi expects, unless there are none."""
+    if transforms:
+        with matrix_writer(directory / "trans.1") as write:
+            for speaker in sorted(transforms, key=encode):
+                write(speaker, transforms[speaker])
 
 
 def _finite(matrix: Floats, source: Path) -> Floats:

@@ -1,6 +1,6 @@
 """More speakers, simulated: on mean-normalised MFCCs, a warp of the frequency axis is nearly linear."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -60,3 +60,12 @@ def simulated_speakers(config: MfccOptions, deviations: Doubles, frames: int, se
         speaker = np.eye(len(deviations))
         speaker[:cepstra, :cepstra] = frequency_warp(config, factors) + mixing
         yield np.kron(np.eye(frames), speaker).astype(np.float64)
+
+
+def changes_after(projection: Doubles, moments: Doubles, maps: Iterable[Doubles]) -> Iterator[Doubles]:
+    """What each map of a window adds to the projected frame, as a linear function of that frame.
+
+    The projection loses part of the window, which is guessed by least squares from the window's `moments`.
+    """
+    back = moments @ projection.T @ np.linalg.pinv(projection @ moments @ projection.T, rcond=1e-10)
+    return (projection @ (each - np.eye(len(each))) @ back for each in maps)

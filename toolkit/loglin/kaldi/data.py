@@ -119,6 +119,12 @@ class DataDir:
             raise InputError(self.file("utt2spk"), f"lacks the utterance {key}")
         return self.speakers[key]
 
+    def by_speaker(self) -> "DataDir":
+        """The same directory, with each speaker's utterances together."""
+        grouped = DataDir(self.path, self._only)
+        grouped._entries = sorted(self._entries, key=lambda entry: self.speaker(entry.key))
+        return grouped
+
     def frame_shift(self) -> float | None:
         """In seconds, if the directory states it. Kaldi's scripts leave it beside features of any kind."""
         if not (path := self.file("frame_shift")).exists():

@@ -29,13 +29,21 @@ class Projections:
     @classmethod
     def of(cls, transform: Floats, variations: Iterable[Doubles]) -> Self:
         """A linear or affine transform, laid out as Kaldi's, after each of these linear maps of a window."""
-        matrices = []
-        for variation in variations:
+
+        def composed(variation: Doubles) -> Floats:
             window = len(variation)
             offset = transform[:, window] if transform.shape[1] > window else np.zeros(len(transform))
-            matrices.append(np.vstack([(transform[:, :window] @ variation).T, offset]).astype(np.float32))
-        padding = ((0, 0), (0, 0), (0, -len(transform) % expansion.COLUMN_MULTIPLE))
-        return cls(np.ascontiguousarray(np.pad(matrices, padding)), len(transform))
+            return np.column_stack([transform[:, :window] @ variation, offset]).astype(np.float32)
+
+        return cls.affine(map(composed, variations))
+
+    @classmethod
+    def affine(cls, transforms: Iterable[Floats]) -> Self:
+        """From transforms [A b]."""
+        matrices = np.array([transform.T for transform in transforms])
+        dim = matrices.shape[2]
+        padding = ((0, 0), (0, 0), (0, -dim % expansion.COLUMN_MULTIPLE))
+        return cls(np.ascontiguousarray(np.pad(matrices, padding)), dim)
 
 
 class FrameSet(ABC):

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from loglin.errors import InputError
 from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word
+from loglin.kaldi.matrix import read_matrices
 from loglin.kaldi.outputs import ALIGNMENTS, DECODING, RESCORING, Kind
 from loglin.recipe.fingerprint import feature_files
 from loglin.recipe.options import RecipeOptions
 
 FIRST_PASS, NGRAM, MIXTURE = "first", "ngram", "rnnme"
+FRAMES_TO_ADAPT = 1500
 
 
 class Row(NamedTuple):
@@ -28,6 +31,13 @@ class Row(NamedTuple):
 
 
 GMM_FIRST_PASS, OUR_FIRST_PASS = Row("gmm", FIRST_PASS), Row("loglin", FIRST_PASS)
+
+
+def _typical_frames(data_set: str) -> float:
+    """Of the median speaker, by the counts of the CMVN statistics; 0 without those."""
+    script = maybe_gzipped(Path("data", data_set, "cmvn.scp"))
+    counts = [float(each[0, -1]) for _, each in read_matrices(script) if each.size] if script.exists() else []
+    return median(counts or [0])
 
 
 @dataclass(frozen=True)
@@ -88,9 +98,15 @@ class Layout:
             return self.gmm / f"decode_{data_set}"
         return self.scored(row, data_set)
 
+    @cached_property
+    def adapts(self) -> bool:
+        if self.options.adapt is not None:
+            return self.options.adapt
+        return all(_typical_frames(name) >= FRAMES_TO_ADAPT for name in [self.options.train, *self.sets])
+
     def transforms(self, data_set: str) -> Path | None:
-        """Where a set's fMLLR transforms are, if the system has any."""
-        if not (self.alignments / "trans.1").exists():
+        """Where a set's fMLLR transforms are, if the model takes the GMM's."""
+        if self.adapts or not (self.alignments / "trans.1").exists():
             return None
         return self.alignments if data_set == self.options.train else self.gmm / f"decode_{data_set}"
 

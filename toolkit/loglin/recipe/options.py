@@ -34,6 +34,9 @@ class RecipeOptions(Options):
     lm_dir: str = option(
         "lm", "Holds train.txt[.gz], dev.txt, and maybe vocab.txt. If empty: use transcripts."
     )
+    adapt: bool | None = option(
+        None, "Adapt to the speakers by fMLLR. [default: if the typical speaker of each set has 15 seconds]"
+    )
     realign: int = option(0, "Rounds of realigning with the acoustic model and training it again.", minimum=0)
     am_options: str = option("", "More options for `loglin am train`.")
     decode_options: str = option("", "More options for `loglin decode`.")

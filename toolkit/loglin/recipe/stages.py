@@ -31,7 +31,7 @@ def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
         name = f"am_{options.realign - remaining}" if remaining else "am"
         model = layout.work / name
         train: Arguments = ["am", "train", data, alignments, model, "--restart-if-changed", "--json"]
-        train += shlex.split(options.am_options)
+        train += ["--adapt"] * layout.adapts + shlex.split(options.am_options)
         inputs = [*features, *configurations, alignments / "*"]
         yield Step(name, train, inputs, [model / "final.*"], trains=True)
         if remaining:

@@ -34,7 +34,7 @@ class StepOptions(Options):
 @dataclass(frozen=True)
 class SplitStepOptions(StepOptions):
     nj: int = option(4, "Jobs; at most the number of speakers.", minimum=1)
-    transform_dir: Path | None = option(None, "The fMLLR transforms, for a model trained on them.")
+    transform_dir: Path | None = option(None, "The fMLLR transforms. [default: estimated]")
 
 
 @dataclass(frozen=True)

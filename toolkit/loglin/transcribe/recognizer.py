@@ -21,7 +21,7 @@ from loglin.decode.protocol import AcousticScorer, HybridModel
 from loglin.errors import InputError, LoglinError, naming_input
 from loglin.features.audio import BLOCK_SAMPLES, Audio, audio_blocks
 from loglin.features.front_end import FrontEndOptions, model_front_end
-from loglin.features.transforms import cmvn_statistics, normalise
+from loglin.features.transforms import cmvn_statistics, normalise, transform
 from loglin.features.vtln import warped_speech
 from loglin.io.files import PathLike
 from loglin.io.text import encode
@@ -80,6 +80,7 @@ _Task = Callable[[], Sequence[_Event]]
 class _Speaker(NamedTuple):
     warp: float | None
     statistics: Doubles
+    transform: Floats | None = None
 
 
 class Recognizer:
@@ -148,8 +149,8 @@ class Recognizer:
                 check_old_model(graph, self._rescorer.replacement)
 
     def _check_model(self, scorer: AcousticScorer, model_dir: PathLike) -> None:
-        if self._pipeline.fmllr:
-            raise InputError(model_dir, "needs fMLLR transforms, which cannot be estimated from audio alone")
+        with naming_input(model_dir):
+            self._pipeline.speaker_transform([])  # refuses a model that cannot estimate its transforms
         features = self._front_end(np.zeros(self._front_end.mfcc.options.samples(1000), np.float32))
         try:
             scorer(self._pipeline.project(features[:1]))
@@ -324,7 +325,9 @@ class Recognizer:
         """`speech` is called for each pass, so that many files need not be in memory at once."""
         front_end = self._front_end
         warp = front_end.vtln.warp(warped_speech(front_end.mfcc, speech())) if front_end.vtln else None
-        return _Speaker(warp, sum((cmvn_statistics(front_end(each, warp)) for each in speech()), np.zeros(1)))
+        statistics = sum((cmvn_statistics(front_end(each, warp)) for each in speech()), np.zeros(1))
+        unadapted = (self._features(each, _Speaker(warp, statistics)) for each in speech())
+        return _Speaker(warp, statistics, self._pipeline.speaker_transform(unadapted))
 
     def _transcribe(self, sound: Sound, speaker: _Speaker, name: str) -> tuple[str, list[TimedWord] | None]:
         lattice = self._decoders.decode(name, self._features(sound.samples, speaker)).lattice
@@ -334,7 +337,8 @@ class Recognizer:
         features = self._front_end(samples, speaker.warp)
         if self._pipeline.norm_means:
             features = normalise(features, speaker.statistics, self._pipeline.norm_vars)
-        return self._pipeline.project(features)
+        features = self._pipeline.project(features)
+        return features if speaker.transform is None else transform(features, speaker.transform)
 
     def _words(self, lattice: Lattice, name: str) -> tuple[str, list[TimedWord] | None]:
         weights, words = (self._costs.scale, self.options.penalty), self._symbols.words
