@@ -41,7 +41,7 @@ def assert_same_adapters(found, expected, tolerance=1e-4):
 def distorted(system):
     """Four speakers, whose utterances alternate, each with an affine distortion."""
     random = np.random.default_rng(1)
-    maps = np.eye(13) + 0.1 * random.normal(size=(4, 13, 13)), 0.7 * random.normal(size=(4, 13))
+    maps = np.eye(13) + 0.15 * random.normal(size=(4, 13, 13)), 0.8 * random.normal(size=(4, 13))
     names = [(f"s{n % 4:02}-{n}", key) for n, key in enumerate(list(system.features) * 5)]
     system.alignments = {new: system.alignments[key] for new, key in names}
     system.features = {

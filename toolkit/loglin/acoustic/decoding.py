@@ -9,7 +9,7 @@ from loglin.kaldi.data import DataDir
 
 
 def decode_data(
-    model_dir: PathLike,
+    model: AcousticModel | PathLike,
     graph_dir: PathLike,
     data: PathLike,
     decode_dir: PathLike,
@@ -21,8 +21,8 @@ def decode_data(
 
     Parameters
     ----------
-    model_dir : path
-        The acoustic model.
+    model : AcousticModel or path
+        The model, or its directory.
     graph_dir : path
         Holds an `HCLG.fst` that was made with the model's tree.
     data : path
@@ -47,13 +47,13 @@ def decode_data(
     >>> loglin.decode_data("exp/loglin", "exp/tri2b/graph", "data/dev", "exp/loglin/decode_again").skipped
     0
     """
-    model, corpus = AcousticModel.load(model_dir), DataDir(data)
+    model, corpus = AcousticModel.of(model), DataDir(data)
     graph = Graph.from_directory(graph_dir, model.transitions)
     return decode_directory(model, graph, corpus, decode_dir, options, transform_dir, restart_if_changed)
 
 
 def align_data(
-    model_dir: PathLike,
+    model: AcousticModel | PathLike,
     lang_dir: PathLike,
     data: PathLike,
     ali_dir: PathLike,
@@ -64,8 +64,8 @@ def align_data(
 
     Parameters
     ----------
-    model_dir : path
-        The acoustic model.
+    model : AcousticModel or path
+        The model, or its directory.
     lang_dir : path
         Holds `L.fst`, `words.txt` and perhaps `oov.txt`.
     data : path
@@ -88,5 +88,5 @@ def align_data(
     >>> loglin.align_data("exp/loglin", "data/lang", "data/dev", "exp/loglin_ali_dev").skipped
     0
     """
-    model = AcousticModel.load(model_dir)
+    model = AcousticModel.of(model)
     return align_directory(model, lang_dir, DataDir(data), ali_dir, options, transform_dir)

@@ -72,7 +72,7 @@ def evaluate(
     >>> loglin.evaluate("exp/loglin", "data/dev", "exp/tri2b_ali_dev").frame_error < 0.9
     True
     """
-    model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
+    model = AcousticModel.of(model)
     alignments = Alignments(DataDir(data), ali_dir, model.transitions)
     small = np.min_scalar_type(model.classifier.classes)
     labels = {key: pdfs.astype(small) for key, pdfs in alignments.labels()}
@@ -129,7 +129,7 @@ def forward(
     >>> import loglin
     >>> loglin.forward("exp/loglin", "data/dev", "ark:likelihoods.ark")
     """
-    model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
+    model = AcousticModel.of(model)
     directory, options = DataDir(data), options or ForwardOptions()
     inputs = [*model.files(), directory.file("feats.scp"), directory.file("cmvn.scp")]
     inputs += Path(transform_dir).glob("trans.*") if transform_dir else ()

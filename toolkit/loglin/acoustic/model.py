@@ -177,6 +177,11 @@ class AcousticModel:
         pipeline = replace(pipeline, front_end=front_end or describe_unrecorded_model(directory, stored_dim))
         return cls(classifier, pipeline, transitions, directory, training, front_end, adapter)
 
+    @classmethod
+    def of(cls, model: "AcousticModel | PathLike") -> "AcousticModel":
+        """The model itself, or the one in this directory."""
+        return model if isinstance(model, AcousticModel) else cls.load(model)
+
     def save(self, model_dir: PathLike, files: dict[str, bytes] | None = None) -> None:
         """Writes the model, and beside it the files in which Kaldi's scripts look for the system.
 

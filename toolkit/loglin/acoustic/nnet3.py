@@ -40,7 +40,7 @@ def export_nnet3(model: AcousticModel | PathLike, path: PathLike) -> None:
     >>> import loglin
     >>> loglin.export_nnet3("exp/loglin", "nnet3.mdl")
     """
-    model = model if isinstance(model, AcousticModel) else AcousticModel.load(model)
+    model = AcousticModel.of(model)
     _check_output(Path(path), model)
     transitions = ModelFile.read(model.system_dir / "final.mdl").transitions
     # A Kaldi file is all binary or all text, so the transition model decides.

@@ -1,5 +1,6 @@
 """`am align`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,13 +19,13 @@ from loglin.decode.align import AlignOptions
 @transform_dir_option
 @json_option
 @writes()
-def align(as_json: bool, **arguments: Any) -> None:
+def align(model_dir: Path, as_json: bool, **arguments: Any) -> None:
     """Align a data directory with its transcripts, for `loglin am train` or Kaldi's training scripts.
 
     \b
     Example:
       loglin am align exp/loglin data/lang data/train exp/loglin_ali
     """
-    summary = align_data(**arguments).summary()
+    summary = align_data(model_dir, **arguments).summary()
     del summary["partial"]
     report(summary, as_json)

@@ -1,6 +1,7 @@
 """`decode` and `lattice generate`."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import click
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 @restart_option
 @json_option
 @writes()
-def decode(as_json: bool, **arguments: Any) -> None:
+def decode(model_dir: Path, as_json: bool, **arguments: Any) -> None:
     """Decode a data directory into lattices, which `loglin score` and Kaldi's programs read.
 
     GRAPH_DIR holds an HCLG.fst that was made with the model's tree. The same command resumes a run that
@@ -43,7 +44,7 @@ def decode(as_json: bool, **arguments: Any) -> None:
     """
     from loglin.acoustic.decoding import decode_data  # `lattice generate` starts sooner without it
 
-    report(decode_data(**arguments).summary(), as_json)
+    report(decode_data(model_dir, **arguments).summary(), as_json)
 
 
 @click.command()
