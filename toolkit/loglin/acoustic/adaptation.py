@@ -12,11 +12,11 @@ from loglin.decode.decoder import Decoder, SearchOptions
 from loglin.decode.graph import Graph
 from loglin.decode.protocol import AcousticScorer
 from loglin.errors import LoglinError
-from loglin.features.fmllr import SAMPLE_FRAMES, SpeakerPrior, StateGaussians
+from loglin.features.fmllr import SAMPLE_FRAMES, SpeakerPrior, StateGaussians, as_square
 from loglin.features.transforms import transform
 from loglin.io.store import checked_array
 from loglin.kaldi.fst import ARC, Fst
-from loglin.runtime.arrays import Floats, Longs
+from loglin.runtime.arrays import Doubles, Floats, Longs
 
 FIRST_PASS = SearchOptions(beam=12, lattice_beam=0, max_active=200, min_active=20, acoustic_scale=0.5)
 ROUND_FRAMES = (2000, 8000, SAMPLE_FRAMES)  # the most that each round takes of a speaker's speech
@@ -29,11 +29,16 @@ class SpeakerAdapter:
     gaussians: StateGaussians
     prior: SpeakerPrior
     bigram: Longs  # rows of a pdf, the pdf of the next frame and how often in training
+    output: Doubles  # [A b] from the Gaussians' frames to the classifier's; the identity after `adapt`
 
     @property
     def unadapted(self) -> Floats:
         """The transform of a speaker of whom nothing is known."""
-        return self.prior.transform.astype(np.float32)
+        return self.for_classifier(self.prior.transform)
+
+    def for_classifier(self, fitted: Floats | Doubles) -> Floats:
+        """From a transform that fits the Gaussians."""
+        return (self.output @ as_square(fitted)).astype(np.float32)
 
     def from_speech(self, pieces: list[Floats], scorer: AcousticScorer) -> Floats:
         """The transform for a speaker's `speech_sample`. Each round labels them under the last one."""
@@ -41,16 +46,15 @@ class SpeakerAdapter:
             raise LoglinError(
                 f"gives {dim} features a frame after the pipeline; the model takes {len(self.unadapted)}"
             )
-        decoder, found = Decoder(self._graph, FIRST_PASS), self.unadapted
-
+        decoder, found = Decoder(self._graph, FIRST_PASS), self.prior.transform.astype(np.float32)
         total = sum(map(len, pieces))
         for limit in ROUND_FRAMES if pieces else ():
             trusted, votes = [], 0
             for piece in pieces[:: -(-total // limit)]:
                 decoder.restart()
-                decoder.accept_features(adapted := transform(piece, found), scorer)
+                decoder.accept_features(transform(piece, self.for_classifier(found)), scorer)
                 pdfs = decoder.partial().alignment - 1
-                if fits := self.gaussians.explain(adapted, pdfs):
+                if fits := self.gaussians.explain(transform(piece, found), pdfs):
                     trusted.append((piece, pdfs))
                 votes += int(self.gaussians.speech[pdfs].sum()) * (1 if fits else -1)
             if votes > 0:  # among many wrong pieces, a few pass by chance
@@ -58,7 +62,7 @@ class SpeakerAdapter:
                 found = self.prior.adapted(self.gaussians.statistics(frames, labels))
             if total <= limit:
                 break  # another round on so little speech would only confirm this one's errors
-        return found
+        return self.for_classifier(found)
 
     @cached_property
     def _graph(self) -> Graph:
@@ -81,6 +85,7 @@ class SpeakerAdapter:
             "adapter.squares": self.prior.squares,
             "adapter.directions": self.prior.directions,
             "adapter.bigram": self.bigram,
+            "adapter.output": self.output,
         }
 
     @classmethod
@@ -103,4 +108,4 @@ class SpeakerAdapter:
         if not (in_range and variances.min() > 0):
             raise LoglinError("its arrays for adaptation hold impossible values")
         gaussians = StateGaussians(means, variances, array("speech", np.uint8, pdfs) > 0)
-        return cls(gaussians, prior, bigram)
+        return cls(gaussians, prior, bigram, array("output", np.float64, dim, dim + 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from loglin.acoustic.adaptation import SpeakerAdapter
 from loglin.acoustic.utterances import AlignedUtterances
-from loglin.features.fmllr import STATES_AT_ONCE, SpeakerPrior, StateGaussians, Statistics
+from loglin.features.fmllr import STATES_AT_ONCE, SpeakerPrior, StateGaussians, Statistics, as_square
 from loglin.features.pipeline import Transforms
 from loglin.features.transforms import transform
 from loglin.kaldi.transitions import TransitionModel
@@ -59,12 +59,15 @@ class SpeakerFrames:
     def _statistics(self, gaussians: StateGaussians, indices: Longs) -> Statistics:
         return reduce(add, (gaussians.statistics(*block) for block in self._blocks(indices)))
 
-    def transforms(self, adapter: SpeakerAdapter, starts: Mapping[str, Floats] | None = None) -> Transforms:
+    def transforms(self, adapter: SpeakerAdapter) -> Transforms:
         """Of the speakers of all ranks, from their alignments."""
+        fitted = self._fitted(adapter.gaussians, adapter.prior, {})
+        return {speaker: adapter.for_classifier(each) for speaker, each in fitted.items()}
 
+    def _fitted(self, gaussians: StateGaussians, prior: SpeakerPrior, starts: Transforms) -> Transforms:
         def estimate(speaker: str) -> Floats:
-            statistics = self._statistics(adapter.gaussians, self._indices(speaker))
-            return adapter.prior.refined(statistics, starts[speaker] if starts else None)
+            statistics = self._statistics(gaussians, self._indices(speaker))
+            return prior.refined(statistics, starts.get(speaker))
 
         own = dict(zip(self._speakers, ordered_map(estimate, self._speakers, self._threads), strict=True))
         return {speaker: each for theirs in self._ranks.gather(own) for speaker, each in theirs.items()}
@@ -133,7 +136,10 @@ class SpeakerFrames:
             for _ in range(1 if given else ROUNDS):
                 gaussians = self._gaussians(transforms, speech)
                 pooled = self._pooled(gaussians)
-                adapter = SpeakerAdapter(gaussians, SpeakerPrior.estimate(pooled, start), bigram)
-                start, transforms = adapter.prior.transform, given or self.transforms(adapter, transforms)
-            prior = SpeakerPrior.estimate(pooled, start, [transforms[name] for name in sorted(transforms)])
-        return self._ranks.broadcast(SpeakerAdapter(gaussians, prior, bigram)), transforms
+                prior = SpeakerPrior.estimate(pooled, start)
+                start, transforms = prior.transform, self._fitted(gaussians, prior, transforms)
+            names, output = sorted(transforms), np.eye(self.dim, self.dim + 1)
+            prior = SpeakerPrior.estimate(pooled, start, [transforms[name] for name in names])
+            if given:  # they were fitted to other Gaussians, so all of ours differ from them in one way
+                output = np.mean([given[n] @ np.linalg.inv(as_square(transforms[n])) for n in names], axis=0)
+        return self._ranks.broadcast(SpeakerAdapter(gaussians, prior, bigram, output)), given or transforms

@@ -174,9 +174,7 @@ class TrainingData:
         )
         if fmllr.adapter and fmllr.window_moments is not None and (mfcc := self._warpable(options)):
             moments, stored_dim = fmllr.window_moments, len(fmllr.window_moments) // span
-            projection = (
-                fmllr.adapter.prior.transform[:, :-1] @ pipeline.projection(stored_dim)[:, : len(moments)]
-            )
+            projection = fmllr.adapter.unadapted[:, :-1] @ pipeline.projection(stored_dim)[:, : len(moments)]
             warps = simulated_speakers(mfcc, np.sqrt(moments.diagonal()[:stored_dim]), span, options.seed)
             maps[:, :, :-1] += ADAPTED_WARP_SHARE * np.array(list(changes_after(projection, moments, warps)))
         return frames.with_projections(Projections.affine(maps))

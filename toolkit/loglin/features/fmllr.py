@@ -163,6 +163,11 @@ class SpeakerPrior:
         return found
 
 
+def as_square(transform: Floats | Doubles) -> Doubles:
+    """[A b] with a last row that lets it be inverted and multiplied."""
+    return np.vstack([transform, np.eye(len(transform) + 1)[-1]])
+
+
 def _inner_products(transforms: Doubles, squares: Doubles) -> Doubles:
     """The sum over rows of v_i' G_i w_i, for each two transforms."""
     return np.tensordot(transforms, transforms.swapaxes(0, 1) @ squares, ([1, 2], [0, 2]))
@@ -177,7 +182,7 @@ def speaker_differences(transforms: Sequence[Floats], seed: int) -> Iterator[Flo
     random, identity = np.random.default_rng(seed), np.eye(len(transforms[0]) + 1)
     for _ in range(SPEAKERS):
         pair = random.choice(len(transforms), 2, replace=len(transforms) < 2)
-        one, other = (np.vstack([transforms[speaker], identity[-1]]) for speaker in pair)
+        one, other = (as_square(transforms[speaker]) for speaker in pair)
         ratio = one @ np.linalg.pinv(other)
         difference = (ratio - np.linalg.pinv(ratio)) / 2
         yield (identity + random.uniform(*SIMULATED_SHARE) * difference)[:-1].astype(np.float32)

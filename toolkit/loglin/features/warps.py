@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from loglin.features.mfcc_options import MfccOptions
-from loglin.runtime.arrays import Doubles
+from loglin.runtime.arrays import Doubles, Floats
 
 SPEAKERS = 256
 MAX_WARP = 0.13  # in the log of the frequency
@@ -62,7 +62,9 @@ def simulated_speakers(config: MfccOptions, deviations: Doubles, frames: int, se
         yield np.kron(np.eye(frames), speaker).astype(np.float64)
 
 
-def changes_after(projection: Doubles, moments: Doubles, maps: Iterable[Doubles]) -> Iterator[Doubles]:
+def changes_after(
+    projection: Floats | Doubles, moments: Doubles, maps: Iterable[Doubles]
+) -> Iterator[Doubles]:
     """What each map of a window adds to the projected frame, as a linear function of that frame.
 
     The projection loses part of the window, which is guessed by least squares from the window's `moments`.
