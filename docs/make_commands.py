@@ -18,6 +18,7 @@ INTRODUCTION = """\
 RSPEC and WSPEC are Kaldi [specifiers](formats.md). Results go to stdout, and progress and logs to stderr;
 `loglin -q ...` logs only warnings. The examples use the directory that `loglin demo` makes.
 """
+SHARED = ("--threads", "--json", "--overwrite", "--config")
 
 
 def commands() -> dict[str, click.Command]:
@@ -44,19 +45,31 @@ def _option_row(option: click.Option, context: click.Context) -> str:
     if option.name == "threads":  # that of the machine
         default = ""
     names = option.get_help_record(context)[0]
-    cells = [f"`{names}`", escaped(default), escaped(option.help or "")]
+    meaning, _, described = (option.help or "").removesuffix("]").partition(" [default: ")
+    cells = [f"`{names}`", escaped(described or default), escaped(meaning)]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def _section(name: str, command: click.Command) -> str:
+def _table(rows: list[str]) -> str:
+    return "\n".join(["| option | default | meaning |", "|---|---|---|", *rows])
+
+
+def _rows(command: click.Command) -> dict[str, str]:
     context = click.Context(command, show_default=True)
+    options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
+    return {option.opts[0]: _option_row(option, context) for option in options}
+
+
+def _section(name: str, command: click.Command, shared: list[str]) -> str:
+    context = click.Context(command)
     description, example = description_and_example(command)
     usage = " ".join(["loglin", name, *command.collect_usage_pieces(context)])
     parts = [f"## {name}", f"`{usage}`", escaped(description.replace("\b\n", "")), f"```sh\n{example}\n```"]
-    options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
-    if options:
-        rows = (_option_row(option, context) for option in options)
-        parts.append("\n".join(["| option | default | meaning |", "|---|---|---|", *rows]))
+    rows = _rows(command)
+    if own := [row for row in rows.values() if row not in shared]:
+        parts.append(_table(own))
+    if common := [f"`{flag}`" for flag, row in rows.items() if row in shared]:
+        parts.append(f"[Shared options](#shared-options): {', '.join(common)}.")
     return "\n\n".join(parts) + "\n"
 
 
@@ -67,7 +80,9 @@ def reference() -> str:
         *group, last = name.split()
         summary = (COMMANDS[group[0]][0] if group else COMMANDS)[last][1]
         contents.append(f"| [{name}](#{name.replace(' ', '-')}) | {summary} |")
-    return "\n".join([INTRODUCTION, *contents, "", *(_section(*item) for item in leaves.items())])
+    shared = [_rows(leaves["decode"])[flag] for flag in SHARED]
+    sections = [_section(name, command, shared) for name, command in leaves.items()]
+    return "\n".join([INTRODUCTION, *contents, "", "## Shared options", "", _table(shared), "", *sections])
 
 
 if __name__ == "__main__":

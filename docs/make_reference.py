@@ -98,7 +98,8 @@ def _entry(name: str) -> str:
     methods = [
         [_call(method, function), _prose(sections(function)[""].partition("\n\n")[0])]
         for method in (vars(value) if inspect.isclass(value) else ())
-        if callable(function := getattr(value, method, None)) and method[0] != "_" and function.__doc__
+        if callable(function := getattr(value, method, None)) and function.__doc__
+        if not method.startswith("_") and not method.endswith("_request")  # scikit-learn adds the latter
     ]
     return "\n\n".join([*parts, *([_table(["method", "does"], methods)] if methods else [])]) + "\n"
 

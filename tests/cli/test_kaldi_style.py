@@ -4,7 +4,7 @@ import click
 import pytest
 
 from docs.make_commands import commands
-from loglin.cli.kaldi_style import translated
+from loglin.cli.kaldi_style import CONFIG, translated
 
 FLAGS = [
     (name, option.opts[-1])
@@ -26,9 +26,9 @@ def test_every_flag_takes_true_and_false():
             assert parsed(command, f"{flag}={value}")[option.name] is meant, (name, flag)
 
 
-def test_every_command_takes_a_config():
-    plain = [command for command in commands().values() if not isinstance(command, click.Group)]
-    assert all(any("--config" in each.opts for each in command.params) for command in plain)
+def test_every_command_with_options_takes_a_config():
+    without = {name for name, command in commands().items() if CONFIG not in command.params}
+    assert without == {"", "am", "lattice", "lm", "ngram", "completion", "steps"}
 
 
 def test_the_command_line_overrides_the_config(tmp_path):

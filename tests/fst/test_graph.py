@@ -224,7 +224,7 @@ def test_grammars_that_cannot_be_used(demo, tmp_path):
 
     with pytest.raises(LoglinError, match="not a backoff model, so it has no place for NEW"):
         tiny(tmp_path, lm=grammar((0, a, 0, 3)), lexicon="NEW a c\n")
-    with pytest.raises(LoglinError, match="can say no sentence"):
+    with pytest.raises(LoglinError, match="no sentence of the grammar"):
         tiny(tmp_path, lm=grammar((0, a, 0, 1)))
     with pytest.raises(LoglinError, match="cannot be determinized"):
         tiny(

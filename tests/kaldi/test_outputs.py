@@ -185,7 +185,7 @@ def test_a_record_lapses_when_another_program_writes_the_directory(tmp_path):
     assert record_of(named_files(f"ark:gunzip -c {tmp_path}/lat.*.gz|")).acoustic_scale == 1
     (tmp_path / "lat.1.gz").write_text("by Kaldi")
     assert read_record(tmp_path) == record_of([tmp_path / "lat.1.gz"]) == Record()
-    with pytest.raises(OverwriteError, match="not as loglin wrote it"):
+    with pytest.raises(OverwriteError, match="not the file that loglin wrote"):
         write(tmp_path, DECODING, "lat.1.gz")
 
 

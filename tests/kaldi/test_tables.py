@@ -165,10 +165,10 @@ def test_a_false_length_allocates_nothing(archive):
         ("ark:false | cat |", "exit status 1"),
         ("scp:echo k absent:2 |", "line 1, key k: absent.*working directory"),
         ("scp:echo k |", "nothing follows"),
-        ("scp:echo 'k m.ark:2[0:5]' |", "no range of a matrix of 2 by 3"),
-        ("scp:echo 'k m.ark:2[:,0:3]' |", "no range"),
+        ("scp:echo 'k m.ark:2[0:5]' |", "not a valid range for a matrix of 2 by 3"),
+        ("scp:echo 'k m.ark:2[:,0:3]' |", "not a valid range"),
         ("ark:printf 'k [ 1 2 \\n 3 ]' |", "rows of 1 and of 2"),
-        ("ark:printf 'k [ 1,5 ]' |", "no float32 number"),
+        ("ark:printf 'k [ 1,5 ]' |", "not a valid float32 number"),
     ],
 )
 def test_errors(archive, rspec, message):

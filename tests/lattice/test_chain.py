@@ -107,7 +107,7 @@ def test_the_frame_shift_is_taken_from_the_best_evidence(system):
     assert find_frame_shift(first, "ark:gunzip -c decode_raw/lat.*.gz|") == 0.02
     assert find_frame_shift(first, with_record("ours", frame_shift=0.05)) == 0.05
     (system / "frame_subsampling_factor").write_text("three\n")
-    with pytest.raises(InputError, match="no length of a frame"):
+    with pytest.raises(InputError, match="does not give a frame shift"):
         find_frame_shift(first, RAW)
 
 

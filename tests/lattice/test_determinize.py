@@ -60,7 +60,7 @@ def hard_lattice(length):
 def test_an_explosion_is_bounded_and_keeps_the_best_path(caplog):
     lattice = hard_lattice(200)
     result = determinize(lattice, max_pending=50, name="dense")
-    assert result.num_states < 50 * lattice.num_states and "dense: too dense" in caplog.text
+    assert result.num_states < 50 * lattice.num_states and "dense: the lattice is too dense" in caplog.text
     np.testing.assert_array_equal(best_path(result, SCALE).words, best_path(lattice, SCALE).words)
 
 

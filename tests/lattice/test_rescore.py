@@ -186,7 +186,7 @@ def test_company_and_threads_change_nothing(monkeypatch, room):
 @pytest.mark.parametrize(
     ("word", "cause"),
     [
-        (99, "word id 99 is no word"),
+        (99, "word id 99 is not a word"),
         (WORDS.index("<s>"), "<s> is on an arc"),
         (9, "old .* no probability to the word 'i'"),
     ],

@@ -22,7 +22,7 @@ def assert_only_the_right_list_passes(best, references, words):
         check_word_ids(dict(list(best.items())[:count]), references, table(words))
     for place in (3, len(words) // 2):
         for wrong in ([*words[:place], "NEW", *words[place:]], [*words[:place], *words[place + 1 :]]):
-            with pytest.raises(InputError, match=r"words\.txt: is not the lattices' word list.* off by -?1 "):
+            with pytest.raises(InputError, match=r"words\.txt: is not the lattices' word list.* off by -?1;"):
                 check_word_ids(best, references, table(wrong))
 
 

@@ -63,7 +63,7 @@ def test_tuning_and_weights(lm, loglin, tmp_path):
     assert tuned["perplexity"] < json.loads(loglin(*command))["perplexity"]
     assert "not both" in loglin(*command, "--tune", text, "--weights", "1,0", fails=True)
     assert "1 weights were given for 2" in loglin(*command, "--weights", "1", fails=True)
-    assert "for a network" in loglin(*command, "--backoff", lm, fails=True)
+    assert "needs a network" in loglin(*command, "--backoff", lm, fails=True)
     assert "absent.bin: No such file" in loglin(*command, "--lm", tmp_path / "absent.bin", fails=True)
 
 

@@ -38,7 +38,7 @@ def test_text_as_users_save_it(tmp_path, data):
     [
         (b"", "no words"),
         (b" \n<s> </s>\n", "no words"),
-        (b"a\n\nb </s> <s> c\n", "line 3: <s> or </s> between words"),
+        (b"a\n\nb </s> <s> c\n", "line 3: <s> or </s> stands between words"),
         ("a b".encode("utf-16"), "UTF-16"),
         (gzip.compress(b"a b\n" * 99, mtime=0)[:-9], "cut short"),
     ],

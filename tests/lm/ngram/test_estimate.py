@@ -73,7 +73,7 @@ def test_threads_do_not_change_the_file(tmp_path, many_shards, name):
 @pytest.mark.parametrize("sentences", [[["a"]], [["a", "b"]] * 50, [["a"] * 3000]])
 def test_falls_back_where_discounts_are_undefined(tmp_path, caplog, sentences):
     model = trained(tmp_path / "lm.bin", sentences, order=5)
-    assert "using 0.5, 1, 1.5" in caplog.text
+    assert "0.5, 1 and 1.5" in caplog.text
     assert total_probability(model, ["a"]) == pytest.approx(1, abs=1e-5)
 
 

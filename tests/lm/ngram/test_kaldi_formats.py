@@ -119,8 +119,8 @@ def test_the_unknown_word_is_that_of_the_lang_directory(tmp_path, unknown, name)
 @pytest.mark.parametrize(
     ("name", "words", "memory", "said"),
     [
-        ("G.fst", None, None, "`words` gives the ids"),
-        ("lm.bin", WORDS, None, "`words` gives the ids"),
+        ("G.fst", None, None, "`words` is needed"),
+        ("lm.bin", WORDS, None, "`words` is needed"),
         ("G.carpa.gz", WORDS, None, "leave out .gz"),
         ("G", WORDS, None, "must end in"),
         ("G.fst", [word.upper() for word in WORDS], None, "upper case"),

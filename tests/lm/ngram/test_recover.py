@@ -40,5 +40,5 @@ def test_a_trie_or_a_false_key_is_refused(loglin, tmp_path):
     data = np.fromfile(path, np.uint8)
     data[data.tobytes().rindex(b"<unk>\0") - 12] ^= 1  # in the last slot's key
     data.tofile(path)
-    with pytest.raises(InputError, match="continue no shorter one"):
+    with pytest.raises(InputError, match="have no prefix"):
         read_tables(path)

@@ -99,7 +99,7 @@ def test_arrays_that_do_not_fit_are_refused(name, array, tmp_path):
     random_model("lstm").save(tmp_path / "model")
     stored = store.load(tmp_path / "model", "rnnme", 1)
     store.save(tmp_path / "model", "rnnme", 1, stored.header, stored.arrays | {name: array})
-    with pytest.raises(InputError, match="not a sound model"):
+    with pytest.raises(InputError, match="not a valid model"):
         load_model(tmp_path / "model")
 
 

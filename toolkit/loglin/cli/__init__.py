@@ -19,7 +19,7 @@ Table = dict[str, tuple["str | Table", str]]
 
 AM: Table = {
     "train": ("am:train", "Train a model from Kaldi alignments."),
-    "evaluate": ("am:evaluate", "Cross-entropy and frame error on aligned data."),
+    "evaluate": ("am:evaluate", "Measure cross-entropy and frame error on aligned data."),
     "forward": ("am:forward", "Write log-likelihoods for any decoder."),
     "align": ("align:align", "Align transcripts with a model."),
     "export": ("am:export", "Write the model for Kaldi's nnet3 programs."),
@@ -32,8 +32,8 @@ NGRAM: Table = {
     "compile": ("ngram:compile_arpa", "Turn an ARPA file into a KenLM binary, G.fst or G.carpa."),
 }
 LM: Table = {
-    "train": ("lm_train:train", "Train an RNNME."),
-    "perplexity": ("lm:perplexity", "Perplexity of a model or a mixture."),
+    "train": ("lm_train:train", "Train an RNNME, a recurrent language model with hashed n-gram features."),
+    "perplexity": ("lm:perplexity", "Measure the perplexity of a model or a mixture."),
     "score": ("lm:score", "Score sentences and words."),
     "nbest": ("lm:nbest", "Rescore n-best lists."),
     "sample": ("lm:sample", "Draw sentences from a model."),
@@ -47,13 +47,13 @@ LATTICE: Table = {
     "tune": ("tune:tune", "Choose rescoring weights on dev lattices."),
     "weights": ("weights:weights", "Choose rescoring weights on a text."),
     "generate": ("decode:generate", "Decode any model's log-likelihoods."),
-    "best-path": ("lattice:best_path", "The best word sequence."),
-    "nbest": ("lattice:nbest", "The n best word sequences."),
-    "mbr": ("lattice:mbr", "Minimum Bayes risk decoding."),
-    "ctm": ("lattice:ctm", "Word times and confidences."),
+    "best-path": ("lattice:best_path", "Write the best word sequence."),
+    "nbest": ("lattice:nbest", "Write the n best word sequences."),
+    "mbr": ("lattice:mbr", "Decode with minimum Bayes risk (MBR)."),
+    "ctm": ("lattice:ctm", "Write word times and confidences, as CTM."),
     "align-words": ("lattice:align_words", "Move arc boundaries to word boundaries."),
-    "oracle": ("lattice:oracle", "Oracle WER and depth."),
-    "posteriors": ("lattice:posteriors", "Posterior probabilities."),
+    "oracle": ("lattice:oracle", "Measure the oracle WER and the lattice depth."),
+    "posteriors": ("lattice:posteriors", "Write the posterior probability of each arc."),
     "prune": ("lattice:prune", "Keep the paths inside a beam."),
     "copy": ("lattice:copy", "Convert between formats."),
     "draw": ("lattice:draw", "Draw a lattice."),
@@ -64,11 +64,11 @@ COMMANDS: Table = {
     "am": (AM, "Train and use the log-linear acoustic model."),
     "graph": ("graph:graph", "Build a decoding graph, with new words or another language model."),
     "decode": ("decode:decode", "Decode a data directory into lattices."),
-    "ngram": (NGRAM, "Estimate n-gram language models."),
-    "lm": (LM, "Train the RNNME; use any language model."),
+    "ngram": (NGRAM, "Estimate, merge, prune and compile n-gram language models."),
+    "lm": (LM, "Train the RNNME, and use any language model."),
     "lattice": (LATTICE, "Rescore, search and convert lattices."),
     "score": ("score:score", "Sweep the LM weight and penalty over a decode directory."),
-    "wer": ("wer:wer", "Word error rate of hypotheses against references."),
+    "wer": ("wer:wer", "Measure the word error rate of hypotheses against references."),
     "features": ("features:features", "Compute features from audio."),
     "transcribe": ("transcribe:transcribe", "Turn audio files into text."),
     "steps": ("steps:steps", "Show where the scripts for your own run.sh are."),
@@ -106,7 +106,7 @@ class LazyGroup(click.Group):
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), function)
         from loglin.cli.kaldi_style import CONFIG
 
-        if not any("--config" in parameter.opts for parameter in command.params):
+        if CONFIG not in command.params and any(isinstance(each, click.Option) for each in command.params):
             command.params.append(CONFIG)
         return command
 

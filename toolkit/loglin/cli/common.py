@@ -41,7 +41,10 @@ unknown_option = click.option(
     help="The token that stands for words outside the vocabulary.",
 )
 ignore_option = click.option(
-    "--ignore", multiple=True, metavar="WORD", help="Leave this word out of the WER; may be repeated."
+    "--ignore",
+    multiple=True,
+    metavar="WORD",
+    help="Leave this word out of the WER. Repeat it for more words.",
 )
 transform_dir_option = click.option(
     "--transform-dir", type=PATH, help="These speakers' fMLLR transforms, trans.*. [default: estimated]"
@@ -53,7 +56,7 @@ backoff_option = click.option(
     "--backoff",
     type=NAME,
     metavar="FILE",
-    help="An n-gram for the words that a network lacks, which is then a shortlist.",
+    help="Treat the network as a shortlist, and score the words that it lacks with this n-gram.",
 )
 
 
@@ -116,7 +119,9 @@ def writes(**outputs: Format | Sequence[Format]) -> Callable[[Command], Command]
     """
 
     def decorate(command: Command) -> Command:
-        @click.option("--overwrite", is_flag=True, help="Replace even what is not an earlier such output.")
+        @click.option(
+            "--overwrite", is_flag=True, help="Replace the output even if this command did not make it."
+        )
         @functools.wraps(command)
         def guarded(*args: Any, overwrite: bool, **values: Any) -> Any:
             with overwriting(overwrite):

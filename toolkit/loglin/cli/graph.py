@@ -16,13 +16,16 @@ from loglin.fst.directory import GraphOptions, build_graph
     "--lm",
     type=NAME,
     metavar="FILE",
-    help="An ARPA file, KenLM binary or G.fst; by default LANG_DIR's G.fst.",
+    help="The language model: ARPA, a KenLM binary or G.fst. [default: LANG_DIR/G.fst]",
 )
 @click.option(
-    "--lexicon", type=NAME, metavar="FILE", help="Words to add, as lines of `word phone phone ...`."
+    "--lexicon", type=NAME, metavar="FILE", help="Add these words, given as lines of `word phone phone ...`."
 )
 @click.option(
-    "--phrases", type=NAME, metavar="FILE", help="Recognise only these lines, with no language model."
+    "--phrases",
+    type=NAME,
+    metavar="FILE",
+    help="Recognise only the lines of this file, with no language model.",
 )
 @options_from(GraphOptions)
 @json_option

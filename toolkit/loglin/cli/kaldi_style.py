@@ -12,7 +12,7 @@ CONFIG = click.Option(
     ["--config"],
     type=click.Path(),
     expose_value=False,
-    help="A file of options, as lines of --name=value. The command line overrides it.",
+    help="Read options from this file of --name=value lines. The command line overrides it.",
 )
 IGNORED = ("--print-args", "--verbose")  # every Kaldi program takes them, and they change no result
 Setting = tuple[str, str | None]  # an option's name and its value, or "" and an argument

@@ -28,7 +28,9 @@ from loglin.runtime.progress import progress
 COSTS = ("acoustic_scale", "lm_weight", "penalty")
 WORD_TABLES = [Format.TRANSCRIPTS, Format.INTEGERS]
 WORDS_HELP = "The lattices' symbol table, words.txt."
-spelling_option = click.option("--words", type=PATH, help=f"{WORDS_HELP} Without it words are ids.")
+spelling_option = click.option(
+    "--words", type=PATH, help=f"{WORDS_HELP} Without it, words are written as ids."
+)
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
 rspec_argument = click.argument("rspec", type=NAME)
 wspec_argument = click.argument("wspec", type=NAME)
@@ -113,7 +115,11 @@ def best_path(lattices: LatticeReader, wspec: str, alignments: str | None) -> No
 @rspec_argument
 @click.argument("wspec", type=NAME, default="ark,t:-")
 @click.option(
-    "-n", "--count", type=click.IntRange(1, 1_000_000), default=10, help="Sentences for each lattice."
+    "-n",
+    "--count",
+    type=click.IntRange(1, 1_000_000),
+    default=10,
+    help="The number of sentences per lattice.",
 )
 @spelling_option
 @click.option(
@@ -149,7 +155,9 @@ def nbest(lattices: LatticeReader, wspec: str, count: int, costs: str | None, li
 @rspec_argument
 @output_argument
 @words_option
-@click.option("--network", is_flag=True, help="Write the confusion network: [ word posterior ... ] a slot.")
+@click.option(
+    "--network", is_flag=True, help="Write the confusion network, with [ word posterior ... ] for each slot."
+)
 @writes(output=Format.TRANSCRIPTS)
 @reads_lattices(*COSTS, "check_words", "threads")
 def mbr(lattices: LatticeReader, output: str, network: bool) -> None:
@@ -175,15 +183,17 @@ def mbr(lattices: LatticeReader, output: str, network: bool) -> None:
 @rspec_argument
 @output_argument
 @words_option
-@click.option("--model", type=PATH, help="The final.mdl, to align the words with.")
+@click.option("--model", type=PATH, help="Align the words with the transition model of this final.mdl.")
 @click.option(
     "--word-boundary",
     type=PATH,
-    help="By default phones/word_boundary.int beside --words, or align_lexicon.int.",
+    help="The word_boundary.int or align_lexicon.int. [default: in phones/ beside --words]",
 )
-@click.option("--aligned", is_flag=True, help="The lattices are word-aligned already; no --model is needed.")
-@click.option("--segments", type=PATH, help="Give recordings and the times in them, not utterances.")
-@click.option("--data", type=PATH, help="The data directory, for its segments and reco2file_and_channel.")
+@click.option(
+    "--aligned", is_flag=True, help="The lattices are already word-aligned, so no --model is needed."
+)
+@click.option("--segments", type=PATH, help="Use this segments file to give times within recordings.")
+@click.option("--data", type=PATH, help="Use this data directory's segments and reco2file_and_channel.")
 @writes(output=Format.CTM)
 @reads_lattices(*COSTS, "mbr", "frame_shift", "check_words", "threads")
 def ctm(
@@ -220,7 +230,7 @@ def ctm(
 @writes(wspec=Format.LATTICES)
 @reads_lattices("acoustic_scale", "lm_weight", "threads")
 def align_words(lattices: LatticeReader, word_boundary: Path, model: Path, wspec: str) -> None:
-    """Redraw lattices so that each arc is one word or one silence, with exactly its frames.
+    """Rearrange lattices so that each arc is one word or one silence, with exactly its frames.
 
     For a system without word-position-dependent phones, give phones/align_lexicon.int as WORD_BOUNDARY.
 
@@ -252,7 +262,7 @@ def oracle(
     transcripts: str | None,
     as_json: bool,
 ) -> None:
-    """The lowest WER that any choice of paths could reach against TEXT, and the mean number of arcs a frame.
+    """Measure the oracle WER against TEXT, which is the lowest of any paths, and the arcs per frame.
 
     \b
     Example:
@@ -297,7 +307,7 @@ def posteriors(lattices: LatticeReader, output: str, least: float) -> None:
 @rspec_argument
 @wspec_argument
 @click.option(
-    "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this of the best."
+    "--beam", type=click.FloatRange(0), required=True, help="Keep the paths within this cost of the best."
 )
 @writes(wspec=Format.LATTICES)
 @reads_lattices(*COSTS)
@@ -314,7 +324,11 @@ def prune(lattices: LatticeReader, wspec: str, beam: float) -> None:
 @click.command()
 @rspec_argument
 @wspec_argument
-@click.option("--compact/--plain", default=True, help="Kaldi's CompactLattice, or one transition-id an arc.")
+@click.option(
+    "--compact/--plain",
+    default=True,
+    help="Write Kaldi's CompactLattice, or a Lattice with one transition-id per arc.",
+)
 @click.option("--words", type=PATH, help=f"{WORDS_HELP} SLF needs it.")
 @writes(wspec=[Format.LATTICES, Format.SLF])
 @reads_lattices("frame_shift", "check_words")
@@ -338,12 +352,12 @@ def copy(lattices: LatticeReader, wspec: str, compact: bool) -> None:
 @rspec_argument
 @click.argument("output", type=PATH, required=False)
 @words_option
-@click.option("--utterance", metavar="KEY", help="The lattice to draw; by default the first.")
+@click.option("--utterance", metavar="KEY", help="The lattice to draw. [default: the first]")
 @click.option(
     "--beam",
     type=click.FloatRange(0),
     default=DRAWN_BEAM,
-    help="Draw the paths within this of the best; inf for all.",
+    help="Draw the paths within this cost of the best. Give inf to draw all.",
 )
 @click.option(
     "--costs/--no-costs", help="Label arcs with their graph and acoustic costs and their frames too."

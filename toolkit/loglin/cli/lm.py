@@ -46,8 +46,14 @@ MODEL_OPTIONS = [
         required=True,
         help="An RNNME, ARPA file, KenLM binary, G.carpa or G.fst. Repeat it to mix models word by word.",
     ),
-    click.option("--weights", type=CommaSeparated(float), help="The weight of each --lm; equal by default."),
-    click.option("--tune", type=PATH, metavar="TEXT", help="Use the weights that suit this text best."),
+    click.option(
+        "--weights",
+        type=CommaSeparated(float),
+        help="The interpolation weight of each --lm. [default: equal]",
+    ),
+    click.option(
+        "--tune", type=PATH, metavar="TEXT", help="Use the weights that give this text the lowest perplexity."
+    ),
     backoff_option,
     unknown_option,
 ]
@@ -55,8 +61,12 @@ MODEL_OPTIONS = [
 
 @dataclass(frozen=True)
 class ScoreOptions(Options):
-    dynamic: bool = option(False, "Let networks learn from each sentence once it is scored.")
-    dynamic_rate: float = option(1.0, "Scales the learning rates of --dynamic.", minimum=0, maximum=10)
+    dynamic: bool = option(
+        False, "Use dynamic evaluation: networks learn from each sentence after scoring it."
+    )
+    dynamic_rate: float = option(
+        1.0, "Multiply the learning rates of --dynamic by this.", minimum=0, maximum=10
+    )
     check_vocabulary: bool = check_vocabulary_option()
     threads: int = threads_option()
 
@@ -88,7 +98,7 @@ def with_model(command: Command) -> Command:
 @with_model
 @json_option
 def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) -> None:
-    """The perplexity of a model or a mixture on a text of a sentence a line.
+    """Measure the perplexity of a model or a mixture. TEXT has one sentence per line.
 
     Sentence ends count as tokens, and so do unknown words, which are scored as the unknown token.
     `perplexity known` leaves those out, as SRILM and rnnlm do.
@@ -106,10 +116,10 @@ def perplexity(text: str, model: Mixture, options: ScoreOptions, as_json: bool) 
 @click.argument("text", type=NAME)
 @options_from(ScoreOptions)
 @with_model
-@click.option("--per-word", is_flag=True, help="A line for each word, and a blank one after each sentence.")
+@click.option("--per-word", is_flag=True, help="Print a line per word, and a blank line after each sentence.")
 @json_option
 def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_json: bool) -> None:
-    """The log10 probability of each sentence, a tab, and the sentence. TEXT may be - for standard input.
+    """Print the log10 probability of each sentence, a tab, and the sentence. TEXT may be - for stdin.
 
     With --json each sentence is one object on a line, with the score of every word.
 
@@ -147,8 +157,12 @@ def _word_lines(block: evaluate.ScoredText, as_json: bool) -> Iterator[str]:
 @click.argument("hypotheses", type=NAME)
 @options_from(NbestOptions)
 @with_model
-@click.option("--unknown-probs", type=PATH, help="Lines of `word share`, like unk.probs, for such words.")
-@click.option("--output", type=PATH, help="Where to write the costs; by default standard output.")
+@click.option(
+    "--unknown-probs",
+    type=PATH,
+    help="Read each unknown word's share from lines of `word share`, as in unk.probs.",
+)
+@click.option("--output", type=PATH, help="Write the costs here. [default: standard output]")
 @writes(output=Format.COSTS)
 def nbest(
     hypotheses: str, model: Mixture, options: NbestOptions, unknown_probs: Path | None, output: Path | None
@@ -171,7 +185,7 @@ def nbest(
 @options_from(SampleOptions)
 @with_model
 def sample(model: Mixture, options: SampleOptions) -> None:
-    """Draw sentences from a model or a mixture, one a line.
+    """Draw sentences from a model or a mixture, and print one per line.
 
     \b
     Example:
@@ -184,11 +198,17 @@ def sample(model: Mixture, options: SampleOptions) -> None:
 @click.command()
 @click.argument("texts", type=NAME, metavar="TEXT...", nargs=-1, required=True)
 @click.option(
-    "--valid", "in_domain", type=PATH, required=True, help="In-domain text, on which chunks are scored."
+    "--valid",
+    "in_domain",
+    type=PATH,
+    required=True,
+    help="The in-domain validation text, on which chunks are scored.",
 )
-@click.option("--output", type=PATH, required=True, help="The chosen text, the best last.")
+@click.option(
+    "--output", type=PATH, required=True, help="Write the chosen text here, with the best chunk last."
+)
 @click.option("--plot", type=PATH, help="Draw the chunks' perplexities into this .png, .svg or .pdf.")
-@click.option("--vocab", "word_list", type=PATH, help="The vocabulary of the bigrams; by default all words.")
+@click.option("--vocab", "word_list", type=PATH, help="The vocabulary of the bigrams. [default: all words]")
 @unknown_option
 @options_from(SelectOptions)
 @json_option

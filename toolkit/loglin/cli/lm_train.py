@@ -13,12 +13,25 @@ from loglin.runtime.ranks import mpi_ranks
 
 @click.command()
 @click.argument("texts", metavar="TEXT...", type=PATH, nargs=-1, required=True)
-@click.option("--valid", type=PATH, required=True, help="Held-out text, which picks the best model.")
+@click.option(
+    "--valid",
+    type=PATH,
+    required=True,
+    help="The validation text. The model with the lowest perplexity on it is kept.",
+)
 @click.option("--output", type=PATH, required=True, help="The file to write.")
 @click.option(
-    "--vocab", "word_list", type=PATH, help="The words to keep, one a line; by default all of the text's."
+    "--vocab",
+    "word_list",
+    type=PATH,
+    help="The vocabulary, as one word per line or a words.txt. [default: all words]",
 )
-@click.option("--in-domain", type=PATH, multiple=True, help="More text, which --subsample leaves whole.")
+@click.option(
+    "--in-domain",
+    type=PATH,
+    multiple=True,
+    help="Train on this text too, and use all of it whatever --subsample is.",
+)
 @click.option("--initial", type=PATH, help="Fine-tune this model, keeping its words and sizes.")
 @restart_option
 @unknown_option
@@ -27,10 +40,10 @@ from loglin.runtime.ranks import mpi_ranks
 @json_option
 @writes(output=Format.RNNME)
 def train(as_json: bool, **arguments: Any) -> None:
-    """Train an RNNME on text with a sentence a line.
+    """Train an RNNME on text with one sentence per line.
 
-    Sizes, epochs and rates that are not given follow the amount of text. If a run is interrupted, the same
-    command resumes it. Under mpiexec, the ranks share the work.
+    The default sizes, epochs and learning rates depend on the amount of text. If a run is interrupted, the
+    same command resumes it. Under mpiexec, the ranks share the work.
 
     \b
     Example:

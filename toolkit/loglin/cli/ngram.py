@@ -14,7 +14,10 @@ from loglin.lm.ngram.convert import MergeOptions, PruneOptions, merge_ngrams, pr
 from loglin.lm.ngram.options import NgramOptions
 
 output_option = click.option(
-    "--output", type=PATH, required=True, help="The model: .arpa, .arpa.gz, or .bin for KenLM's binary."
+    "--output",
+    type=PATH,
+    required=True,
+    help="The model to write. Name it .arpa or .arpa.gz, or .bin for KenLM's binary.",
 )
 
 
@@ -25,14 +28,14 @@ output_option = click.option(
     "--vocab",
     "word_list",
     type=PATH,
-    help="The words to model, one a line or as a words.txt. Others become --unknown.",
+    help="The vocabulary, as one word per line or a words.txt. Other words become --unknown.",
 )
 @unknown_option
 @options_from(NgramOptions)
 @json_option
 @writes(output=[Format.ARPA, Format.KENLM])
 def train(output: Path, as_json: bool, **arguments: Any) -> None:
-    """Estimate an interpolated modified Kneser-Ney model, the same as lmplz's, from a sentence a line.
+    """Estimate an interpolated modified Kneser-Ney model, as lmplz does. TEXT has one sentence per line.
 
     \b
     Examples:
@@ -47,7 +50,12 @@ def train(output: Path, as_json: bool, **arguments: Any) -> None:
 
 @click.command()
 @click.option(
-    "--lm", "models", type=PATH, multiple=True, required=True, help="ARPA or a probing binary; repeat it."
+    "--lm",
+    "models",
+    type=PATH,
+    multiple=True,
+    required=True,
+    help="An ARPA file or a KenLM probing binary. Repeat it for each model.",
 )
 @output_option
 @options_from(MergeOptions)
@@ -86,10 +94,15 @@ def prune(model: Path, output: Path, options: PruneOptions, as_json: bool) -> No
 
 @click.command()
 @click.argument("arpa", type=PATH)
-@click.option("--output", type=PATH, required=True, help="Named .bin for KenLM; .fst or .carpa for Kaldi.")
-@click.option("--words", type=PATH, help="The words.txt whose ids G.fst or G.carpa is to hold.")
 @click.option(
-    "--memory", help="Refuse a model that needs more than this, such as 4G; by default all there is."
+    "--output",
+    type=PATH,
+    required=True,
+    help="The model to write. Name it .bin for KenLM, or .fst or .carpa for Kaldi.",
+)
+@click.option("--words", type=PATH, help="Take the word ids of G.fst or G.carpa from this words.txt.")
+@click.option(
+    "--memory", help="Refuse a model that needs more memory than this, such as 4G. [default: all there is]"
 )
 @options_from(NgramOptions, without=("order", "prune", "memory", "temp_dir"))
 @json_option

@@ -28,13 +28,13 @@ def model_options(command: Command) -> Command:
             "--old-lm",
             type=NAME,
             metavar="FILE",
-            help="The model whose costs the lattices hold: G.fst, any --lm, or `none`.",
+            help="The language model that is in the lattices now: G.fst, any --lm, or `none`.",
         ),
         click.option(
             "--old-backoff",
             type=click.Choice(["cheapest", "exact"]),
             default="cheapest",
-            help="How an old G.fst backs off: cheapest for first-pass lattices, exact for phi-rescored.",
+            help="How an old G.fst backs off. Use exact for lattices rescored by phi composition.",
         ),
         click.option(
             "--lm",
@@ -61,7 +61,7 @@ def model_options(command: Command) -> Command:
 def rescore(rspec: str, wspec: str, models: RescoringModels, options: RescoreOptions) -> None:
     """Take the old language model's costs out of lattices, and put those of new models in.
 
-    RSPEC and WSPEC may also be two decode directories, of lat.N.gz and num_jobs. --boost needs no model.
+    RSPEC and WSPEC may also be two decode directories. With --boost, the models may be left out.
 
     \b
     Example:

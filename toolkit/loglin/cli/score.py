@@ -51,12 +51,12 @@ def cer_line(scores: Scores) -> str:
     "--tuned-on",
     type=PATH,
     metavar="DECODE_DIR",
-    help="Report the setting chosen there, not the best one here.",
+    help="Report the LM weight and penalty that were chosen in this decode directory.",
 )
 @click.option(
     "--hold-out-speakers",
     is_flag=True,
-    help="With no dev set: report each speaker at the others' best setting.",
+    help="Score each speaker at the setting that is best for the others. It needs no dev set.",
 )
 @click.option("--cer", is_flag=True, help="Give the character error rate too, at the same setting.")
 @filter_options
@@ -76,7 +76,7 @@ def score(
 ) -> None:
     """Sweep the LM weight and the penalty over DECODE_DIR/lat.*.gz, and write score_kaldi.sh's files there.
 
-    The unknown word is dropped: that of GRAPH_DIR/oov.txt or, with no such file, its usual spellings,
+    The unknown word of GRAPH_DIR/oov.txt is dropped. Without that file, its usual spellings are dropped,
     such as <unk> and <OOV>. An utterance with no lattice counts as deletions.
 
     \b

@@ -17,18 +17,22 @@ from loglin.transcribe.transcript import Form
 @click.argument("audio", type=PATH, nargs=-1, required=True)
 @click.option("--output", type=PATH, help="Write here, not to standard output.")
 @click.option(
-    "--ctm", "form", flag_value="ctm", help="Write CTM: a line a word, with its time and confidence."
+    "--ctm", "form", flag_value="ctm", help="Write CTM: one line per word, with its time and confidence."
 )
 @click.option(
-    "--json", "form", flag_value="json", help="Write a line of JSON a file, with times and confidences."
+    "--json", "form", flag_value="json", help="Write one line of JSON per file, with times and confidences."
 )
 @click.option("--srt", "form", flag_value="srt", help="Write one recording's subtitles, as SRT.")
 @click.option("--vtt", "form", flag_value="vtt", help="Write one recording's subtitles, as WebVTT.")
 @click.option(
-    "--same-speaker", is_flag=True, help="Normalise all the files together; better if they are short."
+    "--same-speaker", is_flag=True, help="Normalise all the files together. This helps if they are short."
 )
 @click.option("--lm", type=PATH, multiple=True, help="Rescore with this model. Repeat it to mix.")
-@click.option("--old-lm", type=PATH, help="With --lm: the graph's own model; by default GRAPH_DIR/G.fst.")
+@click.option(
+    "--old-lm",
+    type=PATH,
+    help="The graph's own language model, for --lm to replace. [default: GRAPH_DIR/G.fst]",
+)
 @unknown_option
 @options_from(RecognizerOptions, without=["determinize", "times"])
 @writes(output=OUTPUT_FORMATS)

@@ -40,8 +40,8 @@ def tune(
 ) -> None:
     """Choose the mixture weights, the LM weight and the penalty on dev lattices, and apply them to test.
 
-    A DATA directory holds `text`, and a DECODE directory lat.N.gz. Given --weights are kept. The unknown word
-    is left out of the WER, as in `loglin score`.
+    A DATA directory holds `text`, and a DECODE directory holds lat.N.gz. If you give --weights, they are not
+    tuned. The unknown word is left out of the WER, as in `loglin score`.
 
     \b
     Example:

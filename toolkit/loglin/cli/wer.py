@@ -81,7 +81,7 @@ def wer(
     options: WerOptions,
     as_json: bool,
 ) -> None:
-    """Word error rate with its 95 % interval; with HYP2, a paired bootstrap of HYP2 against HYP.
+    """Measure the word error rate and its 95 % interval. With HYP2, test whether that system is better.
 
     Files hold lines of `utterance word word ...`. The unknown word, in its usual spellings, is dropped
     from all of them. An utterance with no hypothesis counts as deletions.

@@ -43,7 +43,7 @@ class AlignOptions(Options):
 
     beam: float = inherited(SearchOptions, "beam", 20.0)
     retry_beam: float = option(
-        400.0, "The beam of a second try, if it is wider.", minimum=0, maximum=MAX_BEAM
+        400.0, "If an utterance fails to align, try again with this wider beam.", minimum=0, maximum=MAX_BEAM
     )
     acoustic_scale: float | None = inherited(SearchOptions, "acoustic_scale")
     transition_scale: float = inherited(HmmOptions, "transition_scale")

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 def int8_option() -> Any:
-    return option(True, "Score with 8-bit products where they are faster; they err by about 0.1.")
+    return option(True, "Use 8-bit products where they are faster. Log-likelihoods then differ by about 0.1.")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ class DecodeOptions(SearchOptions):
     beam: float = inherited(SearchOptions, "beam", 15.0)
     lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
     max_active: int = inherited(SearchOptions, "max_active", 6000)
-    acoustic_scale: float = option(USUAL_SCALE, "Weight of the log-likelihoods.", minimum=1e-4, maximum=1e4)
+    acoustic_scale: float = option(
+        USUAL_SCALE, "The scale of the acoustic log-likelihoods.", minimum=1e-4, maximum=1e4
+    )
     threads: int = threads_option()
     quick: bool = int8_option()
 
@@ -109,7 +111,7 @@ class ThreadDecoders(threading.local):
         self._decoder.accept_features(features, self.scorer)
         result = self._decoder.finish(name)
         if not result.best.complete:
-            log.warning("%s: no final state was in reach, so the result is partial", name)
+            log.warning("%s: no final state was reached, so the result is partial", name)
         return result
 
 

@@ -29,15 +29,21 @@ USUAL_SCALE = 0.1
 class SearchOptions(Options):
     """The options of Kaldi's `latgen-faster-mapped`, with its meanings and defaults."""
 
-    beam: float = option(16.0, "Keep tokens within this cost of the frame's best.", above=0, maximum=MAX_BEAM)
-    lattice_beam: float = option(
-        10.0, "Keep paths within this cost of the best.", minimum=0, maximum=MAX_BEAM
+    beam: float = option(
+        16.0, "The decoding beam. A wider beam is slower and more accurate.", above=0, maximum=MAX_BEAM
     )
-    max_active: int = option(MAX_COUNT, "Narrow the beam to this many tokens.", minimum=1, maximum=MAX_COUNT)
-    min_active: int = option(200, "Widen the beam to this many tokens.", minimum=0, maximum=MAX_COUNT)
+    lattice_beam: float = option(
+        10.0, "The lattice keeps the paths within this cost of the best.", minimum=0, maximum=MAX_BEAM
+    )
+    max_active: int = option(
+        MAX_COUNT, "Keep at most this many active states per frame.", minimum=1, maximum=MAX_COUNT
+    )
+    min_active: int = option(
+        200, "Keep at least this many active states per frame.", minimum=0, maximum=MAX_COUNT
+    )
     acoustic_scale: float | None = option(
         None,
-        "Weight of the log-likelihoods. [default: 0.1, or 1 for a chain model]",
+        "The scale of the acoustic log-likelihoods. [default: 0.1, or 1 for a chain model]",
         minimum=1e-4,
         maximum=1e4,
     )
@@ -117,7 +123,7 @@ class Decoder:
                 taken = self._search.advance(chunk)
                 self.frames += taken
                 if taken < len(chunk):
-                    raise DeadEndError(f"no path of the graph goes on at frame {self.frames}")
+                    raise DeadEndError(f"no path of the graph continues at frame {self.frames}")
             except (DeadEndError, MemoryError):
                 self.restart()
                 raise

@@ -58,7 +58,7 @@ class Graph:
         starts = fst.arc_start
         in_order = len(starts) == fst.num_states + 1 and (starts[:-1] <= starts[1:]).all()
         if not (in_order and starts[0] == 0 and starts[-1] == len(fst.arcs)):
-            raise InputError(name, "the states do not add up to the arcs")
+            raise InputError(name, "the states' arc counts do not add up to the number of arcs")
         self.start, self.finals = fst.start, np.ascontiguousarray(fst.finals)
         self.kernel = SearchGraph(self.start, self.finals, fst.arc_start, fst.arcs)
         if max(fst.start, self.kernel.highest_target) >= fst.num_states:

@@ -77,7 +77,7 @@ class DecodingCheckpoint:
                 self._shards = state["pieces"]
                 for number, checksum in enumerate(self._shards):
                     if not (path := self._path(number)).exists() or crc32(path.read_bytes()) != checksum:
-                        raise unusable(path, "is damaged or gone")
+                        raise unusable(path, "is damaged or missing")
                 log.info("resuming after %d utterances", state["done"])
                 return utterances, state["totals"]
         self.remove()

@@ -40,7 +40,10 @@ class GraphOptions(HmmOptions):
     """The options of `build_graph`."""
 
     new_word_probability: float = option(
-        1e-5, "The unigram probability of a word of `lexicon` that the model lacks.", above=0, maximum=1
+        1e-5,
+        "Give this unigram probability to each word of `lexicon` that the language model lacks.",
+        above=0,
+        maximum=1,
     )
 
 
@@ -92,7 +95,7 @@ def build_graph(
     lexicon : path, optional
         Words and pronunciations to add, as lines of `word [probability] phone ...`.
     phrases : path, optional
-        In place of `lm`: a file of all that may be said, a phrase a line.
+        In place of `lm`: a file of all that may be said, one phrase per line.
     options : GraphOptions, optional
         The probability of new words, and the scales of the HMMs.
 

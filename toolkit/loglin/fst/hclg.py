@@ -28,7 +28,7 @@ def compose_graph(lexicon: Fst, grammar: Fst, hmms: Hmms, symbols: Container[int
     kaldifst.arcsort(graph, sort_type="olabel")
     graph = kaldifst.compose(graph, _to_library(grammar))
     if not graph.num_states:
-        raise LoglinError("the lexicon can say no sentence of the grammar")
+        raise LoglinError("no sentence of the grammar has a pronunciation in the lexicon")
     graph = _determinized(graph)
     graph = add_context(_minimized(graph), hmms, symbols)
     graph = _to_library(_minimized(graph))

@@ -23,11 +23,11 @@ Context = tuple[int, ...]
 @dataclass(frozen=True)
 class HmmOptions(Options):
     transition_scale: float = option(
-        1.0, "Weight of the choice of the next HMM state.", minimum=0, maximum=1e4
+        1.0, "The scale of the transition probabilities, other than self-loops.", minimum=0, maximum=1e4
     )
     self_loop_scale: float | None = option(
         None,
-        "Weight of the choice to stay or to leave. [default: 0.1, or 1 for a chain model]",
+        "The scale of the self-loop probabilities. [default: 0.1, or 1 for a chain model]",
         minimum=0,
         maximum=1e4,
     )

@@ -99,7 +99,12 @@ def held_bytes(directory: Path) -> int:
 
 def checkpoint_option() -> Any:
     """A field of an Options class, for `CheckpointTimer` to take."""
-    return option(3.0, "Minutes between checkpoints; more if writing them is slow.", minimum=0, maximum=1e6)
+    return option(
+        3.0,
+        "The minutes between checkpoints. They are rarer if writing them is slow.",
+        minimum=0,
+        maximum=1e6,
+    )
 
 
 class CheckpointTimer:

@@ -33,7 +33,7 @@ def as_paths(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def read_failure(source: object, error: Exception, place: str | None = None) -> InputError:
     """What a read raised, as an error that names its file."""
-    return InputError(source, getattr(error, "strerror", None) or f"damaged or cut short ({error})", place)
+    return InputError(source, getattr(error, "strerror", None) or f"is damaged or cut short ({error})", place)
 
 
 class _NamedReader(io.RawIOBase):

@@ -54,4 +54,4 @@ def _is_at(descriptor: int, path: Path) -> bool:
 
 @cache
 def _warn_once() -> None:
-    logging.getLogger(__name__).warning("the filesystem has no locks, so nothing keeps a second run out")
+    logging.getLogger(__name__).warning("the filesystem has no locks, so a second run could write here too")

@@ -103,9 +103,9 @@ def _blaming(path: PathLike) -> Iterator[None]:
     except InputError:
         raise
     except KeyError as error:
-        raise InputError(path, f"is not a sound model: it lacks or misnames {error}") from error
+        raise InputError(path, f"is not a valid model: it lacks or misnames {error}") from error
     except (LoglinError, AttributeError, OverflowError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(path, f"is not a sound model: {error}") from error
+        raise InputError(path, f"is not a valid model: {error}") from error
 
 
 def _array(data: memoryview, entry: Mapping[str, Any]) -> NDArray[Any]:

@@ -59,7 +59,7 @@ def clean_blocks(file: io.BufferedIOBase, source: object, must_end: bool = False
         if codecs.BOM_UTF8[0] in block:
             block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
         if not warned and _NO_BREAK_SPACE[0] in block and _NO_BREAK_SPACE in block:
-            log.warning("%s holds no-break spaces (U+00A0); as in Kaldi, they do not part words", source)
+            log.warning("%s holds no-break spaces (U+00A0); as in Kaldi, they do not separate words", source)
             warned = True
         if must_end and block[block.rfind(b"\n") + 1 :].strip():
             raise InputError(source, NO_LAST_NEWLINE)

@@ -40,7 +40,7 @@ def job_files(directory: PathLike, stem: str, suffix: str = "") -> list[Path]:
     if (directory / "num_jobs").exists():
         text = read_value(directory / "num_jobs")
         if not re.fullmatch("[1-9][0-9]{0,8}", text):
-            raise InputError(directory / "num_jobs", f"holds {text[:20]!r}, which is no number of jobs")
+            raise InputError(directory / "num_jobs", f"holds {text[:20]!r}, which is not a number of jobs")
         jobs = int(text)
     files = []
     for job in range(1, jobs + 1):
@@ -132,7 +132,7 @@ class DataDir:
         with suppress(ValueError):
             if 0 < (seconds := float(read_value(path))) <= 1:
                 return seconds
-        raise InputError(path, "should hold the seconds in a frame")
+        raise InputError(path, "should hold the frame shift in seconds")
 
     def transcripts(self) -> dict[str, list[str]]:
         return {key: words for key, words in read_keyed(self.file("text")).items() if self._keeps(key)}
@@ -145,7 +145,7 @@ class DataDir:
             features = matrix.astype(np.float32, copy=False)
             dimension = dimension or features.shape[1]
             if len(features) and features.shape[1] != dimension:
-                cause = f"has {features.shape[1]} features a frame; those before it have {dimension}"
+                cause = f"has {features.shape[1]} features per frame; those before it have {dimension}"
                 raise entry.error(cause)
             if not (finite := np.isfinite(features)).all():
                 raise entry.error(f"frame {finite.all(axis=1).argmin()} holds NaN or infinity")

@@ -126,7 +126,7 @@ def _parse_const(source: Source, header: Header) -> Fst:
     arc_start = np.zeros(len(states) + 1, np.int64)
     np.cumsum(states["arcs"], out=arc_start[1:])
     if arc_start[-1] != len(arcs) or (arc_start[:-1] != states["first_arc"]).any():
-        raise source.error("is damaged: the states do not add up to the arcs")
+        raise source.error("is damaged: its states' arc counts do not add up to its number of arcs")
     return Fst(header.start, states["final"].copy(), arc_start, arcs)
 
 
@@ -162,7 +162,9 @@ def _parse(source: Source) -> Fst:
             source.name, "is damaged: an arc has an impossible label, weight or target", f"state {state}"
         )
     if not (valid := fst.finals > -np.inf).all():
-        raise InputError(source.name, "is damaged: a final weight is no cost", f"state {valid.argmin()}")
+        raise InputError(
+            source.name, "is damaged: a final weight is not a valid cost", f"state {valid.argmin()}"
+        )
     return fst
 
 

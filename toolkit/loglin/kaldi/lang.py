@@ -29,7 +29,9 @@ def read_words(directory: PathLike, fst: object = None, labels: Ints | None = No
             raise InputError(words.source, f"{cause}; {REMEDY}")
     highest = 0 if labels is None else int(labels.max(initial=0))
     if highest >= len(words) or words.words[highest] == BACKOFF_SYMBOL:
-        raise InputError(words.source, f"has no word for the id {highest}, which {fst} puts out; {REMEDY}")
+        raise InputError(
+            words.source, f"has no word for the id {highest}, which is an output label of {fst}; {REMEDY}"
+        )
     return words
 
 

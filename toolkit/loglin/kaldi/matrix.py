@@ -80,7 +80,7 @@ def select_range(matrix: Matrix, entry: Entry) -> Matrix:
                 slices.append(slice(first, last + 1))
     if len(slices) != len(spans):
         raise entry.error(
-            f"[{entry.range}] is no range of a matrix of {matrix.shape[0]} by {matrix.shape[1]}"
+            f"[{entry.range}] is not a valid range for a matrix of {matrix.shape[0]} by {matrix.shape[1]}"
         )
     return matrix[tuple(slices)].copy()
 

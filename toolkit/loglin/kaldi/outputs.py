@@ -188,7 +188,7 @@ def check_directory(output: PathLike, kind: Kind, inputs: Iterable[PathLike] = (
         _refuse(output, f"is a Kaldi {sorts[0]} directory, or one of loglin 0.1: it has no {RECORD_FILE}")
     for path in sorted({*_present(directory, kind.files)} - {*_present(directory, kind.derived)}):
         if not (record and record.lists(directory, str(path.relative_to(directory)))):
-            _refuse(path, f"would be replaced, and is not as loglin wrote it for {kind.name}")
+            _refuse(path, f"would be replaced, and is not the file that loglin wrote for {kind.name}")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ class Record:
     front_end: dict[str, Any] | None = None  # how the stored features were made
     tree: str | None = None  # the transition model's fingerprint
     words: list[int] | None = None  # see `word_list`
-    frame_shift: float | None = None  # seconds a frame
+    frame_shift: float | None = None  # seconds per frame
     acoustic_scale: float | None = None  # the weight that the lattices' stored acoustic costs should get
     language_models: list[dict[str, Any]] | None = None  # those inside rescored lattices
     kind: str = ""  # this and the rest are filled in by `write`

@@ -31,7 +31,7 @@ def read_segments(path: PathLike, faults: dict[str, InputError] | None = None) -
         try:
             segments[key] = _parse(*fields)
         except (TypeError, ValueError):
-            cause = "expected a recording, a start, a later end or -1, and perhaps a channel"
+            cause = "expected a recording, a start time, a later end time or -1, and optionally a channel"
             if faults is None:
                 raise InputError(path, cause, f"key {key}") from None
             faults[key] = InputError(path, cause, f"key {key}")

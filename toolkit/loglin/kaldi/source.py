@@ -189,7 +189,7 @@ class Source:
                 return np.array(fields, dtype)
         except (ValueError, OverflowError) as error:
             kind = np.dtype(dtype).name
-            raise self.error(f"has text that is no {kind} number ({str(error)[:100]})") from error
+            raise self.error(f"has text that is not a valid {kind} number ({str(error)[:100]})") from error
 
 
 def encode_integer(value: int) -> bytes:

@@ -201,7 +201,9 @@ def _read_archive(name: PathLike, read_value: Callable[[Source], Value]) -> Iter
     with open_input(name) as source:
         while key := source.token():
             if "\0" in key:
-                raise source.error("is damaged, or no archive: binary data stands where a key should be")
+                raise source.error(
+                    "is damaged or is not an archive: there is binary data where a key should be"
+                )
             source.key = key
             if not source.peek(1):
                 raise source.error("is cut short: nothing follows the key")

@@ -51,7 +51,7 @@ def _parse_map(source: Source, width: int) -> Question | int | None:
             children.append(source.integer() if kind == "CE" else None)
         else:
             if not PDF_CLASS <= (key := source.integer()) < width:
-                raise source.error(f"is damaged: it asks about place {key} of a context of {width} phones")
+                raise source.error(f"is damaged: it asks about position {key} in a context of {width} phones")
             question = Question(key, frozenset(source.integers()) if kind == "SE" else None, [])
             children.append(question)
             count, opening, closing = (2, "{", "}") if kind == "SE" else (source.count(), "(", ")")
@@ -66,7 +66,9 @@ def read_tree(name: PathLike) -> Tree:
         source.expect("ContextDependency")
         width, centre = source.integer(), source.integer()
         if not 0 <= centre < width <= MAX_CONTEXT:
-            raise source.error(f"is damaged: it claims place {centre} in a context of {width} phones")
+            raise source.error(
+                f"is damaged: it claims the central position {centre} in a context of {width} phones"
+            )
         source.expect("ToPdf")
         root = _parse_map(source, width)
         source.expect("EndContextDependency")

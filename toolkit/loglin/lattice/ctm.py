@@ -30,7 +30,7 @@ class TimedWord(NamedTuple):
 class CtmOptions(CostOptions):
     mbr: bool = option(False, "Give the words of least Bayes risk, not those of the best path.")
     frame_shift: float | None = option(
-        None, "Seconds a frame; by default what the lattices and their files show.", above=0, maximum=10
+        None, "The seconds per frame. [default: found from the lattices and their files]", above=0, maximum=10
     )
 
 
@@ -61,7 +61,7 @@ def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DE
 
 
 def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, channel: int | str = 1) -> str:
-    """`recording channel start duration word confidence`, a line a word."""
+    """`recording channel start duration word confidence`, one line per word."""
     lines = []
     for word, start, end, confidence in words:
         # Rounding the ends, not the duration, keeps neighbours from overlapping.

@@ -34,7 +34,11 @@ def determinize(
 
 
 def warn_of_narrowing(name: str, beam: float) -> None:
-    log.warning("%s: too dense to determinize in full; the beam is %.1f in places", name, beam)
+    log.warning(
+        "%s: the lattice is too dense to determinize in full, so its beam was narrowed to %.1f in places",
+        name,
+        beam,
+    )
 
 
 def determinize_quietly(
@@ -47,7 +51,8 @@ def determinize_quietly(
     """Also returns the narrowest beam that was used."""
     if not (beam >= 0 and 0 <= acoustic_scale < float("inf") and max_pending >= 1):
         raise LoglinError(
-            "determinization needs a beam and an acoustic scale of at least 0, and room for a state"
+            "determinization needs a beam and an acoustic scale of at least 0, and a limit of at least one "
+            "state"
         )
     if not lattice.num_states:
         return lattice, beam

@@ -51,7 +51,8 @@ def rescore_lattices(
         return _rescore_archive(Rescorer(*models.open(), options), source, output)
     if os.fspath(output).startswith(("ark:", "ark,")):
         raise LoglinError(
-            f"{source} is no specifier, so it is a directory, and then {output} must be one too"
+            f"{source} is taken as a directory, since it is not a specifier; {output} must then be a "
+            "directory too"
         )
     check_directory(output, RESCORING, [source])
     return rescore_directory(Rescorer(*models.open(), options), source, output)

@@ -61,7 +61,9 @@ class Drawing:
 
     def image(self, image_format: str) -> bytes:
         if not shutil.which("dot"):
-            raise LoglinError(f"drawing {image_format} needs Graphviz's dot on PATH; a .dot file does not")
+            raise LoglinError(
+                f"drawing {image_format} needs Graphviz's dot on PATH; install Graphviz, or write a .dot file"
+            )
         if (arcs := self.dot.count(" -> ")) > MAX_IMAGE_ARCS:
             raise LoglinError(
                 f"{arcs:,} arcs are too many to lay out (at most {MAX_IMAGE_ARCS:,}): lower `beam`"

@@ -54,10 +54,17 @@ def find_frame_shift(
     if shift:
         return shift
     if is_chain is None and paths:
-        cause = "too few transition-ids to show whether a frame is 10 ms or, as in a chain system, 30"
+        cause = (
+            "there are too few transition-ids to show whether the frame shift is 10 ms, or 30 ms as in a "
+            "chain system"
+        )
         raise InputError(source or "the lattice", f"{cause}: give `frame_shift`")
     if is_chain and source:
-        log.info("%s: a chain system's lattices, so a frame is taken as %g s", source, CHAIN_FRAME_SHIFT)
+        log.info(
+            "%s: these are a chain system's lattices, so the frame shift is taken to be %g s",
+            source,
+            CHAIN_FRAME_SHIFT,
+        )
     return CHAIN_FRAME_SHIFT if is_chain else FRAME_SHIFT
 
 
@@ -68,7 +75,7 @@ def _stated_in(directory: Path) -> float | None:
     for name, unit in ("frame_shift", 1), ("frame_subsampling_factor", FRAME_SHIFT):
         if (path := directory / name).exists():
             if not 0 < (shift := _number(text := read_value(path)) * unit) <= 10:
-                raise InputError(path, f"holds {text[:20]!r}, which gives no length of a frame")
+                raise InputError(path, f"holds {text[:20]!r}, which does not give a frame shift")
             return shift
     return None
 

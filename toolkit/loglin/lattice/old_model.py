@@ -35,7 +35,7 @@ from loglin.lm.unknown import UnknownShare
 from loglin.runtime.arrays import Bools, Floats
 
 RECORDED_SENTENCES, RECORDED_WORDS = 5, 15
-SAME_COST = 0.02  # nats a token, which allows for another instruction set
+SAME_COST = 0.02  # nats per token, which allows for another instruction set
 ENOUGH_WORDS = 100
 SHARE_ODDS = 10.0  # twice the log likelihood ratio that overturns the expected share
 FREE = (-np.inf, np.inf)
@@ -100,11 +100,13 @@ class RecordedModel:
         return bool(np.allclose(costs, self.costs, rtol=0, atol=SAME_COST * np.array(tokens)))
 
     def refusal(self, replacement: Replacement, source: object) -> InputError:
-        way_out = "give that as `old_lm`, or" if self.unknown_share else "no one model takes that out, so"
+        way_out = (
+            "give that as `old_lm`, or" if self.unknown_share else "a mixture cannot be taken out again, so"
+        )
         return InputError(
             source,
             f"was rescored with {self.name}, as its {RECORD_FILE} says, so {_old_name(replacement)} is "
-            f"wrong; {way_out} rescore the first-pass lattices (`check_old_lm=False` goes on)",
+            f"wrong; {way_out} rescore the first-pass lattices (`check_old_lm=False` skips this check)",
         )
 
 
@@ -233,7 +235,7 @@ def check_paths(replacement: Replacement, sample: PathSample, source: object) ->
     raise InputError(
         source,
         f"{_old_name(replacement)} is not what the lattices hold: it leaves the graph costs of competing "
-        f"paths off by {ours:.2f} nats; {advice} (`check_old_lm=False` goes on)",
+        f"paths off by {ours:.2f} nats; {advice} (`check_old_lm=False` skips this check)",
     )
 
 

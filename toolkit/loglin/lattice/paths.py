@@ -23,12 +23,14 @@ class CostOptions(Options):
 
     acoustic_scale: float | None = option(
         None,
-        f"Scale of acoustic costs; by default the lattices' own, as a rule {DEFAULT_ACOUSTIC_SCALE}.",
+        f"The scale of the acoustic costs. [default: the lattices' own, usually {DEFAULT_ACOUSTIC_SCALE}]",
         minimum=0,
         maximum=1000,
     )
-    lm_weight: float | None = option(None, "Divide acoustic costs by this instead.", minimum=0.001)
-    penalty: float = option(0.0, "The cost of each word.", minimum=-1000, maximum=1000)
+    lm_weight: float | None = option(
+        None, "The LM weight, which is the inverse of the acoustic scale.", minimum=0.001
+    )
+    penalty: float = option(0.0, "The word insertion penalty.", minimum=-1000, maximum=1000)
 
     def __post_init__(self) -> None:
         super().__post_init__()

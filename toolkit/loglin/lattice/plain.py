@@ -1,4 +1,4 @@
-"""Between compact lattices and Kaldi's plain ones, which have one transition-id an arc at most."""
+"""Between compact lattices and Kaldi's plain ones, which have one transition-id per arc at most."""
 
 import numpy as np
 

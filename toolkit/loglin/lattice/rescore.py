@@ -44,51 +44,62 @@ SEARCH_SCALE = 0.8  # of the lattices' own: a better language model earns a high
 class RescoreOptions(Options):
     """How rescoring mixes the new models, and how widely it searches."""
 
-    weights: tuple[float, ...] | None = option(None, "The weight of each `lm`; equal by default.", minimum=0)
+    weights: tuple[float, ...] | None = option(
+        None, "The interpolation weight of each `lm`. [default: equal]", minimum=0
+    )
     mixing: str = option(
         "linear",
-        "Mix the models' probabilities, word by word, or their costs.",
+        "Interpolate the models' probabilities (linear) or their log probabilities (log-linear).",
         choices=("linear", "log-linear"),
     )
     lm_scale: float = option(
-        1.0, "Add this times (new cost - old cost): Kaldi's interpolation weight.", minimum=0, maximum=100
+        1.0,
+        "The weight of the new model against the old one, as in Kaldi's rescoring scripts.",
+        minimum=0,
+        maximum=100,
     )
     unknown_share: float | None = option(
         None,
-        "The share of a model's unknown-word probability that each word it lacks gets; equal by default.",
+        "Give each word that a model lacks this share of its unknown word's probability. [default: equal "
+        "shares]",
         above=0,
         maximum=1,
     )
-    boost: Path | None = option(None, "Favour the words and phrases of this file, which has one a line.")
+    boost: Path | None = option(None, "Favour the words and phrases in this file, which has one per line.")
     boost_weight: float = option(
         3.0,
-        "What each word of such a phrase gains, in nats of graph cost.",
+        "Lower the graph cost by this for each word of a boosted phrase.",
         minimum=-MAX_WEIGHT,
         maximum=MAX_WEIGHT,
     )
     search: str = option(
         "auto",
-        "auto is exact for n-grams and pruned for an RNNME; nbest rescores only the best sentences, exactly.",
+        "The search method. auto is exact for n-grams and pruned for an RNNME. nbest rescores an n-best "
+        "list.",
         choices=("auto", "pruned", "exact", "nbest"),
     )
     beam: float = option(7.0, "The beam of the pruned search.", minimum=0)
     merge_order: int | None = option(
         None,
-        "The pruned search merges histories as an n-gram of this order does (12 for an LSTM, else 8).",
+        "The n-gram order at which the pruned search merges histories. [default: 12 for an LSTM, else 8]",
         minimum=2,
         maximum=32,
     )
     max_arcs: int | None = option(
         None,
-        f"Arcs in one lattice, past which the pruned search narrows (default {PRUNED_ARCS:,}) "
-        f"and the exact one fails ({EXACT_ARCS:,}; {EXACT_NGRAM_ARCS:,} for n-grams).",
+        "The most arcs per lattice. At this limit a pruned search narrows its beam, and an exact search "
+        f"fails. [default: {PRUNED_ARCS:,} if pruned; {EXACT_ARCS:,} if exact, or {EXACT_NGRAM_ARCS:,} for "
+        "n-grams]",
         minimum=1,
         maximum=50_000_000,
     )
-    nbest: int = option(100, "Sentences to keep under `search='nbest'`.", minimum=1, maximum=1_000_000)
+    nbest: int = option(
+        100, "The length of the n-best list for `search='nbest'`.", minimum=1, maximum=1_000_000
+    )
     acoustic_scale: float | None = option(
         None,
-        f"Scale of acoustic costs, for the search only; by default {SEARCH_SCALE} of the lattices' own.",
+        f"The acoustic scale for pruning. The output stays unscaled. [default: {SEARCH_SCALE} of the "
+        "lattices' own]",
         minimum=0,
         maximum=1000,
     )
@@ -122,7 +133,7 @@ def load_models(
     removed = None if old is None else opened(old)
     if removed is not None and removed.order and not isinstance(removed, Grammar | ConstArpa):
         log.info(
-            "%s is taken out by exact backoff; for first-pass lattices their G.fst is the right model", old
+            "%s is subtracted with exact backoff; for first-pass lattices their G.fst is the right model", old
         )
     models = [opened(path) for path in as_sources(new)]
     return removed, models if backoff is None else with_backoff(models, opened(backoff))

@@ -75,7 +75,7 @@ def check_same_scale(dev: PathLike, test: PathLike) -> None:
         theirs, own = (known_scale(look_ahead(read_lattices(each))[0].values(), each) for each in archives)
         if theirs and own and theirs != own:
             cause = f"has lattices at an acoustic scale of {own:g} and {dev} at {theirs:g}"
-            raise InputError(test, f"{cause}, so no LM weight suits both: decode them alike")
+            raise InputError(test, f"{cause}, so no LM weight suits both; decode them at the same scale")
 
 
 def scale_for(lattice: Lattice, options: CostOptions) -> float:

@@ -12,7 +12,7 @@ def spell(ids: list[int], words: Sequence[str]) -> list[str]:
     if max(ids, default=-1) < len(words) and NO_WORDS.isdisjoint(spelled := [words[word] for word in ids]):
         return spelled
     word = next(word for word in ids if word >= len(words) or words[word] in NO_WORDS)
-    raise LatticeError(f"word id {word} is no word of the symbol table; is it the lattices' words.txt?")
+    raise LatticeError(f"word id {word} is not a word of the symbol table; is it the lattices' words.txt?")
 
 
 def check_words(lattice: Lattice, words: Sequence[str]) -> None:

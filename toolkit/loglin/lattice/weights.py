@@ -22,7 +22,7 @@ def weights_for_text(
     Parameters
     ----------
     text : str or Path
-        Held-out text, with a sentence a line.
+        Held-out text, with one sentence per line.
     models : RescoringModels
         The word list, the old model and the new ones.
     options : RescoreOptions, optional

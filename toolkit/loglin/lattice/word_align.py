@@ -36,9 +36,7 @@ def read_word_boundaries(path: PathLike) -> dict[int, Position]:
             positions[int(phone)] = Position[name.upper()]
         except (ValueError, KeyError):
             names = ", ".join(position.name.lower() for position in Position)
-            raise InputError(
-                path, f"expected a phone's number and one of {names}", f"line {number}"
-            ) from None
+            raise InputError(path, f"expected a phone's id and one of {names}", f"line {number}") from None
     return positions
 
 
@@ -49,7 +47,7 @@ def read_align_lexicon(path: PathLike) -> list[Ints]:
         fields = split(line)
         if len(fields) < 2 + (fields[0] == "0") or not _NUMBERS.fullmatch(line):
             raise InputError(
-                path, "expected a word's number twice, and those of its phones", f"line {number}"
+                path, "expected a word's id twice, and then the ids of its phones", f"line {number}"
             )
         entries.add(tuple(map(int, fields)))
     ordered = sorted(entries)
@@ -117,7 +115,7 @@ class WordAligner:
         else:
             aligned, outcome = _run(word_align.WordAligner(lattice, self._tables), lattice)
         if outcome == Outcome.CUT_SHORT:
-            log.warning("%s ends inside a word, so the times of its last words are not sure", key)
+            log.warning("%s ends inside a word, so the times of its last words are uncertain", key)
         return aligned
 
     def _by_lexicon(self, lattice: Lattice, lexicon: list[Ints], scale: float) -> tuple[Lattice, Outcome]:
@@ -141,5 +139,5 @@ def _run(aligner: word_align.WordAligner, lattice: Lattice) -> tuple[Lattice, Ou
     if outcome == Outcome.BROKEN:
         raise LatticeError("its transition-ids do not spell its words; is it another model's lattice?")
     if outcome == Outcome.TOO_LARGE:
-        raise LatticeError("too many paths to align; prune the lattice first")
+        raise LatticeError("there are too many paths to align; prune the lattice first")
     return Lattice.from_kernel(arcs), outcome

@@ -47,7 +47,7 @@ def check_word_ids(
             if lead >= LEAST_LEAD:
                 raise InputError(
                     symbols.source,
-                    f"is not the lattices' word list: their id {found}, for one, stands for "
+                    f"is not the lattices' word list: their id {found} stands for "
                     f"{symbols.words[found + shift]!r} in the references, and {len(run) - 1} ids before it "
-                    f"are off by {shift} too; give the words.txt of their graph, or `check_words=False`",
+                    f"are also off by {shift}; give the words.txt of their graph, or `check_words=False`",
                 )

@@ -34,13 +34,13 @@ class PhraseBoost(LanguageModel):
 
     @classmethod
     def read(cls, path: PathLike, weight: float, vocabulary: Container[str]) -> "PhraseBoost":
-        """A phrase a line, perhaps with a weight of its own, as in `NEW YORK :2.5`."""
+        """One phrase per line, perhaps with a weight of its own, as in `NEW YORK :2.5`."""
         weights, strangers = {}, []
         for number, line in read_lines(path):
             words = split(line)
             own = float(words.pop()[1:]) if _WEIGHT.fullmatch(words[-1]) else weight
             if not words or abs(own) > MAX_WEIGHT:
-                cause = f"expected a phrase, and perhaps a weight from :-{MAX_WEIGHT} to :{MAX_WEIGHT}"
+                cause = f"expected a phrase, and optionally a weight from :-{MAX_WEIGHT} to :{MAX_WEIGHT}"
                 raise InputError(path, cause, f"line {number}")
             if lacking := [word for word in words if word not in vocabulary]:
                 strangers.append(lacking[0])

@@ -1,4 +1,4 @@
-"""Text as word ids: a sentence a line, each followed by id 0, which is </s>."""
+"""Text as word ids: one sentence per line, each followed by id 0, which is </s>."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -171,7 +171,7 @@ def _encode_file(path: PathLike, tokenizer: Tokenizer, check: bool) -> Iterator[
         ids, marker = tokenizer.encode(block)
         if marker >= 0:
             line += count_lines(block[:marker])
-            cause = f"{BEGIN_WORD} or {END_WORD} between words; put each sentence on a line of its own"
+            cause = f"{BEGIN_WORD} or {END_WORD} stands between words; put each sentence on a line of its own"
             raise InputError(path, cause, f"line {line}")
         line += count_lines(block)
         yield ids

@@ -61,7 +61,7 @@ def score_file(
     model : LanguageModel or path
         Any model or mixture.
     path : path
-        Text with a sentence a line, plain or compressed.
+        Text with one sentence per line, plain or compressed.
     threads : int, default 1
         Threads that score.
     check_vocabulary : bool, default True
@@ -94,7 +94,7 @@ def perplexity(
     model : LanguageModel or path
         Any model or mixture.
     path : path
-        Text with a sentence a line, plain or compressed.
+        Text with one sentence per line, plain or compressed.
     threads : int, default 1
         Threads that score.
     check_vocabulary : bool, default True
@@ -158,7 +158,7 @@ def load_mixture(
     backoff : path, optional
         An n-gram for the words that a network lacks, which is then a shortlist.
     dynamic_rate : float, optional
-        Let networks learn from each sentence of a text once it is scored, at this times the usual rates.
+        Let networks learn from each sentence of a text once it is scored, at this times the learning rates.
     unknown : str, default "<unk>"
         The token that stands for words outside the vocabulary.
     threads : int, default 1

@@ -145,7 +145,9 @@ def checked_weights(weights: Sequence[float] | None, count: int) -> tuple[float,
     if len(weights) != count:
         raise LoglinError(f"{len(weights)} weights were given for {count} models")
     if not (all(weight >= 0 for weight in weights) and abs(sum(weights) - 1) < 0.011):
-        raise LoglinError(f"weights must be at least 0 and sum to 1, unlike {','.join(map(str, weights))}")
+        raise LoglinError(
+            f"weights must be at least 0 and sum to 1, but they are {','.join(map(str, weights))}"
+        )
     return tuple(float(weight / sum(weights)) for weight in weights)
 
 

@@ -29,7 +29,10 @@ Hypothesis = tuple[str, Sequence[str]]  # a key such as utt-3, and the words
 @dataclass(frozen=True)
 class NbestOptions(Options):
     unknown_share: float = option(
-        1e-7, "The share of the unknown token's probability for a word that no model has.", above=0, maximum=1
+        1e-7,
+        "Give a word that no model has this share of the unknown word's probability.",
+        above=0,
+        maximum=1,
     )
     check_vocabulary: bool = check_vocabulary_option()
     threads: int = threads_option()

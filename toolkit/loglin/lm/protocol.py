@@ -178,7 +178,7 @@ def words_of(sentence: Sentence) -> list[str]:
     while words and words[0] in (BEGIN_WORD, END_WORD):
         del words[0]
     if BEGIN_WORD in words or END_WORD in words:
-        raise LoglinError(f"{BEGIN_WORD} or {END_WORD} between words; give one sentence at a time")
+        raise LoglinError(f"{BEGIN_WORD} or {END_WORD} stands between words; give one sentence at a time")
     return words
 
 
@@ -210,5 +210,5 @@ def checked(indices: Ints, size: int, lowest: int = 0) -> Ints:
 def checked_pairs(states: Ints, words: Ints, state_count: int, word_count: int) -> tuple[Ints, Ints]:
     """The arguments of `Scorer.score` and `Scorer.advance`, likewise."""
     if len(states) != len(words):
-        raise ValueError(f"{len(states)} states for {len(words)} words")
+        raise ValueError(f"{len(states)} states were given for {len(words)} words")
     return checked(states, state_count), checked(words, word_count, END)

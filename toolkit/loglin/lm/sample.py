@@ -29,9 +29,9 @@ class SampleOptions(Options):
     5
     """
 
-    count: int = option(10, "How many sentences to draw.", minimum=1)
-    prefix: str = option("", "Words that every sentence starts with.")
-    max_words: int = option(200, "A sentence is cut after drawing this many words.", minimum=1)
+    count: int = option(10, "The number of sentences to draw.", minimum=1)
+    prefix: str = option("", "Start every sentence with these words.")
+    max_words: int = option(200, "Cut a sentence off after this many words have been drawn.", minimum=1)
     check_vocabulary: bool = check_vocabulary_option()
     seed: int = seed_option()
 

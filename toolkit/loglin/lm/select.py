@@ -44,9 +44,11 @@ class SelectOptions(CountingOptions):
     20
     """
 
-    chunks: int | None = option(None, "How many equal chunks; by default up to 560, by size.", minimum=1)
+    chunks: int | None = option(
+        None, "Cut the text into this many equal chunks. [default: up to 560, by size]", minimum=1
+    )
     threshold: float | None = option(
-        None, "Drop chunks whose perplexity is above this; by default it is chosen from the data.", above=0
+        None, "Drop the chunks whose perplexity is above this. [default: chosen from the data]", above=0
     )
 
 
@@ -76,7 +78,7 @@ def select_text(
     Parameters
     ----------
     texts : path or list of paths
-        Text with a sentence a line, plain or compressed. Its words are not changed.
+        Text with one sentence per line, plain or compressed. Its words are not changed.
     in_domain : path
         The text on which each chunk's bigram is scored.
     output : path

@@ -47,7 +47,7 @@ class Shortlist(LanguageModel):
 def with_backoff(models: Sequence[LanguageModel], ngram: LanguageModel) -> list[LanguageModel]:
     """The models, with each network as a shortlist."""
     if all(model.order for model in models) or not ngram.order:
-        raise LoglinError("`backoff` names an n-gram, for a network among the models")
+        raise LoglinError("`backoff` must name an n-gram, and needs a network among the models")
     return [model if model.order else Shortlist(model, ngram) for model in models]
 
 

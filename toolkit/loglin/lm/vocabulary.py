@@ -76,7 +76,7 @@ class WordList(list[str]):
 
 
 def read_word_list(path: PathLike) -> WordList:
-    """Read one word a line. A number after it is ignored, so a Kaldi `words.txt` or a count file will do."""
+    """Read one word per line. A number after it is ignored, so a `words.txt` or a count file will do."""
     words: dict[str, None] = {}
     for number, line in read_lines(path):
         word, *rest = split(line)

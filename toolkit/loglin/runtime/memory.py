@@ -38,7 +38,7 @@ def _group_limits() -> Iterator[int]:
 
 def memory_option() -> Any:
     """A field of an Options class, for `memory_budget` to read."""
-    return option(None, "The most memory to use, such as 500M or 4G; by default half of all.")
+    return option(None, "The memory limit, such as 500M or 4G. [default: half of what is available]")
 
 
 def memory_budget(size: str | None) -> int:

@@ -34,12 +34,15 @@ def inherited(options: "type[Options]", name: str, default: Any = MISSING) -> An
 
 def threads_option() -> Any:
     return option(
-        available_threads(), "Threads to use; by default the cores allowed.", minimum=1, maximum=1024
+        available_threads(),
+        "The number of threads. The default is all available cores.",
+        minimum=1,
+        maximum=1024,
     )
 
 
 def seed_option() -> Any:
-    return option(0, "Seed of the random numbers.", minimum=0, maximum=2**32 - 1)
+    return option(0, "The random seed.", minimum=0, maximum=2**32 - 1)
 
 
 def flag(name: str) -> str:

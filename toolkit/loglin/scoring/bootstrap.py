@@ -18,7 +18,7 @@ DRAWS_A_KIND = 8  # a binomial number costs about as much as this many uniform o
 
 @dataclass(frozen=True)
 class BootstrapOptions(Options):
-    replications: int = option(10_000, "Bootstrap samples.", minimum=100, maximum=10_000_000)
+    replications: int = option(10_000, "The number of bootstrap samples.", minimum=100, maximum=10_000_000)
     seed: int = seed_option()
 
 

@@ -22,7 +22,7 @@ class WerOptions(BootstrapOptions):
     """How `compute_wer` checks its files and draws its intervals."""
 
     check_vocabulary: bool = check_vocabulary_option()
-    cer: bool = option(False, "Give the character error rate too; the files may then differ in their spaces.")
+    cer: bool = option(False, "Give the character error rate too. It ignores spaces.")
 
 
 DEFAULTS = WerOptions()

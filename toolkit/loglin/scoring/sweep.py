@@ -63,15 +63,18 @@ class SweepOptions(Options):
 
     min_lmwt: float | None = option(
         None,
-        "The lowest LM weight, by which acoustic costs are divided; by default as low as helps.",
+        "The lowest LM weight to try. By default the sweep widens until the best is inside it.",
         minimum=0.001,
         maximum=1000,
     )
     max_lmwt: float | None = option(
-        None, "The highest LM weight; by default as high as helps.", minimum=0.001, maximum=1000
+        None,
+        "The highest LM weight to try. By default the sweep widens until the best is inside it.",
+        minimum=0.001,
+        maximum=1000,
     )
     word_ins_penalty: tuple[float, ...] = option(
-        (0.0, 0.5, 1.0), "The word insertion penalties.", minimum=-1000, maximum=1000
+        (0.0, 0.5, 1.0), "The word insertion penalties to try.", minimum=-1000, maximum=1000
     )
     decode_mbr: bool = option(False, "Score the words of least Bayes risk, not the best path.")
     beam: float = option(6.0, "With `decode_mbr`, prune the lattices to this beam first.", minimum=0)

@@ -33,7 +33,7 @@ def check_old_model(graph: Graph, replacement: Replacement) -> None:
         check_paths(replacement, sample, graph.name)
     except InputError as error:
         cause = (
-            "was not made with `old_lm`, since their costs of competing paths differ; give the G.fst of "
-            "the lang directory that it was made from (`check_old_lm=False` goes on)"
+            "was not made with `old_lm`: they give different costs to the same paths; give the G.fst of "
+            "the lang directory that it was made from (`check_old_lm=False` skips this check)"
         )
         raise InputError(graph.name, cause) from error

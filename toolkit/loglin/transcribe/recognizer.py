@@ -59,16 +59,23 @@ class RecognizerOptions(SegmentOptions, DecodeOptions, FrontEndOptions):
 
     mfcc_config: Path | None = option(None, "Kaldi's MFCC options, if the model does not know its own.")
     lm_weight: float | None = option(
-        None, "As tuned by `loglin score`; by default 1 / `acoustic_scale`.", minimum=0.01, maximum=1000
+        None,
+        "The LM weight that `loglin score` chose. [default: 1 / `acoustic_scale`]",
+        minimum=0.01,
+        maximum=1000,
     )
-    penalty: float = option(0.0, "The tuned word insertion penalty.", minimum=-1000, maximum=1000)
+    penalty: float = option(
+        0.0, "The word insertion penalty that `loglin score` chose.", minimum=-1000, maximum=1000
+    )
     weights: tuple[float, ...] | None = inherited(RescoreOptions, "weights")
     boost: Path | None = inherited(RescoreOptions, "boost")
     boost_weight: float = inherited(RescoreOptions, "boost_weight")
     check_old_lm: bool = option(True, "Stop if the graph shows that it was not made with `old_lm`.")
     mbr: bool = inherited(CtmOptions, "mbr")
-    channel: int | None = option(None, "The channel to use, from 0; by default all are mixed.", minimum=0)
-    times: bool = option(True, "Find word times and confidences, which needs the graph's phones/.")
+    channel: int | None = option(
+        None, "Use only this channel, counted from 0. By default all are mixed.", minimum=0
+    )
+    times: bool = option(True, "Find word times and confidences. This needs the graph directory's phones/.")
 
 
 # A recording gives any number of batches, and so of segments; and last its length in seconds, or its fault.

@@ -20,13 +20,18 @@ NORMALISED_SECONDS = 30.0  # of speech, over which means, warps and transforms a
 @dataclass(frozen=True)
 class SegmentOptions(Options):
     detect_speech: bool = option(True, "Decode only what the speech detector finds.")
-    pause: float = option(0.8, "Seconds without speech that end a segment.", minimum=0.1, maximum=60)
+    pause: float = option(
+        0.8, "End a segment after this many seconds without speech.", minimum=0.1, maximum=60
+    )
     max_segment: float = option(
-        30.0, "Longer speech is cut at its clearest pause, in seconds.", minimum=2, maximum=3600
+        30.0,
+        "Cut speech that lasts longer than this many seconds at its clearest pause.",
+        minimum=2,
+        maximum=3600,
     )
     lookahead: float = option(
         NORMALISED_SECONDS,
-        "Seconds of speech to gather and normalise together; 0 decodes each segment as soon as it ends.",
+        "Normalise this many seconds of speech together. 0 decodes each segment as soon as it ends.",
         minimum=0,
         maximum=3600,
     )

@@ -34,7 +34,9 @@ class MergeOptions(CountingOptions):
     (0.8, 0.2)
     """
 
-    weights: tuple[float, ...] | None = option(None, "The weight of each model; equal by default.", minimum=0)
+    weights: tuple[float, ...] | None = option(
+        None, "The interpolation weight of each model. [default: equal]", minimum=0
+    )
     tune: Path | None = option(None, "Use the weights that give this text the lowest perplexity.")
 
     def __post_init__(self) -> None:
@@ -56,7 +58,8 @@ class PruneOptions(CountingOptions):
 
     threshold: float | None = option(
         None,
-        f"Drop n-grams that lower the perplexity by less than this share (default {DEFAULT_THRESHOLD:g}).",
+        "Drop the n-grams that lower the perplexity by less than this share. [default: "
+        f"{DEFAULT_THRESHOLD:g}]",
         minimum=0,
     )
     size: int | None = option(None, "Keep this many n-grams, the unigrams included.", minimum=1)
@@ -145,7 +148,7 @@ def prune_ngram(model: PathLike, output: PathLike, options: PruneOptions | None 
         )
         if options.size and options.size < len(whole.words):
             raise LoglinError(
-                f"`size` must be at least {len(whole.words)}, since all the words of {model} stay"
+                f"`size` must be at least {len(whole.words)}, since all the unigrams of {model} are kept"
             )
         threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         tables = pruned(whole, threshold, options.size).tables()

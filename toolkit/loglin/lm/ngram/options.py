@@ -17,7 +17,7 @@ class CountingOptions(Options):
     """What a job on n-grams may use."""
 
     memory: str | None = memory_option()
-    temp_dir: Path | None = option(None, "Where temporary files go; by default beside the output.")
+    temp_dir: Path | None = option(None, "Put temporary files here. [default: beside the output]")
     check_vocabulary: bool = check_vocabulary_option()
     threads: int = threads_option()
 
@@ -46,10 +46,10 @@ class NgramOptions(CountingOptions):
     [0, 1, 1]
     """
 
-    order: int = option(4, "The length of the longest n-grams.", minimum=1, maximum=MAX_ORDER)
+    order: int = option(4, "The n-gram order.", minimum=1, maximum=MAX_ORDER)
     prune: tuple[int, ...] | None = option(
         None,
-        "For each order, drop n-grams seen this often or less; the last number serves the higher orders.",
+        "For each order, drop the n-grams seen this often or less. Higher orders use the last count.",
         minimum=0,
     )
 

@@ -68,7 +68,7 @@ def _remainders(histories: Ints, probabilities: Floats, size: int) -> Floats:
 
 
 def losses(model: BackoffModel, found: Sequence[Floats]) -> list[Floats]:
-    """The nats a token that removing each n-gram would cost; at least those of the ones that need it."""
+    """The nats per token that removing each n-gram would cost; at least those of the ones that need it."""
     levels = model.levels
     result = [np.full(len(levels[0]), np.inf, np.float32)]
     shorter = found[0]

@@ -41,7 +41,7 @@ def read_tables(path: PathLike, admit: Admit | None = None) -> Tables:
         slots = table[(table[:, 0] | table[:, 1]) != 0]
         orders.append(_longer_grams(orders[-1], slots))
         if lost := len(slots) - len(orders[-1].words):
-            cause = f"is damaged: {abs(lost):,} of its {len(orders)}-grams continue no shorter one"
+            cause = f"is damaged: {abs(lost):,} of its {len(orders)}-grams have no prefix in the model"
             raise InputError(path, cause)
     parts = [[partial(Grams, *grams)] for grams in orders]
     return Tables(words, [len(grams.words) for grams in orders], parts, binary.marked_unknown())

@@ -45,7 +45,7 @@ def train_ngram(
     Parameters
     ----------
     texts : path or list of paths
-        Text with a sentence a line, plain or compressed.
+        Text with one sentence per line, plain or compressed.
     output : path
         KenLM's probing binary if the name ends in .bin, and otherwise an ARPA file.
     options : NgramOptions, optional
@@ -82,7 +82,8 @@ def train_ngram(
         model = KneserNey(counts)
         if orders := ", ".join(map(str, model.fallback_orders)):
             log.warning(
-                "too little or too repetitive text to estimate discounts at order %s: using 0.5, 1, 1.5",
+                "the text is too small or too repetitive to estimate discounts at order %s, so they are "
+                "0.5, 1 and 1.5",
                 orders,
             )
         tables = model.estimate()
@@ -137,7 +138,7 @@ def compile_arpa(
         raise InputError(output, "the name of a binary must end in .bin, .binary, .klm, .fst or .carpa")
     if (form is Format.KENLM) == bool(words):
         raise LoglinError(
-            "`words` gives the ids of a G.fst or a G.carpa, which need it; a KenLM binary has its own"
+            "`words` is needed for a G.fst or a G.carpa, and must be left out for a KenLM binary"
         )
     budget = ReadingBudget(form.name, memory_budget(memory) if memory else memory_limit())
     if words:

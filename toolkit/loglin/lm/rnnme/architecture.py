@@ -41,7 +41,10 @@ class Architecture:
             "the cell is of no known kind": self.cell in CELLS,
             "a size is negative": min(self.hidden, self.projection, self.order, self.slots) >= 0,
             "there are no words or no classes": min(self.words, self.classes) > 0,
-            "a network needs hidden units, and nothing else has any": (self.hidden > 0) == networked,
+            "a model has hidden units only if it has a network, and a network must have some": (
+                self.hidden > 0
+            )
+            == networked,
             "the projection does not suit the cell": sigmoid or (self.projection > 0) == networked,
             "only a feed-forward network has a window": self.window == 1 or self.cell == "feedforward",
             f"the order or the window is above {MAX_ORDER}": max(self.order, self.window) <= MAX_ORDER,

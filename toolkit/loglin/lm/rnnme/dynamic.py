@@ -20,7 +20,7 @@ def adapting_scores(model: Rnnme, sentences: Iterable[Sequence[str]], rate: floa
     A sentence is learned, by a copy of the model, only after it is scored. `rate` scales the usual rates.
     """
     if not 0 <= rate <= 10:
-        raise LoglinError(f"the rate of dynamic evaluation must be from 0 to 10, not {rate}")
+        raise LoglinError(f"the learning rate of dynamic evaluation must be from 0 to 10, not {rate}")
     require_memory(model.architecture.bytes, "a copy of the model")
     model = model.writable_copy()
     learner = kernel.Learner(model.network, initial_statistics(model, trained=True), 1, STEPS, 0, 0)

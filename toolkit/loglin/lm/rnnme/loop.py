@@ -38,7 +38,7 @@ WARM_UP = 0.02  # of the run
 BATCHES_PER_THREAD = 32  # in a round, at least: threads that take large steps at once undo each other
 MERGES_IN_AN_EPOCH = 32  # at least, while that leaves a batch between them
 DIVERGED = math.log(2)  # a rise in the validation loss
-LARGEST_LOSS = 100  # nats a word; NaN fails the same test
+LARGEST_LOSS = 100  # nats per word; NaN fails the same test
 MOST_ROLLBACKS = 6
 
 
@@ -254,9 +254,9 @@ class TrainingLoop:
         self.workers = self._new_workers()  # its buffers may hold NaN
         self.state.rollbacks += 1
         if self.state.rollbacks <= MOST_ROLLBACKS:
-            log.warning("training diverged: back to the start of the round, with a third of the rates")
+            log.warning("training diverged, so the round is repeated at a third of the learning rates")
             return
-        message = f"training diverged {self.state.rollbacks} times; lower the rates"
+        message = f"training diverged {self.state.rollbacks} times; lower the learning rates"
         if self.checkpoints and self.state.best_round:
             message += f". The best model so far is {self.checkpoints.model_path(self.state.best_round)}"
         elif self.checkpoints:

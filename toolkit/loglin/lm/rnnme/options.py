@@ -21,28 +21,37 @@ class ModelOptions(Options):
 
     cell: str | None = option(
         None,
-        "The network: lstm unless given; sigmoid is rnnlm's; none is maximum entropy alone.",
+        "The type of network. sigmoid is rnnlm's, and none is maximum entropy alone. [default: lstm]",
         choices=CELLS,
     )
-    hidden: int | None = option(None, "Hidden units; 0 for no network.", minimum=0, maximum=16384)
+    hidden: int | None = option(None, "The hidden size. 0 leaves the network out.", minimum=0, maximum=16384)
     projection: int | None = option(
         None,
-        "Width of the word vectors; for the sigmoid cell, rnnlm's compression layer.",
+        "The embedding size. For the sigmoid cell, it is the size of rnnlm's compression layer.",
         minimum=0,
         maximum=16384,
     )
-    window: int | None = option(None, "Words that a feed-forward network sees.", minimum=1, maximum=MAX_ORDER)
+    window: int | None = option(
+        None,
+        "The number of previous words that a feed-forward network sees. [default: 4]",
+        minimum=1,
+        maximum=MAX_ORDER,
+    )
     vocab_size: int | None = option(None, "Keep only this many of the most frequent words.", minimum=1)
-    classes: int | None = option(None, "Word classes.", minimum=1, maximum=8192)
+    classes: int | None = option(
+        None, "The number of word classes in the output layer.", minimum=1, maximum=8192
+    )
     class_method: str | None = option(
-        None, "By default clustering, or frequency for the sigmoid cell.", choices=("clustering", "frequency")
+        None,
+        "How words are put into classes. [default: clustering; frequency for sigmoid]",
+        choices=("clustering", "frequency"),
     )
     order: int | None = option(
-        None, "The longest hashed n-gram; 0 for no table.", minimum=0, maximum=MAX_ORDER
+        None, "The order of the hashed n-gram features. 0 leaves them out.", minimum=0, maximum=MAX_ORDER
     )
-    table: float | None = option(None, "Millions of slots in the hashed table.", minimum=0, maximum=1e9)
+    table: float | None = option(None, "The hash size, in millions of slots.", minimum=0, maximum=1e9)
     min_count: int | None = option(
-        None, "Give features only to contexts that are seen this often.", minimum=1, maximum=255
+        None, "Give hashed features only to contexts seen at least this often.", minimum=1, maximum=255
     )
 
 
@@ -58,34 +67,43 @@ class TrainingOptions(Options):
     """
 
     epochs: float | None = option(
-        None, "Passes over the text; the rates fall to 0 over them.", above=0, maximum=1e5
+        None, "The number of epochs. The learning rates fall to 0 over them.", above=0, maximum=1e5
     )
-    rate: float | None = option(None, "Peak rate of the cell and projection (Adam).", above=0, maximum=1e3)
+    rate: float | None = option(
+        None, "The peak learning rate of the cell and the projection (Adam).", above=0, maximum=1e3
+    )
     word_rate: float | None = option(
-        None, "Peak rate of word and class vectors (AdaGrad).", minimum=0, maximum=1e3
+        None, "The peak learning rate of the word and class embeddings (AdaGrad).", minimum=0, maximum=1e3
     )
-    table_rate: float | None = option(None, "Peak rate of hashed features.", minimum=0, maximum=1e3)
+    table_rate: float | None = option(
+        None, "The peak learning rate of the hashed features (SGD).", minimum=0, maximum=1e3
+    )
     dropout: float | None = option(
-        None, "Share of the network's inputs and outputs dropped.", minimum=0, maximum=0.9
+        None, "The dropout probability of the network's inputs and outputs.", minimum=0, maximum=0.9
     )
-    feature_dropout: float = option(0.05, "Chance to drop a context and longer ones.", minimum=0, maximum=1)
+    feature_dropout: float = option(
+        0.05, "The probability of dropping a hashed context and all longer ones.", minimum=0, maximum=1
+    )
     weight_decay: float | None = option(
-        None, "Peak decay of the network's weights, in an epoch.", minimum=0, maximum=10
+        None, "The network's weight decay per epoch, at the peak learning rate.", minimum=0, maximum=10
     )
     streams: int | None = option(
-        None, "Places in the text that a batch reads at once.", minimum=1, maximum=4096
+        None, "The batch size: the number of sequences that are read side by side.", minimum=1, maximum=4096
     )
-    bptt: int = option(32, "Steps in a batch, through which errors pass back.", minimum=1, maximum=1024)
+    bptt: int = option(32, "The number of steps of backpropagation through time.", minimum=1, maximum=1024)
     shuffle: bool = option(True, "Shuffle in each epoch. Turn it off to keep the order from `lm select`.")
     subsample: float = option(
-        1.0, "Share of TEXT, drawn afresh, in an epoch. In-domain text is used whole.", above=0, maximum=1
+        1.0,
+        "Train each epoch on a fresh random share of the text. In-domain text is used whole.",
+        above=0,
+        maximum=1,
     )
     patience: int | None = option(
-        None, "Validations without a gain before a last, steep fall of the rates.", minimum=1
+        None, "Stop early after this many validations without a gain, and one last round.", minimum=1
     )
     sync_words: int | None = option(
         None,
-        "Words that a thread learns before MPI ranks merge, or a checkpoint can be written.",
+        "The words that each thread trains on between MPI merges. Checkpoints wait for a merge too.",
         minimum=1,
         maximum=1 << 24,
     )

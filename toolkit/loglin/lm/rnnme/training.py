@@ -61,15 +61,15 @@ def train(
     Parameters
     ----------
     texts : path or list of paths
-        Text with a sentence a line, plain or compressed.
+        Text with one sentence per line, plain or compressed.
     valid : path
-        Held-out text, which picks the best model.
+        The validation text, which picks the best model.
     output : path
         The model's file. Checkpoints go in a directory beside it.
     model_options : RnnmeOptions, optional
         The cell and the sizes. By default they follow the amount of text.
     options : RnnmeTrainingOptions, optional
-        Epochs, rates and threads.
+        Epochs, learning rates and threads.
     word_list : path or list of str, optional
         The words to keep, or a file of them such as words.txt. By default, all of the text's.
     unknown : str, default "<unk>"
