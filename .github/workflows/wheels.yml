@@ -17,7 +17,7 @@ jobs:
       - uses: actions/checkout@v6
         with: { persist-credentials: false }
       - uses: actions/setup-python@v6
-        with: { python-version: "3.12" }
+        with: { python-version-file: .python-version }
       - run: pip install build && python -m build --sdist --outdir sources
       # KenLM is under the LGPL, so its source goes out with its wheels.
       - run: pip download --no-deps --no-binary kenlm --dest sources kenlm==0.3.0
@@ -32,7 +32,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.12", "3.13", "3.14", "3.15"]
+        python: ["3.14", "3.15"]
         platform:
           - { name: manylinux_x86_64, runner: ubuntu-24.04 }
           - { name: manylinux_aarch64, runner: ubuntu-24.04-arm }
@@ -53,9 +53,12 @@ jobs:
       # From the sdist, so that a file that it lacks fails the build.
       - name: Build loglin
         run: cibuildwheel --only "cp${VERSION/./}-$PLATFORM" --output-dir wheels sources/loglin-*.tar.gz
-      # Later Pythons take the wheels of ufal-kenlm from PyPI.
+      # Python 3.14 takes the wheels of ufal-kenlm from PyPI.
       - name: Build KenLM
-        if: matrix.python == '3.11' || matrix.python == '3.12'
+        if: matrix.python == '3.15'
+        env:
+          # The C++ file that KenLM ships compiles only up to Python 3.12.
+          CIBW_BEFORE_BUILD: pip install Cython && cython --cplus {package}/python/kenlm.pyx
         run: cibuildwheel --only "cp${VERSION/./}-$PLATFORM" --output-dir wheels sources/kenlm-*.tar.gz
       - uses: actions/upload-artifact@v6
         with:
@@ -64,7 +67,7 @@ jobs:
 
       # PyTorch takes gigabytes, so one Python stands for the others.
       - name: Run the demo and each extra, with no compiler
-        run: tests/install/check.sh wheels audio graph mpich plot ${{ matrix.python == '3.12' && 'encoder' || '' }}
+        run: tests/install/check.sh wheels audio graph mpich plot ${{ matrix.python == '3.14' && 'encoder' || '' }}
       - name: Test the installed kernels
         run: |
           pip install wheels/*.whl hypothesis kaldi-io pytest pytest-xdist

@@ -23,7 +23,8 @@ if [ -z "${FROM:-}" ]; then
   pip install "$wheels"/*.whl
 else
   PATH=$work/venv/bin:$PATH
-  pip install --find-links "$wheels" "loglin @ $FROM"
+  shopt -s nullglob
+  pip install "loglin @ $FROM" "$wheels"/kenlm-*.whl
 fi
 cp -RP venv bare
 
@@ -32,9 +33,7 @@ loglin demo --threads 2
 cd loglin-demo
 ln -s "$(loglin steps)" loglin
 for step in align decode lmrescore train; do loglin/$step.sh --help >/dev/null; done
-if python -c 'import sys; sys.exit(sys.version_info >= (3, 15))'; then
-  loglin lm perplexity "$recorded/text.txt" --lm "$recorded/lm.trie" # through KenLM
-fi
+loglin lm perplexity "$recorded/text.txt" --lm "$recorded/lm.trie" # through KenLM
 
 use() {
   rm -rf out out.*

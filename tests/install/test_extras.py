@@ -43,4 +43,5 @@ def test_an_environment_without_pip_is_sent_to_uv(monkeypatch):
 
 def test_no_command_is_offered_where_kenlm_does_not_install(monkeypatch):
     monkeypatch.setattr(sys, "version_info", (3, 15, 0))
-    assert complaint("kenlm").endswith("needs Python 3.14 or earlier, where KenLM installs")
+    assert command("kenlm") == []
+    assert "the kenlm wheel of loglin's release" in complaint("kenlm")
