@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
 FOLDERS = sorted({str(path.parent) for path in Path("pyx").rglob("*.pxd")})
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+CORES = os.process_cpu_count()
 RUNTIME = "loglin.kernels._runtime"  # Cython's memoryview code, compiled once for all kernels
 FLAGS = ["-O3", "-g0", "-std=c++17", "-fno-math-errno", "-fno-trapping-math"]
 FLAGS += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]  # false alarms in the intrinsics of GCC 12

@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -33,8 +32,6 @@ from loglin.lm.rnnme.replicas import Replicas
 from loglin.lm.rnnme.training_text import CHUNK_TOKENS, TrainingText, chunks, tokens_in
 from loglin.lm.rnnme.workers import Workers
 from loglin.runtime.ranks import Ranks
-
-Result = TypeVar("Result")
 
 LIBRI_TOKENS = 12_000_000
 PAPER_EPOCHS, PAPER_TOKENS = 7, 400_000_000
@@ -168,7 +165,7 @@ class Counting(Ranks):
     union = sum
 
 
-def clocked(
+def clocked[Result](
     work: Callable[[], Result], clock: Callable[[], float] = time.process_time
 ) -> tuple[Result, float]:
     began = clock()

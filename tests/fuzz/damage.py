@@ -93,7 +93,7 @@ def restored(data, change):
     try:
         for entry in contents["arrays"].values():
             entry["crc32"] = zlib.crc32(arrays[_extent(entry)])
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         pass  # the index itself is damaged
     encoded = json.dumps(contents).encode()
     head = store.PREFIX.pack(store.MAGIC, len(encoded), zlib.crc32(encoded)) + encoded
@@ -120,7 +120,7 @@ def set_array_value(data, place, choice):
             at = _pick(range(extent.start, min(extent.stop, len(arrays) - 8), 4), place // 32)
             patch = _pick(BINARY, choice)
             arrays[at : at + len(patch)] = patch
-        except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError, OverflowError):
+        except AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError, OverflowError:
             pass  # the array is empty, or an earlier change hid it
 
     return restored(data, change)

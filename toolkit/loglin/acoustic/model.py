@@ -41,7 +41,7 @@ class ClassifierScorer:
         scores -= self.log_priors
         return scores
 
-    def subset(self, pdfs: Ints) -> "ClassifierScorer":
+    def subset(self, pdfs: Ints) -> ClassifierScorer:
         whole = self.classifier
         part = replace(whole, parameters=whole.parameters[pdfs], counts=whole.counts[pdfs])
         return ClassifierScorer(part, self.log_priors[pdfs], self.int8)
@@ -178,7 +178,7 @@ class AcousticModel:
         return cls(classifier, pipeline, transitions, directory, training, front_end, adapter)
 
     @classmethod
-    def of(cls, model: "AcousticModel | PathLike") -> "AcousticModel":
+    def of(cls, model: AcousticModel | PathLike) -> AcousticModel:
         """The model itself, or the one in this directory."""
         return model if isinstance(model, AcousticModel) else cls.load(model)
 

@@ -87,7 +87,7 @@ class TrainingData:
     transitions: TransitionModel
     digests: dict[str, object]  # by the names that a message can use
     front_end_files: dict[str, bytes]
-    fmllr: "_Fmllr"
+    fmllr: _Fmllr
 
     @classmethod
     def read(

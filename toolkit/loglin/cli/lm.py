@@ -134,7 +134,12 @@ def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_j
 
 def _sentence_lines(block: evaluate.ScoredText) -> Iterator[str]:
     text = " ".join(np.array([*block.words, "\n"], object)[block.tokens].tolist())
-    return map("{:.6f}\t{}\n".format, block.sentence_scores().round(6).tolist(), text[:-2].split(" \n "))
+    return map(
+        "{:.6f}\t{}\n".format,
+        block.sentence_scores().round(6).tolist(),
+        text[:-2].split(" \n "),
+        strict=False,
+    )
 
 
 def _word_lines(block: evaluate.ScoredText, as_json: bool) -> Iterator[str]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from loglin.comparison.experiment import Point
 
 
-def plot(points: Sequence["Point"], path: Path) -> None:
+def plot(points: Sequence[Point], path: Path) -> None:
     figure = Figure(figsize=(10, 7), layout="constrained")
     panels = figure.subplots(2, 2, sharey="row")
     for normalised, row in zip((True, False), panels, strict=True):

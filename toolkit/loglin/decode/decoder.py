@@ -124,7 +124,7 @@ class Decoder:
                 self.frames += taken
                 if taken < len(chunk):
                     raise DeadEndError(f"no path of the graph continues at frame {self.frames}")
-            except (DeadEndError, MemoryError):
+            except DeadEndError, MemoryError:
                 self.restart()
                 raise
 

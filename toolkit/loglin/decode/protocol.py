@@ -18,7 +18,7 @@ class AcousticScorer(Protocol):
     def __call__(self, frames: Floats) -> Floats:
         """Unscaled log-likelihoods[frame, pdf] for a chunk of an utterance, which may be cut anywhere."""
 
-    def subset(self, pdfs: Ints) -> "AcousticScorer":
+    def subset(self, pdfs: Ints) -> AcousticScorer:
         """A scorer of these pdfs alone, in this order. It may shift all of a frame's scores alike."""
 
 
@@ -31,7 +31,7 @@ class StoredLikelihoods:
     def __call__(self, frames: Floats) -> Floats:
         return frames if self.pdfs is None else frames[:, self.pdfs]
 
-    def subset(self, pdfs: Ints) -> "StoredLikelihoods":
+    def subset(self, pdfs: Ints) -> StoredLikelihoods:
         return StoredLikelihoods(pdfs if self.pdfs is None else self.pdfs[pdfs])
 
 
@@ -42,7 +42,7 @@ class HybridModel(Protocol):
     def transitions(self) -> TransitionModel: ...
 
     @property
-    def pipeline(self) -> "FeaturePipeline": ...
+    def pipeline(self) -> FeaturePipeline: ...
 
     @property
     def system_dir(self) -> Path:

@@ -52,7 +52,7 @@ class Audio(NamedTuple):
     rate: int
 
     @classmethod
-    def from_array(cls, samples: ArrayLike, rate: int) -> "Audio":
+    def from_array(cls, samples: ArrayLike, rate: int) -> Audio:
         """From [time] or [time, channel]: int16 or int32 over their full range, or floats from -1 to 1."""
         array = np.asarray(samples)
         array = array[:, None] if array.ndim == 1 else array

@@ -176,5 +176,5 @@ def extent(file: Contents) -> Extent:
         return Extent(exact=True)
     try:
         return _READERS[file[:4]](file) if file[:4] in _READERS else _mp3(file, start)
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         return Extent("is cut short or damaged in a header")

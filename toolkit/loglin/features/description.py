@@ -83,7 +83,7 @@ class FrontEndDescription:
             essentials["the VTLN model"] = self.vtln or "none"
         return essentials
 
-    def differences(self, expected: "FrontEndDescription") -> list[str]:
+    def differences(self, expected: FrontEndDescription) -> list[str]:
         """What would make a model of the `expected` features fail on these. Empty if nothing would."""
         own, other = self._essentials(), expected._essentials()
         if (self.mfcc.high_freq, self.mfcc.vtln_high) == (expected.mfcc.high_freq, expected.mfcc.vtln_high):

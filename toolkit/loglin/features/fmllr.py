@@ -41,7 +41,7 @@ class Statistics:
     products: Doubles  # k_i as [dim, dim + 1]
     squares: Doubles  # G_i as [dim, dim + 1, dim + 1]
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: Statistics) -> Statistics:
         return Statistics(
             self.frames + other.frames, self.products + other.products, self.squares + other.squares
         )

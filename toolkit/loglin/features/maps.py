@@ -18,7 +18,7 @@ CONSTANT = 1e-4  # a feature with a smaller deviation, on standardised inputs, i
 K_MEANS_ITERATIONS = 5
 STATISTICS = ("input_mean", "input_scale", "mean", "scale")
 
-TERMS: "dict[str, type[Term]]" = {}
+TERMS: dict[str, type[Term]] = {}
 
 
 class Term(ABC):
@@ -55,7 +55,7 @@ class Term(ABC):
     def fill(self, inputs: Floats, out: Floats, column: int) -> None:
         """Writes the features of these standardised inputs to `out`, from `column` on."""
 
-    def fit(self, inputs: Floats, random: "np.random.Generator") -> Self:
+    def fit(self, inputs: Floats, random: np.random.Generator) -> Self:
         """The term as learned from a sample of standardised inputs."""
         return self
 
@@ -98,7 +98,7 @@ class Clusters(Term):
     name = "clusters"
     centres: Floats  # before `fit`, only their number counts
 
-    def fit(self, inputs: Floats, random: "np.random.Generator") -> Self:
+    def fit(self, inputs: Floats, random: np.random.Generator) -> Self:
         count = len(self.centres)
         centres = random.choice(inputs, count, replace=count > len(inputs))
         for _ in range(K_MEANS_ITERATIONS):
@@ -149,9 +149,7 @@ class FeatureMap:
     scale: Floats
 
     @classmethod
-    def fit(
-        cls, sample: Floats, terms: Sequence[Term], normalise: bool = True, seed: int = 0
-    ) -> "FeatureMap":
+    def fit(cls, sample: Floats, terms: Sequence[Term], normalise: bool = True, seed: int = 0) -> FeatureMap:
         """The map whose features have zero mean and unit variance on `sample`, if `normalise`."""
         dim = sample.shape[1]
         shift, factor = np.zeros(dim, np.float32), np.ones(dim, np.float32)
@@ -164,7 +162,7 @@ class FeatureMap:
         plain = cls(terms, shift, factor, np.zeros(width, np.float32), np.ones(width, np.float32))
         return plain._normalised(sample) if normalise else plain
 
-    def _normalised(self, sample: Floats) -> "FeatureMap":
+    def _normalised(self, sample: Floats) -> FeatureMap:
         mean, power = np.zeros((2, self.width))
         for at in range(0, len(sample), BLOCK):
             features = self(sample[at : at + BLOCK])

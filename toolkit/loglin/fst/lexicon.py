@@ -89,7 +89,7 @@ class Lexicon:
     def lacks(self, word: int, phones: tuple[int, ...]) -> bool:
         return all(known != phones for known, _ in self._paths(word))
 
-    def extended(self, entries: Iterable[tuple[int, Pronunciation]], first_free: int) -> "Lexicon":
+    def extended(self, entries: Iterable[tuple[int, Pronunciation]], first_free: int) -> Lexicon:
         """With these words and pronunciations, which are followed by silence as often as the median word is.
 
         Each ends in a new disambiguation symbol, numbered from `first_free`, that tells its length and which

@@ -59,7 +59,7 @@ class _NamedReader(io.RawIOBase):
 class _NamedWriter(io.FileIO):
     """Likewise for a full disk, while several outputs are open."""
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: ReadableBuffer, /) -> int:
         with staging.naming(self.name):
             return super().write(data)
 

@@ -39,7 +39,7 @@ def _to_the_end(repeatable: Callable[[], None]) -> None:
     """Ctrl-C and SIGTERM take effect only after it."""
     try:
         repeatable()
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         repeatable()
         raise
 

@@ -119,7 +119,7 @@ class DataDir:
             raise InputError(self.file("utt2spk"), f"lacks the utterance {key}")
         return self.speakers[key]
 
-    def by_speaker(self) -> "DataDir":
+    def by_speaker(self) -> DataDir:
         """The same directory, with each speaker's utterances together."""
         grouped = DataDir(self.path, self._only)
         grouped._entries = sorted(self._entries, key=lambda entry: self.speaker(entry.key))

@@ -30,7 +30,7 @@ def read_segments(path: PathLike, faults: dict[str, InputError] | None = None) -
     for key, fields in read_keyed(path).items():
         try:
             segments[key] = _parse(*fields)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             cause = "expected a recording, a start time, a later end time or -1, and optionally a channel"
             if faults is None:
                 raise InputError(path, cause, f"key {key}") from None

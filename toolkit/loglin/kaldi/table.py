@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from loglin.errors import InputError
 from loglin.io.files import COMPRESSED_SUFFIXES, PathLike, atomic_file, is_stream
@@ -18,7 +17,6 @@ from loglin.kaldi.outputs import check_file, is_among
 from loglin.kaldi.source import MAX_TOKEN_BYTES, Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
 
-Value = TypeVar("Value")
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
@@ -151,7 +149,7 @@ def read_script(name: PathLike) -> list[Entry]:
     return entries
 
 
-def read_entries(
+def read_entries[Value](
     entries: list[Entry],
     read_value: Callable[[Source], Value],
     select: Callable[[Value, Entry], Value] | None = None,
@@ -197,7 +195,9 @@ def _explained(error: InputError) -> str:
     return str(error)
 
 
-def _read_archive(name: PathLike, read_value: Callable[[Source], Value]) -> Iterator[tuple[str, Value]]:
+def _read_archive[Value](
+    name: PathLike, read_value: Callable[[Source], Value]
+) -> Iterator[tuple[str, Value]]:
     with open_input(name) as source:
         while key := source.token():
             if "\0" in key:
@@ -211,7 +211,7 @@ def _read_archive(name: PathLike, read_value: Callable[[Source], Value]) -> Iter
             source.key = None
 
 
-def read_table(
+def read_table[Value](
     rspec: PathLike,
     read_value: Callable[[Source], Value],
     select: Callable[[Value, Entry], Value] | None = None,
@@ -243,7 +243,7 @@ def _outputs(wspec: PathLike) -> tuple[set[str], PathLike, str | None]:
 
 
 @contextmanager
-def table_writer(
+def table_writer[Value](
     wspec: PathLike, encode_value: Callable[[Value, bool], bytes], *formats: Format
 ) -> Iterator[Callable[[str, Value], None]]:
     """Yields `write(key, value)`. `encode_value(value, text)` gives what follows the key and its blank."""

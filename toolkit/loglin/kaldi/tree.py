@@ -15,7 +15,7 @@ MAX_CONTEXT = 16
 class Question(NamedTuple):
     key: int
     yes_values: frozenset[int] | None  # a split has two children, yes and no; a table has one for each value
-    children: list["Question | int | None"]
+    children: list[Question | int | None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DE
     begins, ends = ((chosen[side] * frame_shift).tolist() for side in ("begin", "end"))
     _separate(begins, ends)
     spelled = [words[word] for word in chosen["word"].tolist()]
-    return list(map(TimedWord, spelled, begins, ends, chosen["posterior"].clip(max=1).tolist()))
+    return list(map(TimedWord, spelled, begins, ends, chosen["posterior"].clip(max=1).tolist(), strict=True))
 
 
 def ctm_lines(recording: str, words: Iterable[TimedWord], offset: float = 0.0, channel: int | str = 1) -> str:

@@ -1,7 +1,5 @@
 """Paths through a lattice: the best, the n best, the posteriors of arcs, and pruning."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
@@ -29,8 +29,7 @@ if TYPE_CHECKING:
     from loglin.lattice.draw import Drawing
     from loglin.lattice.oracle import OracleTotals
 
-Result = TypeVar("Result")
-Results = Iterator[tuple[str, Result]]
+type Results[Result] = Iterator[tuple[str, Result]]
 SLF = "slf:"
 
 
@@ -110,7 +109,7 @@ class LatticeReader:
         )
         return scale, self.options.penalty
 
-    def map(
+    def map[Result](
         self, function: Callable[[str, Lattice], Result], threads: int = 1, keep_empty: bool = False
     ) -> Results[Result]:
         """Each key with `function(key, lattice)`, whose errors then name the source and the key."""
@@ -210,7 +209,7 @@ class LatticeReader:
         ignore: Collection[str] = (),
         on_path: Callable[[str, paths.BestPath], None] | None = None,
         check_vocabulary: bool = True,
-    ) -> "OracleTotals":
+    ) -> OracleTotals:
         """The lowest WER against `text` that any choice of paths has. `on_path` gets each key and path."""
         from loglin.lattice.oracle import oracle_totals  # the other tools start without language models
 
@@ -237,7 +236,7 @@ class LatticeReader:
         lattices = progress(self, unit="lattices")
         write_slf_files(os.fspath(path), lattices, self.symbols, self.options.frame_shift, self.source)
 
-    def drawing(self, key: str | None = None, beam: float = DRAWN_BEAM, costs: bool = False) -> "Drawing":
+    def drawing(self, key: str | None = None, beam: float = DRAWN_BEAM, costs: bool = False) -> Drawing:
         """The paths within `beam` of one lattice, by default the first. A notebook shows the result."""
         from loglin.lattice.draw import Drawing, to_dot
 

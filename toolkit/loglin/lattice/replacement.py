@@ -88,7 +88,9 @@ class Replacement:
             old_share if model is self.old else self.share(index, self.vocabulary)
             for index, model in enumerate(self.models)
         ]
-        self._log_shares = np.stack(list(map(UnknownShare.where, self.shares, self.is_lacked, self.is_token)))
+        self._log_shares = np.stack(
+            list(map(UnknownShare.where, self.shares, self.is_lacked, self.is_token, strict=True))
+        )
         self._has_shares = self._log_shares.any()
 
     def name(self, index: int) -> str:

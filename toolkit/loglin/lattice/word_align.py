@@ -34,7 +34,7 @@ def read_word_boundaries(path: PathLike) -> dict[int, Position]:
         try:
             phone, name = split(line)
             positions[int(phone)] = Position[name.upper()]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             names = ", ".join(position.name.lower() for position in Position)
             raise InputError(path, f"expected a phone's id and one of {names}", f"line {number}") from None
     return positions

@@ -71,7 +71,7 @@ class CachedFrames(FrameSet):
         self._order: _SweepOrder | None = None
         self._window: _Window | None = None
 
-    def with_projections(self, projections: Projections | None) -> "CachedFrames":
+    def with_projections(self, projections: Projections | None) -> CachedFrames:
         frames = super().with_projections(projections)
         frames._window = None
         return frames

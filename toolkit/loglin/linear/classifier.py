@@ -25,7 +25,7 @@ class FrameMetrics(NamedTuple):
     frames: int
 
     @classmethod
-    def of(cls, totals: Doubles) -> "FrameMetrics":
+    def of(cls, totals: Doubles) -> FrameMetrics:
         loss, errors, frames = totals.tolist()
         return cls(loss / frames, errors / frames, int(frames))
 

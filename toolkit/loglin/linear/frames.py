@@ -65,7 +65,7 @@ class FrameSet(ABC):
         """The inputs and labels of these frames. Threads may call it at once."""
 
     @abstractmethod
-    def subset(self, chosen: Longs) -> "Frames":
+    def subset(self, chosen: Longs) -> Frames:
         """Some of this rank's frames, in memory."""
 
     @abstractmethod
@@ -161,7 +161,7 @@ class Frames(FrameSet):
         expansion.project(self.rows.reshape(-1), offsets, self.projections.matrices, batch.seed, out)
         return out, labels
 
-    def subset(self, chosen: Bools | Longs) -> "Frames":
+    def subset(self, chosen: Bools | Longs) -> Frames:
         return Frames(self.rows, self.starts[chosen], self.labels[chosen], self.classes, self.projections)
 
     def _own_counts(self) -> Longs:

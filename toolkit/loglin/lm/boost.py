@@ -33,7 +33,7 @@ class PhraseBoost(LanguageModel):
         self.weights, self.order = weights, max(map(len, weights))
 
     @classmethod
-    def read(cls, path: PathLike, weight: float, vocabulary: Container[str]) -> "PhraseBoost":
+    def read(cls, path: PathLike, weight: float, vocabulary: Container[str]) -> PhraseBoost:
         """One phrase per line, perhaps with a weight of its own, as in `NEW YORK :2.5`."""
         weights, strangers = {}, []
         for number, line in read_lines(path):

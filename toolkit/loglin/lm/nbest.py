@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain
 
 import numpy as np
 
@@ -116,8 +116,7 @@ def hypothesis_costs(
         )
         return [(key, -total) for (key, _), total in zip(batch, totals.tolist(), strict=True)]
 
-    remaining = iter(hypotheses)
-    batches = iter(lambda: list(islice(remaining, HYPOTHESES_AT_ONCE)), [])
+    batches = map(list, batched(hypotheses, HYPOTHESES_AT_ONCE, strict=False))
     if first := next(batches, None):
         if options.check_vocabulary:
             _require_fit(source, first, model)

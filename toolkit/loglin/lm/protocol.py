@@ -39,7 +39,7 @@ class Scorer(Protocol):
 class Sampler(Scorer, Protocol):
     """A scorer that can also draw words."""
 
-    def draw(self, states: Ints, random: "np.random.Generator") -> Ints:
+    def draw(self, states: Ints, random: np.random.Generator) -> Ints:
         """A word after each state, or END, with the model's probabilities."""
 
 
@@ -72,7 +72,7 @@ class LanguageModel(ABC):
     learns_from_text = False  # whether `score_text` adapts as it goes, so that a text must not be divided
     scores_words = True  # if not, only the sum of a sentence's scores has a meaning
     path: PathLike = ""  # where `load_model` found it
-    parts: Sequence["LanguageModel"] = ()  # the models that it combines
+    parts: Sequence[LanguageModel] = ()  # the models that it combines
 
     @property
     @abstractmethod
@@ -100,7 +100,7 @@ class LanguageModel(ABC):
         """For these words, if it can sum over many of them faster than by scoring each."""
         return None
 
-    def adapting(self, rate: float) -> "LanguageModel":
+    def adapting(self, rate: float) -> LanguageModel:
         """The model under dynamic evaluation, or itself if it cannot learn."""
         return self
 

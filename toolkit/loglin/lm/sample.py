@@ -90,7 +90,7 @@ def _likeliest_first(scorer: Scorer, words: int) -> Ints:
     return candidates[np.argsort(-at_start, kind="stable")]
 
 
-def _draw(scorer: Scorer, candidates: Ints, states: Ints, random: "np.random.Generator") -> Ints:
+def _draw(scorer: Scorer, candidates: Ints, states: Ints, random: np.random.Generator) -> Ints:
     """A word for each state. A model that sums to less than one is drawn from again, within its sum."""
     drawn = np.empty(len(states), np.int32)
     waiting, totals = np.arange(len(states)), np.ones(len(states))

@@ -53,12 +53,12 @@ class Vocabulary:
         find, unknown = self.ids.get, self.unknown_id
         return np.array([find(word, unknown) for word in words], np.int32)
 
-    def with_counts(self, counts: Longs) -> "Vocabulary":
+    def with_counts(self, counts: Longs) -> Vocabulary:
         other = copy.copy(self)
         other.counts = counts
         return other
 
-    def by_frequency(self) -> "Vocabulary":
+    def by_frequency(self) -> Vocabulary:
         """Return the same words with the most frequent first, after </s>."""
         order = np.append(0, 1 + np.argsort(-self.counts[1:], kind="stable"))
         return Vocabulary([self.words[i] for i in order.tolist()], self.unknown, self.counts[order])

@@ -21,15 +21,15 @@ class Batch:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __getitem__(self, place: slice) -> "Batch":
+    def __getitem__(self, place: slice) -> Batch:
         """A sample keeps its own seed: the batch's, plus its position."""
         return Batch(self.indices[place], self.seed + place.start)
 
-    def split(self, size: int) -> list["Batch"]:
+    def split(self, size: int) -> list[Batch]:
         return [self[at : at + size] for at in range(0, len(self), size)]
 
     @classmethod
-    def evenly_spaced(cls, total: int, limit: int) -> "Batch":
+    def evenly_spaced(cls, total: int, limit: int) -> Batch:
         """At most `limit` of `total` samples, evenly spaced."""
         count = min(total, limit)
         return cls(np.arange(count, dtype=np.int64) * total // max(count, 1))

@@ -50,7 +50,7 @@ class Fingerprint:
     inputs: dict[str, str]
 
     @classmethod
-    def of(cls, step: Step) -> "Fingerprint":
+    def of(cls, step: Step) -> Fingerprint:
         return cls(__version__, list(map(str, step.arguments)), digests(step.inputs))
 
     @property

@@ -26,7 +26,7 @@ def option(
     return field(default=default, metadata={"help": help, **limits})
 
 
-def inherited(options: "type[Options]", name: str, default: Any = MISSING) -> Any:
+def inherited(options: type[Options], name: str, default: Any = MISSING) -> Any:
     """Another class's field with its help and limits, and perhaps another default."""
     member = options.__dataclass_fields__[name]
     return field(default=member.default if default is MISSING else default, metadata=member.metadata)

@@ -9,12 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from enum import Enum
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 READ_AHEAD = 4  # items for each thread
 
 
@@ -70,7 +68,7 @@ class Waiting(Enum):
 WAITING = Waiting.WAITING
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item | Waiting], threads: int
 ) -> Iterator[Result]:
     """Like `map`, on threads. Reads only a few items ahead, so streams stay streams.
@@ -98,7 +96,7 @@ def ordered_map(
             pool.shutdown(cancel_futures=True)
 
 
-def run_workers(function: Callable[[int], Result], threads: int) -> list[Result]:
+def run_workers[Result](function: Callable[[int], Result], threads: int) -> list[Result]:
     """Runs `function(0)` to `function(threads - 1)` at once; the first in the calling thread."""
     with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         others = [pool.submit(function, worker) for worker in range(1, threads)]

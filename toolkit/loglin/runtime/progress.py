@@ -6,9 +6,8 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import Any, Self, overload
 
-Item = TypeVar("Item")
 # A function stands for a total that costs a pass over the input. It is called only for slow work.
 Total = float | Callable[[], int | None] | None
 SLOW_RATE = 100  # items a second
@@ -25,7 +24,7 @@ def line_eraser() -> str:
     return "\r\x1b[K" if _on_a_terminal() else ""
 
 
-class Progress(Generic[Item]):
+class Progress[Item]:
     """Iterate over it, or use it as a context manager and call `update`."""
 
     def __init__(self, items: Iterable[Item], total: Total, desc: str, unit: str, done: float) -> None:
@@ -97,7 +96,7 @@ def progress(
     *, total: Total = ..., desc: str = ..., unit: str = ..., done: float = ...
 ) -> Progress[None]: ...
 @overload
-def progress(
+def progress[Item](
     iterable: Iterable[Item], *, total: Total = ..., desc: str = ..., unit: str = ...
 ) -> Progress[Item]: ...
 def progress(

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,6 @@ from numpy.typing import NDArray
 from loglin.errors import LoglinError, one_line
 from loglin.runtime.extras import extra
 from loglin.runtime.parallel import allowed_cores
-
-Value = TypeVar("Value")
 
 # In this order, since mpiexec may itself start its daemons by srun. Slurm sets the last only in a step of
 # srun, and not in a batch script or an array job.
@@ -75,15 +73,15 @@ class Ranks:
         """The arrays of all ranks, joined along the first axis, in which alone they may differ."""
         return array
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """The small Python value of each rank, on all of them."""
         return [value]
 
-    def all_to_all(self, values: list[Value]) -> list[Value]:
+    def all_to_all[Value](self, values: list[Value]) -> list[Value]:
         """Takes a Python value for each rank, and returns the one that each rank had for this."""
         return values
 
-    def broadcast(self, value: Value) -> Value:
+    def broadcast[Value](self, value: Value) -> Value:
         """The first rank's Python value."""
         return value
 
@@ -178,15 +176,15 @@ class _World(Ranks):
             self._all.Allgatherv(array, (joined, list(sizes)))  # a pair would mean (counts, offsets)
         return joined
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         with self._exchange("gather"):
             return self._all.allgather(value)
 
-    def all_to_all(self, values: list[Value]) -> list[Value]:
+    def all_to_all[Value](self, values: list[Value]) -> list[Value]:
         with self._exchange("all to all"):
             return self._all.alltoall(values)
 
-    def broadcast(self, value: Value) -> Value:
+    def broadcast[Value](self, value: Value) -> Value:
         with self._exchange("broadcast"):
             return self._all.bcast(value)  # type: ignore[no-any-return]
 

@@ -32,7 +32,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, samples: Doubles) -> "Interval":
+    def of(cls, samples: Doubles) -> Interval:
         ordered, tail = np.sort(samples), len(samples) // 40
         return cls(float(ordered[tail]), float(ordered[-1 - tail]))
 

@@ -34,7 +34,7 @@ def _edits(pairs: list[Pair]) -> str:
 def per_utterance(alignments: Alignments) -> Iterator[str]:
     for key, pairs in alignments.items():
         said, heard = [pair.reference or GAP for pair in pairs], [pair.hypothesis or GAP for pair in pairs]
-        widths = list(map(max, map(len, said), map(len, heard)))
+        widths = list(map(max, map(len, said), map(len, heard), strict=True))
         edits = _edits(pairs)
         for name, row in ("ref", said), ("hyp", heard), ("op ", edits):
             # An odd space goes to the left of the word.

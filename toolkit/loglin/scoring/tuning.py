@@ -78,7 +78,7 @@ class DecodedSet(NamedTuple):
     decode_dir: PathLike
 
     @classmethod
-    def read(cls, data: PathLike, decode_dir: PathLike, ignore: Collection[str] = ()) -> "DecodedSet":
+    def read(cls, data: PathLike, decode_dir: PathLike, ignore: Collection[str] = ()) -> DecodedSet:
         references = read_transcripts(maybe_gzipped(Path(data, "text")), ignore)
         job_files(decode_dir, "lat", ".gz")  # A missing file is better found before the tuning than after.
         return cls(references, decode_dir)

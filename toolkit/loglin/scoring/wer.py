@@ -36,13 +36,13 @@ class Counts(NamedTuple):
     missing: int = 0
 
     @classmethod
-    def of_edits(cls, edits: str, missing: bool = False) -> "Counts":
+    def of_edits(cls, edits: str, missing: bool = False) -> Counts:
         correct, inserted, deleted, substituted = map(edits.count, "CIDS")
         wrong = correct < len(edits)
         return cls(len(edits) - inserted, inserted, deleted, substituted, 1, int(wrong), int(missing))
 
     @classmethod
-    def sum(cls, parts: Iterable["Counts"]) -> "Counts":
+    def sum(cls, parts: Iterable[Counts]) -> Counts:
         return cls(*map(sum, zip(*parts, strict=True)))
 
     @property
@@ -108,7 +108,7 @@ class Scores:
         return Counts.sum(self.utterances.values())
 
     @cached_property
-    def characters(self) -> "Scores":
+    def characters(self) -> Scores:
         """The same by character, without spaces, so that its `total.wer` is the character error rate."""
         references, hypotheses = in_characters(self.references), in_characters(self.hypotheses)
         counts = {key: count_errors(said, hypotheses.get(key)) for key, said in references.items()}

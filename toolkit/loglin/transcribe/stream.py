@@ -35,7 +35,7 @@ class Stream:
     [Segment(...)]
     """
 
-    def __init__(self, recognizer: "Recognizer", rate: int) -> None:
+    def __init__(self, recognizer: Recognizer, rate: int) -> None:
         recognizer._mono(Audio.from_array(np.zeros((1, 1 + (recognizer.options.channel or 0))), rate), NAME)
         self._recognizer, self._rate = recognizer, rate
         self._segmenter, self._batcher = Segmenter(rate, recognizer.options), Batcher(0)
@@ -70,7 +70,7 @@ class Stream:
 class _Guesser:
     """Searches only the frames that are new since the last call, unless the speaker is estimated again."""
 
-    def __init__(self, recognizer: "Recognizer") -> None:
+    def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer, self._decoder = recognizer, recognizer._decoders.new_decoder()
         self._start, self._estimated_on = -1.0, 0.0
 

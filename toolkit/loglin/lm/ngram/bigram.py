@@ -15,7 +15,7 @@ class BigramCounts(NamedTuple):
     counts: Ints
 
     @staticmethod
-    def of(ids: Ints, first_words: range | None = None) -> "BigramCounts":
+    def of(ids: Ints, first_words: range | None = None) -> BigramCounts:
         """Counts whole sentences. As a first word, </s> stands for <s>."""
         first = np.roll(ids, 1)
         if first_words is not None:
@@ -25,7 +25,7 @@ class BigramCounts(NamedTuple):
         return BigramCounts(keys, counts.astype(np.int32))
 
     @staticmethod
-    def merge(parts: Sequence["BigramCounts"]) -> "BigramCounts":
+    def merge(parts: Sequence[BigramCounts]) -> BigramCounts:
         keys, counts = (np.concatenate(column) for column in zip(*parts, strict=True))
         order = np.argsort(keys, kind="stable")  # which merges sorted runs
         keys = keys[order]
@@ -47,7 +47,7 @@ class BigramStatistics:
     followers: Longs  # [test bigram, k]: the words that follow its first word 0, 1, 2, and 3 or more times
 
     @staticmethod
-    def of(train: BigramCounts, test: BigramCounts, vocabulary_size: int) -> "BigramStatistics":
+    def of(train: BigramCounts, test: BigramCounts, vocabulary_size: int) -> BigramStatistics:
         first, second = train.words()
         contexts, _ = test.words()
         places = np.searchsorted(train.keys, test.keys)
@@ -61,8 +61,8 @@ class BigramStatistics:
             np.bincount(kinds, minlength=4 * vocabulary_size).reshape(-1, 4)[contexts],
         )
 
-    def __add__(self, other: "BigramStatistics") -> "BigramStatistics":
-        return BigramStatistics(*map(np.add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: BigramStatistics) -> BigramStatistics:
+        return BigramStatistics(*map(np.add, vars(self).values(), vars(other).values(), strict=True))
 
     def perplexity(self, test: BigramCounts) -> float:
         adjusted = np.minimum(self.predecessors, 3)

@@ -7,7 +7,7 @@ the discounts and the unigrams, which this pass gathers.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from loglin.lm.vocabulary import BEGIN_WORD, KENLM_UNKNOWNS, Vocabulary
 from loglin.runtime.arrays import Ints, Longs
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import progress
-
-Result = TypeVar("Result")
 
 UNKNOWN, BEGIN, END = range(3)  # lmplz's word ids
 
@@ -71,7 +69,7 @@ class NgramCounts:
             self._count(self._distribute(new_ids.take(block) for block in blocks))
         self.counts_of_counts[0] += count_counts(self.adjusted_unigrams)
 
-    def map_shards(self, work: Callable[[int], Result], description: str) -> Iterator[Result]:
+    def map_shards[Result](self, work: Callable[[int], Result], description: str) -> Iterator[Result]:
         results = ordered_map(work, self.shards, self.threads)
         return iter(progress(results, total=len(self.shards), desc=description, unit="shards"))
 

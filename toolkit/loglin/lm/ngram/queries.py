@@ -54,7 +54,7 @@ class _SuccessorScorer(CheckedScorer):
         _, distinct = np.unique(self._ids, return_index=True)
         return Successors(self._states, np.append(distinct, END).astype(np.int32))
 
-    def draw(self, states: Ints, random: "np.random.Generator") -> Ints:
+    def draw(self, states: Ints, random: np.random.Generator) -> Ints:
         drawn = self._all_words.draw(checked(states, len(self._states)), int(random.integers(2**63)))
         if (drawn < END).any():
             raise LoglinError("the model gives no word any probability after some history")

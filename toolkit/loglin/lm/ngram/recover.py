@@ -60,7 +60,7 @@ def _longer_grams(shorter: Grams, slots: Ints) -> Grams:
     joiner, index, suffix_keys = Joiner(keys), KeyIndex(keys), gram_keys(suffixes)
     cuts = np.flatnonzero(np.diff(np.cumsum(last - first) // TRIALS_AT_ONCE)) + 1
     words, found = [], []
-    for span in map(slice, [0, *cuts], [*cuts, None]):
+    for span in map(slice, [0, *cuts], [*cuts, None], strict=True):
         rows, columns = joiner.candidates(suffix_keys[span], first[span], last[span], earlier)
         grams = np.column_stack([suffixes[span][rows], earlier[columns]])
         places = index.find(gram_keys(grams))

@@ -68,7 +68,7 @@ class LearningRates:
     table: float
     decay: float
 
-    def scaled(self, factor: float) -> "LearningRates":
+    def scaled(self, factor: float) -> LearningRates:
         return LearningRates(*(factor * rate for rate in vars(self).values()))
 
 

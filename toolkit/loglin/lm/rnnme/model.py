@@ -96,10 +96,10 @@ class Rnnme(LanguageModel):
         """The arrays that learning changes."""
         return {name: self.arrays[name] for name in self.architecture.shapes}
 
-    def writable_copy(self) -> "Rnnme":
+    def writable_copy(self) -> Rnnme:
         return Rnnme(self.architecture, writable_copy(self.arrays), self.spellings, self.unknown)
 
-    def without_weights(self) -> "Skeleton":
+    def without_weights(self) -> Skeleton:
         fixed = {name: np.array(array) for name, array in self.arrays.items() if name not in self.weights}
         return Skeleton(self.architecture, fixed, self.spellings, self.unknown)
 
@@ -135,7 +135,7 @@ class Rnnme(LanguageModel):
     def scoring_weights(self) -> kernel.ScoringWeights:
         return kernel.ScoringWeights(self.network)
 
-    def scorer(self, words: Sequence[str]) -> "RnnmeScorer":
+    def scorer(self, words: Sequence[str]) -> RnnmeScorer:
         return RnnmeScorer(kernel.Scorer(self.scoring_weights), self.numbering(words))
 
     sampler = scorer  # it need score only the words of the class that it draws
@@ -193,7 +193,7 @@ class RnnmeScorer:
         self._scorer.advance(*self._pairs(states, words), following)
         return following
 
-    def draw(self, states: Ints, random: "np.random.Generator") -> Ints:
+    def draw(self, states: Ints, random: np.random.Generator) -> Ints:
         """A word after each state. The scorer's words must include all of the model's."""
         ids = np.empty(len(states), np.int32)
         self._scorer.draw(checked(states, len(self._scorer)), random.random((len(states), 2)), ids)
