@@ -98,7 +98,7 @@ def test_partial_and_skipped_utterances_are_named(loglin, work, tmp_path, caplog
 def test_a_graph_of_another_tree_is_refused(loglin, work, tmp_path):
     model = read_transition_model(work / "am/final.mdl")
     first, other = np.flatnonzero(~model.is_final & ~model.is_self_loop)[[1, -1]].tolist()
-    for label, message in [(model.num_ids + 1, "and the model only"), (other, "do not form")]:
+    for label, message in [(model.num_ids + 1, "but the model has only"), (other, "do not form")]:
         write_fst(fst_of([(0, first, 0, 0, 1), (1, label, 0, 0, 2)], {2: 0}), tmp_path / "HCLG.fst")
         error = loglin("decode", work / "am", tmp_path, work / "dev", tmp_path / "out", fails=True)
         assert "another tree" in error and message in error

@@ -103,9 +103,9 @@ def test_divergence_is_rolled_back_and_explained(method, caplog):
     objective = problem()
     result = finish(method, objective, Schedule(10, 1e4, 100), [2, 4, 10])
     assert objective.value(result) < optimum() + 0.02
-    assert "diverged at rate 1e+04" in caplog.text
+    assert "diverged at learning rate 1e+04" in caplog.text
 
 
 def test_hopeless_divergence_is_an_error():
-    with pytest.raises(DivergenceError, match="even at a rate of"):
+    with pytest.raises(DivergenceError, match="even at a learning rate of"):
         finish(Sgd, problem(), Schedule(1, 1e20, 100))

@@ -25,20 +25,22 @@ class TrainOptions(FitOptions):
         None, "Estimate an fMLLR transform for each speaker. [default: only if the --initial model did]"
     )
     warps: bool = option(
-        True, "Simulate more speakers, under fMLLR or where the features are MFCCs of a known configuration."
+        True, "Augment the data with simulated speakers. This needs fMLLR, or MFCCs of a known configuration."
     )
     mfcc_config: Path | None = option(
-        None, "That configuration. [default: conf/mfcc.conf in DATA or its egs directory]"
+        None, "The configuration of DATA's MFCCs. [default: conf/mfcc.conf in DATA or its egs directory]"
     )
     lda_dim: int | None = option(
         None, "Estimate an LDA to this dimension, in place of ALI_DIR's features.", minimum=1
     )
-    lda_context: int = option(4, "Frames spliced on either side for that LDA.", minimum=0, maximum=50)
+    lda_context: int = option(4, "Splice this many frames on each side for `lda_dim`.", minimum=0, maximum=50)
     memory: str | None = memory_option()
-    temp_dir: Path | None = option(None, "Where frames that do not fit in memory go. [default: MODEL_DIR]")
+    temp_dir: Path | None = option(
+        None, "Cache the frames here if they do not fit in memory. [default: MODEL_DIR]"
+    )
     checkpoint_minutes: float = checkpoint_option()
     sync_steps: int = option(
-        SYNC_STEPS, "Steps of default sgd between the averagings of MPI ranks.", minimum=1, maximum=2**20
+        SYNC_STEPS, "MPI ranks average their weights after this many sgd steps.", minimum=1, maximum=2**20
     )
 
     def __post_init__(self) -> None:

@@ -31,10 +31,10 @@ def _use_preset(context: click.Context, _: click.Parameter, name: str | None) ->
 @click.argument("data", type=PATH)
 @click.argument("ali", metavar="ALI_DIR", type=PATH)
 @click.argument("model_dir", type=PATH)
-@click.option("--dev-data", type=PATH, help="Held-out data. [default: some of DATA's speakers]")
-@click.option("--dev-ali", type=PATH, help="Its alignments.")
-@click.option("--transform-dir", type=PATH, help="Its fMLLR transforms. [default: those in --dev-ali]")
-@click.option("--initial", type=PATH, help="Continue from this model, with its features and tree.")
+@click.option("--dev-data", type=PATH, help="The validation data. [default: some of DATA's speakers]")
+@click.option("--dev-ali", type=PATH, help="The alignments of --dev-data.")
+@click.option("--transform-dir", type=PATH, help="The fMLLR transforms of --dev-data. [default: --dev-ali]")
+@click.option("--initial", type=PATH, help="Fine-tune this model, keeping its features and tree.")
 @restart_option
 @click.option(
     "--preset",
@@ -55,9 +55,9 @@ def train(
     as_json: bool,
     **sources: Any,
 ) -> None:
-    """Train a log-linear model of the states that ALI_DIR gives the frames of DATA.
+    """Train a log-linear acoustic model on the features of DATA and the alignments of ALI_DIR.
 
-    The same command resumes a run that was interrupted. Under mpiexec the ranks train together.
+    If a run is interrupted, the same command resumes it. Under mpiexec, the ranks share the work.
 
     \b
     Example:
@@ -81,7 +81,7 @@ def train(
 @options_from(inference.EvaluateOptions)
 @json_option
 def evaluate(model_dir: Path, as_json: bool, **arguments: Any) -> None:
-    """Cross-entropy (nats a frame) and frame error (0 to 1) against alignments.
+    """Measure the cross-entropy (nats per frame) and the frame error rate (0 to 1) against alignments.
 
     \b
     Example:
@@ -128,15 +128,15 @@ def export(model_dir: Path, output: Path) -> None:
 @click.argument("data", type=PATH)
 @click.argument("ali_dir", type=PATH)
 @click.argument("output_dir", type=PATH)
-@click.option("--dev-data", type=PATH, help="Data to decode for the WER columns.")
-@click.option("--graph-dir", type=PATH, help="The graph directory to decode it with.")
-@click.option("--transform-dir", type=PATH, help="Its fMLLR transforms.")
+@click.option("--dev-data", type=PATH, help="Decode this data for the WER columns.")
+@click.option("--graph-dir", type=PATH, help="Decode --dev-data with this graph directory.")
+@click.option("--transform-dir", type=PATH, help="The fMLLR transforms of --dev-data.")
 @options_from(CompareOptions)
 @writes()
 def compare(**arguments: Any) -> None:
     """Run every optimiser as in Wiesler et al. (2013), with and without normalisation.
 
-    Prints objective and WER by optimiser and sweep, and plots the objective against sweeps and time.
+    It prints each optimiser's objective and WER, and plots the objective against sweeps and time.
     The default lengths come to about 750 exact sweeps, so begin with a subset.
 
     \b

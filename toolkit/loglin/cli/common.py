@@ -47,7 +47,7 @@ ignore_option = click.option(
     help="Leave this word out of the WER. Repeat it for more words.",
 )
 transform_dir_option = click.option(
-    "--transform-dir", type=PATH, help="These speakers' fMLLR transforms, trans.*. [default: estimated]"
+    "--transform-dir", type=PATH, help="Read the fMLLR transforms, trans.*, from here. [default: estimated]"
 )
 restart_option = click.option(
     "--restart-if-changed", is_flag=True, help="Discard an unfinished run that had other data or options."

@@ -68,6 +68,6 @@ def generate(final_mdl: str, hclg: str, rspec: str, wspec: str, options: Generat
     totals = generate_lattices(final_mdl, hclg, rspec, wspec, options)
     log.info(  # not on stdout, where the lattices may be going
         "decoded %(utterances)d utterances (%(partial)d partial) and skipped %(skipped)d; "
-        "%(frames)d frames, at a cost of %(cost_per_frame).5f each",
+        "%(frames)d frames, at a cost of %(cost_per_frame).5f per frame",
         totals.summary(),
     )

@@ -10,8 +10,8 @@ from loglin.recipe.run import run_recipe
 
 
 @click.command()
-@click.option("--egs", type=PATH, required=True, help="A Kaldi egs directory. Nothing is written there.")
-@click.option("--work", type=PATH, required=True, help="Where the models, lattices, logs and results go.")
+@click.option("--egs", type=PATH, required=True, help="The Kaldi egs directory. It is only read.")
+@click.option("--work", type=PATH, required=True, help="Write the models, lattices and logs here.")
 @options_from(RecipeOptions)
 @writes()
 def recipe(egs: Path, work: Path, options: RecipeOptions) -> None:

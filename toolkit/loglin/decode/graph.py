@@ -72,7 +72,7 @@ class Graph:
             self.num_pdfs, self.pdfs = highest, np.arange(-1, highest, dtype=np.int32)
         else:
             if highest > transitions.num_ids:
-                cause = f"it has transition-id {highest}, and the model only {transitions.num_ids}"
+                cause = f"it has transition-id {highest}, but the model has only {transitions.num_ids}"
                 raise InputError(name, f"{OTHER_TREE}: {cause}")
             if not _follows_hmms(fst, transitions):
                 raise InputError(name, f"{OTHER_TREE}: its transition-ids do not form the model's HMMs")
@@ -150,7 +150,7 @@ def _graph_directory(hclg: PathLike) -> Path | None:
 def _check_tree(directory: Path, transitions: TransitionModel) -> None:
     num_pdfs = directory / "num_pdfs"
     if num_pdfs.exists() and (stated := read_value(num_pdfs)) not in ("", str(transitions.num_pdfs)):
-        cause = f"it has {stated} pdfs, and the model {transitions.num_pdfs}"
+        cause = f"it has {stated} pdfs, but the model has {transitions.num_pdfs}"
         raise InputError(num_pdfs, f"{OTHER_TREE}: {cause}")
     record = read_record(directory)
     if record.key_file.startswith("HCLG") and record.tree not in (None, transitions.fingerprint):

@@ -18,7 +18,7 @@ INT8_BLOCK = 96  # and in bytes: few enough for features and scores to stay in c
 
 
 class FrameMetrics(NamedTuple):
-    """The cross-entropy in nats a frame, the share of frames that are wrong, and the number of frames."""
+    """The cross-entropy in nats per frame, the share of frames that are wrong, and the number of frames."""
 
     cross_entropy: float
     frame_error: float
@@ -50,7 +50,7 @@ class Classifier:
         """[frames, classes]. `int8` allows 8-bit products, where they are faster and accurate."""
         if frames.ndim != 2 or (len(frames) and frames.shape[1] != self.feature_map.dim):
             raise LoglinError(
-                f"the model takes {self.feature_map.dim} features a frame, not shape {frames.shape}"
+                f"the model takes {self.feature_map.dim} features per frame, not the shape {frames.shape}"
             )
         return self._log_posteriors(frames, int8 and self.quantisable and quantised.FAST)
 

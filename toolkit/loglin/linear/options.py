@@ -30,32 +30,34 @@ class FitOptions(Options):
     optimizer: str = option("sgd", "The optimiser.", choices=list(OPTIMIZERS))
     sweeps: float | None = option(
         None,
-        f"Passes over the data; may be a fraction. "
+        "The number of epochs, which may be a fraction. "
         f"[default: {STOCHASTIC_SWEEPS}; {BATCH_SWEEPS} for rprop and lbfgs]",
         minimum=0,
         maximum=1e6,
     )
     alpha: float = option(
-        1e-5, "Weight of the squared distance of the weights from the start.", minimum=0, maximum=1e6
+        1e-5, "The L2 regularisation, which pulls towards the initial weights.", minimum=0, maximum=1e6
     )
-    order: int = option(2, "Order of the polynomial features.", minimum=1, maximum=2)
+    order: int = option(2, "The order of the polynomial features.", minimum=1, maximum=2)
     clusters: int = option(
         0, "Add soft assignments to this many clusters as features.", minimum=0, maximum=8192
     )
-    terms: tuple[str, ...] | None = option(None, "More features: the names of your own Term classes.")
+    terms: tuple[str, ...] | None = option(None, "Add the features of these Term classes of your own.")
     normalise: bool = option(True, "Give each feature zero mean and unit variance.")
     start: str = option(
-        "gaussians", "Start from a Gaussian for each state, or from zero.", choices=["gaussians", "zero"]
+        "gaussians", "Initialise from a Gaussian per state, or with zeros.", choices=["gaussians", "zero"]
     )
-    batch_size: int = option(2048, "Frames in a mini-batch.", minimum=1, maximum=2**20)
+    batch_size: int = option(2048, "The number of frames per mini-batch.", minimum=1, maximum=2**20)
     schedule: str = option(
-        "linear", "The rate falls linearly, or as tau / (tau + t).", choices=["linear", "inverse"]
+        "linear", "The learning rate falls linearly, or as tau / (tau + t).", choices=["linear", "inverse"]
     )
     rate: float | None = option(
-        None, "The first rate. [default: tuned on a subsample]", above=0, maximum=1e30
+        None, "The initial learning rate. [default: tuned on a subsample]", above=0, maximum=1e30
     )
     exact: bool = option(False, "Give sgd exact float32 gradients in place of 8-bit sampled ones.")
-    early_stopping: bool = option(True, "Keep, and shrink towards the start, what is best on held-out data.")
+    early_stopping: bool = option(
+        True, "Keep the weights with the lowest validation loss, and shrink them towards the initial ones."
+    )
     threads: int = threads_option()
     seed: int = seed_option()
 

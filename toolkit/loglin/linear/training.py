@@ -144,7 +144,7 @@ def fit(
             if validation is None or losses[-1] <= min(losses[1:]):
                 best, best_sweep = model, sweep
             elif len(losses) > PATIENCE + 1 and (np.diff(losses[-PATIENCE - 1 :]) > 0).all():
-                log.info("stopped early: the held-out cross-entropy keeps rising")
+                log.info("stopped early: the validation cross-entropy keeps rising")
                 break
         if validation is not None and best_sweep:
             best, share = _shrunk(best, start, validation, options)

@@ -89,11 +89,12 @@ class Descent:
         self._rollbacks += 1
         if self._rollbacks > MAX_ROLLBACKS:
             raise DivergenceError(
-                f"training diverged: the objective went {cause}, even at a rate of {rate:.3g}; "
+                f"training diverged: the objective went {cause}, even at a learning rate of {rate:.3g}; "
                 "check the features for extreme values, and leave normalisation on"
             )
         log.warning(
-            "diverged at rate %.3g: the objective went %s; going back to sweep %.3g with 1/%d of that rate",
+            "diverged at learning rate %.3g: the objective went %s; "
+            "going back to sweep %.3g with 1/%d of that rate",
             *(rate, cause, self._good_sweep, SLOWDOWN),
         )
         self._sweep = self._good_sweep

@@ -133,9 +133,13 @@ class Sweep(dict[Setting, Scores]):
         tried, penalties = map(set, zip(*self, strict=True))
         if len(tried) > 1 and best.lm_weight in (min(tried), max(tried)) and self[best].total.errors:
             option_name = "`min_lmwt`" if best.lm_weight == min(tried) else "`max_lmwt`"
-            log.warning("the best LM weight, %s, is at the edge of the sweep: see %s", best[0], option_name)
+            log.warning(
+                "the best LM weight, %s, is at the edge of the sweep; widen it with %s", best[0], option_name
+            )
         if len(penalties) > 1 and best.penalty in (min(penalties), max(penalties)):
-            log.info("the best penalty, %s, is at the edge of the sweep: see `word_ins_penalty`", best[1])
+            log.info(
+                "the best penalty, %s, is at the edge of the sweep; widen it with `word_ins_penalty`", best[1]
+            )
         return best
 
     def held_out(self, speakers: Mapping[str, str]) -> tuple[Scores, dict[str, Setting]]:

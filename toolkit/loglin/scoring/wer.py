@@ -141,9 +141,9 @@ def check_utterances(references: Transcripts, keys: Collection[str], source: obj
     if len(missing) == len(references):
         raise InputError(source, f"has none of the references' utterances, such as {missing[0]}")
     if missing:
-        log.warning("%s: no hypothesis, so counted as deletions: %s", source, _some(missing))
+        log.warning("%s: these have no hypothesis, and count as deletions: %s", source, _some(missing))
     if extra := [key for key in keys if key not in references]:
-        log.warning("%s: no reference, so not scored: %s", source, _some(extra))
+        log.warning("%s: these have no reference, and are not scored: %s", source, _some(extra))
 
 
 def word_counts(transcripts: Iterable[Words]) -> Counter[str]:
