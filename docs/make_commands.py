@@ -19,6 +19,7 @@ RSPEC and WSPEC are Kaldi [specifiers](formats.md). Results go to stdout, and pr
 `loglin -q ...` logs only warnings. The examples use the directory that `loglin demo` makes.
 """
 SHARED = ("--threads", "--json", "--overwrite", "--config")
+LEAST_REPEATED = 5  # fewer options than this are quicker to read again than to look up
 
 
 def commands() -> dict[str, click.Command]:
@@ -60,16 +61,30 @@ def _rows(command: click.Command) -> dict[str, str]:
     return {option.opts[0]: _option_row(option, context) for option in options}
 
 
-def _section(name: str, command: click.Command, shared: list[str]) -> str:
+def _link(name: str) -> str:
+    return f"[{name}](#{name.replace(' ', '-')})"
+
+
+def _section(name: str, command: click.Command, shared: list[str], tables: dict[str, list[str]]) -> str:
+    """`tables` has the optional rows of earlier sections, which this one may refer to. It gains its own."""
     context = click.Context(command)
     description, example = description_and_example(command)
     usage = " ".join(["loglin", name, *command.collect_usage_pieces(context)])
     parts = [f"## {name}", f"`{usage}`", escaped(description.replace("\b\n", "")), f"```sh\n{example}\n```"]
     rows = _rows(command)
-    if own := [row for row in rows.values() if row not in shared]:
+    elsewhere = {"[Shared options](#shared-options)": shared}
+    relatives = [other for other in tables if other.split()[0] == name.split()[0]]
+    repeated = {other: len({*tables[other]} & {*rows.values()}) for other in relatives}
+    if max(repeated.values(), default=0) >= LEAST_REPEATED:
+        nearest = max(repeated, key=repeated.get)
+        elsewhere = {f"As in {_link(nearest)}": tables[nearest]} | elsewhere
+    own = [row for row in rows.values() if not any(row in each for each in elsewhere.values())]
+    tables[name] = [row for row in own if "| required |" not in row]
+    if own:
         parts.append(_table(own))
-    if common := [f"`{flag}`" for flag, row in rows.items() if row in shared]:
-        parts.append(f"[Shared options](#shared-options): {', '.join(common)}.")
+    for place, table in elsewhere.items():
+        if flags := [f"`{flag}`" for flag, row in rows.items() if row in table]:
+            parts.append(f"{place}: {', '.join(flags)}.")
     return "\n\n".join(parts) + "\n"
 
 
@@ -79,9 +94,10 @@ def reference() -> str:
     for name in leaves:
         *group, last = name.split()
         summary = (COMMANDS[group[0]][0] if group else COMMANDS)[last][1]
-        contents.append(f"| [{name}](#{name.replace(' ', '-')}) | {summary} |")
+        contents.append(f"| {_link(name)} | {summary} |")
     shared = [_rows(leaves["decode"])[flag] for flag in SHARED]
-    sections = [_section(name, command, shared) for name, command in leaves.items()]
+    tables: dict[str, list[str]] = {}
+    sections = [_section(name, command, shared, tables) for name, command in leaves.items()]
     return "\n".join([INTRODUCTION, *contents, "", "## Shared options", "", _table(shared), "", *sections])
 
 
