@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from annotationlib import Format
 from dataclasses import fields
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
 def _call(name: str, value: object) -> str:
     """The parameters with their defaults, but for those that are objects of ours."""
     shown = []
-    for each in inspect.signature(value).parameters.values():
+    for each in inspect.signature(value, annotation_format=Format.STRING).parameters.values():
         if each.kind is each.KEYWORD_ONLY and "*" not in shown:
             shown.append("*")
         is_plain = isinstance(each.default, str | float | int | None) or each.default == ()

@@ -22,7 +22,7 @@ from loglin.lattice.archive import lattice_writer, read_lattices, write_lattices
 from loglin.lattice.ctm import CtmFormatter
 from loglin.lattice.lattice import DRAWN_BEAM, naming_utterance
 from loglin.lattice.mbr import ConfusionNetwork
-from loglin.lattice.reader import SLF, LatticeOptions, LatticeReader, Result, Results
+from loglin.lattice.reader import SLF, LatticeOptions, LatticeReader, Results
 from loglin.runtime.progress import progress
 
 COSTS = ("acoustic_scale", "lm_weight", "penalty")
@@ -51,7 +51,7 @@ def reads_lattices(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _shown(results: Iterable[Result], lattices: LatticeReader, output: str) -> Iterable[Result]:
+def _shown[Result](results: Iterable[Result], lattices: LatticeReader, output: str) -> Iterable[Result]:
     """A result for each lattice, with a progress bar."""
     if named_file(output) == "-" and sys.stdout.isatty():
         return results  # the output shows the progress, and a bar would garble it
@@ -60,7 +60,7 @@ def _shown(results: Iterable[Result], lattices: LatticeReader, output: str) -> I
     return progress(results, total=counter(source, read_lattices) if is_table else None, unit="lattices")
 
 
-def _write_lines(
+def _write_lines[Result](
     lines: Callable[[str, Result], str], results: Results[Result], lattices: LatticeReader, output: str
 ) -> None:
     with open_output(named_file(output)) as file:
