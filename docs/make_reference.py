@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import loglin
-from docs.make_commands import escaped
+from docs.option_tables import Tables, escaped, row
 from loglin.runtime.options import Options
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -70,17 +70,17 @@ def _call(name: str, value: object) -> str:
     return f"`{name}({', '.join(shown)})`"
 
 
-def _entry(name: str) -> str:
+def _entry(name: str, tables: Tables) -> str:
     value = getattr(loglin, name)
     found = sections(value)
     parts = [f"### {name}", _prose(found.pop(""))]
     if is_options(value):
         rows = [
-            [f"`{each.name}`", "all cores" if each.name == "threads" else f"`{each.default}`", _prose(help)]
+            row(each.name, each.name, "" if each.name == "threads" else f"`{each.default}`", help)
             for each in fields(value)
             if (help := each.metadata.get("help"))
         ]
-        return "\n\n".join([*parts, _table(["field", "default", "meaning"], rows)]) + "\n"
+        return "\n\n".join([*parts, *tables.add(name, rows)]) + "\n"
     if "Parameters" in found:
         parts.insert(1, _call(name, value))
     for heading, text in found.items():
@@ -113,7 +113,9 @@ def reference() -> str:
     links = [
         [title, ", ".join(f"[`{name}`](#{name.lower()})" for name in own)] for title, own in names.items()
     ]
-    body = ["\n".join([f"## {title}\n", *map(_entry, own)]) for title, own in names.items()]
+    body, tables = [], Tables()
+    for title, own in names.items():
+        body += [f"## {title}\n", *(_entry(name, tables) for name in own)]
     return "\n".join([INTRODUCTION, _table(["area", "names"], links), "", *body])
 
 
