@@ -160,8 +160,10 @@ def _check_tree(directory: Path, transitions: TransitionModel) -> None:
 def _successions(fst: Fst) -> tuple[Ints, Ints]:
     """The input labels of a sample of arcs, and for each that of the first arc of its target."""
     arcs = fst.arcs[:: len(fst.arcs) // SAMPLED_ARCS + 1]
-    arcs = arcs[fst.arc_start[arcs["target"]] < fst.arc_start[arcs["target"] + 1]]
-    first, second = arcs["ilabel"], fst.arcs["ilabel"][fst.arc_start[arcs["target"]]]
+    targets = arcs["target"]
+    following = fst.arc_start[targets]
+    goes_on = following < fst.arc_start[targets + 1]
+    first, second = arcs["ilabel"][goes_on], fst.arcs["ilabel"][following[goes_on]]
     emitting = (first != 0) & (second != 0)
     return first[emitting], second[emitting]
 

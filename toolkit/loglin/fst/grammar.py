@@ -54,7 +54,8 @@ def with_unigrams(grammar: Fst, labels: Sequence[int], probability: float, backo
     """Adds words at the one state that does not back off. None if the grammar is not an n-gram model's."""
     sources = grammar.sources
     backs_off = np.zeros(grammar.num_states, bool)
-    backs_off[sources[grammar.arcs["ilabel"] == backoff]] = True
+    is_backoff = grammar.arcs["ilabel"] == backoff
+    backs_off[sources[is_backoff]] = True
     if len(roots := np.flatnonzero(~backs_off)) != 1:
         return None
     arcs = np.concatenate([grammar.arcs, arc_array(labels, labels, -math.log(probability), roots)])

@@ -60,7 +60,7 @@ def _entries_of(entries: NDArray[np.void], slots: Ints) -> NDArray[np.void]:
     """The entries of the words in `slots`. One that no path puts there has posterior 0."""
     chosen: NDArray[np.void] = entries[_slot_starts(entries)]
     chosen["word"], chosen["posterior"] = slots, 0
-    present = entries[entries["word"] == slots[entries["slot"]]]
+    present = entries.compress(entries["word"] == slots.take(entries["slot"]))
     chosen[present["slot"]] = present
     return chosen.compress(slots != 0)
 
