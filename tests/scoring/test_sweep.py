@@ -98,6 +98,19 @@ def test_held_out_speakers_never_choose_their_own_setting(loglin, egs):
     assert (egs / result["hypotheses"]).read_text() == "u1 b\nu2 b\n"
 
 
+@pytest.mark.parametrize(
+    ("name", "choice"),
+    [("test", ["--tuned-on", "dev"]), ("dev", ["--hold-out-speakers"])],
+)
+def test_wer_takes_the_hypotheses_that_a_directorys_score_reported(loglin, egs, name, choice):
+    (egs / "utt2spk").write_text("u1 s\nu2 t\n")
+    assert "has not been scored" in loglin("wer", "text", name, fails=True)
+    loglin("score", ".", ".", "dev")
+    for options, wer in (choice, 50), ([], 0):
+        loglin("score", ".", ".", name, *options)
+        assert json.loads(loglin("wer", "text", name, "--json"))["wer"] == wer
+
+
 def test_a_best_weight_at_the_edge_is_flagged(egs, caplog):
     sweep_directory(".", ".", "dev").best()
     assert "LM weight" not in caplog.text

@@ -83,13 +83,14 @@ def wer(
 ) -> None:
     """Measure the word error rate and its 95 % interval. With HYP2, test whether that system is better.
 
-    Files hold lines of `utterance word word ...`. The unknown word, in its usual spellings, is dropped
-    from all of them. An utterance with no hypothesis counts as deletions.
+    Files hold lines of `utterance word word ...`. HYP and HYP2 may also be scored decode directories, which
+    give the hypotheses at their chosen LM weight and penalty. The unknown word, in its usual spellings, is
+    dropped. An utterance with no hypothesis counts as deletions.
 
     \b
     Example:
-      loglin lattice best-path ark:exp/tri2b/decode_dev/lat.1.gz ark,t:hyp.txt --words data/lang/words.txt
-      loglin wer data/dev/text hyp.txt --utt2spk data/dev/utt2spk --html report.html
+      loglin score data/dev exp/tri2b/graph exp/tri2b/decode_dev
+      loglin wer data/dev/text exp/tri2b/decode_dev --utt2spk data/dev/utt2spk --html report.html
     """
     dropped = dropped_words({unknown, *USUAL_UNKNOWNS}, keep_unknown, ignore)
     systems, comparison, speakers = compute_wer(

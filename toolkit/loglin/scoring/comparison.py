@@ -13,6 +13,7 @@ from loglin.lm.coverage import check_vocabulary_option
 from loglin.lm.vocabulary import USUAL_UNKNOWNS
 from loglin.runtime.options import option
 from loglin.scoring.bootstrap import BootstrapOptions, Comparison, paired_bootstrap, wer_interval
+from loglin.scoring.directory import reported_hypotheses
 from loglin.scoring.report import SystemScores, html_report
 from loglin.scoring.wer import check_shared_words, in_characters, read_speakers, read_transcripts, score
 
@@ -53,6 +54,7 @@ def compute_wer(
     ----------
     reference, hypotheses : str or Path
         Files of lines ``utterance word word ...``. An utterance with no hypothesis counts as deletions.
+        A scored decode directory stands for the hypotheses at its chosen LM weight and penalty.
     second : str or Path, optional
         Another system's hypotheses, to compare with the first.
     options : WerOptions, optional
@@ -75,13 +77,14 @@ def compute_wer(
     >>> loglin.compute_wer("data/dev/text", "data/dev/text").systems[0].scores.total.wer
     0.0
     """
-    paths = [Path(path) for path in (hypotheses, second) if path]
+    given = [Path(path) for path in (hypotheses, second) if path]
+    paths = [reported_hypotheses(path) if path.is_dir() else path for path in given]
     if html:
         check_file(html, [Format.HTML], filter(None, [reference, *paths, utt2spk]))
     references = read_transcripts(reference, ignore)
     speakers = read_speakers(utt2spk, references) if utt2spk else None
     systems = []
-    for path, name in zip(paths, _short_names(paths), strict=True):
+    for path, name in zip(paths, _short_names(given), strict=True):
         heard = read_transcripts(path, ignore)
         scores = score(references, heard, path, check_vocabulary=options.check_vocabulary and not options.cer)
         if options.check_vocabulary and options.cer:

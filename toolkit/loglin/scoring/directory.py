@@ -19,6 +19,7 @@ from loglin.scoring.wer import Scores, Transcripts, read_speakers
 SCORING = Path("scoring_kaldi")
 BEST = SCORING / "best_wer"
 DETAILS = SCORING / "wer_details"
+HELD_OUT = SCORING / "held_out.txt"
 _SWEPT = re.compile(r"wer_[0-9.]+(_[-0-9.e]+)?|scoring_kaldi/(penalty_[-0-9.e]+/[0-9.]+|held_out)\.txt")
 
 
@@ -150,7 +151,7 @@ def _outdated(decode_dir: Path) -> list[Path]:
 
 def _write_held_out(decode_dir: PathLike, scores: Scores) -> Path:
     """Writes the hypotheses of `Sweep.held_out`, and returns the file's name."""
-    path = Path(decode_dir, SCORING, "held_out.txt")
+    path = Path(decode_dir, HELD_OUT)
     with atomic_text(path) as file:
         file.writelines(f"{line}\n" for line in _transcript_lines(scores.hypotheses))
     return path
@@ -167,3 +168,13 @@ def read_setting(decode_dir: PathLike) -> Setting:
     except (LoglinError, ValueError) as error:
         raise InputError(details, "lmwt must hold one positive number, and wip one number") from error
     return Setting(plain(float(weight)), float(penalty))
+
+
+def reported_hypotheses(decode_dir: PathLike) -> Path:
+    """The file of hypotheses whose WER the last sweep reported, ours or Kaldi's."""
+    read_setting(decode_dir)
+    if (held_out := Path(decode_dir, HELD_OUT)).exists():
+        return held_out
+    # As they are spelled: Kaldi writes a penalty as it was given, such as 0 or 0.0.
+    weight, penalty = (read_value(Path(decode_dir, DETAILS, name)) for name in ("lmwt", "wip"))
+    return Path(decode_dir, SCORING, f"penalty_{penalty}", f"{weight}.txt")
