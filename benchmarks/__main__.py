@@ -26,6 +26,7 @@ from loglin.runtime.parallel import available_threads
 USUAL = [
     "acoustic",
     "decoding",
+    "graphs",
     "rescoring",
     "lattices",
     "scoring",
@@ -34,7 +35,7 @@ USUAL = [
     "rnnme",
     "startup",
 ]
-LONG = ["growth"]
+LONG = ["growth", "long_audio"]
 # These print tables of their own, and have more options as `python -m benchmarks.NAME`.
 PROGRAMS = ["rnnme_claims", *sorted(path.stem for path in Path(__file__).parent.glob("scale_*.py"))]
 

@@ -1,0 +1,130 @@
+"""Long recordings
+
+They are utterances in a row, with a second of hiss after each, and synthetic music, knocks and noise between
+speakers. `LIBRISPEECH` names a folder with the FLAC files of libri's dev set.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from itertools import cycle, groupby
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from benchmarks.harness import LOGLIN, Missing, Row, Rows, Timing, figure, run
+from benchmarks.inputs import GMM, Bench, lines_of, subset, write
+from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.scoring.wer import count_errors
+
+COLUMNS = ("job", "CPU time", "peak MB", "WER %", "WER % in utterances", "words outside speech")
+RATE, HOUR = 16000, 3600
+HISS = 3e-4  # of full scale
+Utterance = tuple[Path, str]  # the audio and the words
+
+
+def _interlude(seconds: float, random: np.random.Generator) -> Iterator[np.ndarray]:
+    time, count = np.arange(RATE // 2) / RATE, round(seconds / 2)
+    for pitch in 220 * 2 ** (random.integers(12, size=count) / 12):
+        notes = [(pitch * ratio * n, 0.05 / n) for ratio in (1, 1.25, 1.5) for n in (1, 2, 3, 4)]
+        yield sum(size * np.sin(2 * np.pi * hertz * time) for hertz, size in notes) * np.exp(-4 * time)
+    for size, decay in [(0.2, 30)] * count + [(0.02, 0)] * count + [(HISS, 0)] * count:
+        yield random.normal(0, size, len(time)) * np.exp(-decay * time)
+
+
+def record(utterances: list[Utterance], hours: float, interlude: float) -> list[tuple[float, float, int]]:
+    """Writes `long.wav`, with the utterances as often as they fit. Returns each one's span and number."""
+    random, spans, length = np.random.default_rng(0), [], round(hours * HOUR * RATE)
+    speakers = groupby(enumerate(utterances), lambda each: each[1][0].name.partition("-")[0])
+    with soundfile.SoundFile("long.wav", "w", RATE, 1, "PCM_16") as file:
+        for own in cycle([list(own) for _, own in speakers]):
+            speech = [(number, soundfile.read(path, dtype="int16")[0]) for number, (path, _) in own]
+            needed = sum(len(samples) + RATE for _, samples in speech)
+            if file.frames + needed > length:
+                break
+            for number, samples in speech:
+                spans.append((file.frames / RATE, (file.frames + len(samples)) / RATE, number))
+                file.write(samples)
+                file.write(random.normal(0, HISS, RATE))
+            for sound in _interlude(min(interlude, (length - file.frames) / RATE), random):
+                file.write(sound)
+        file.write(random.normal(0, HISS, max(length - file.frames, 0)))
+    return spans
+
+
+def error_rate(references: list[str], hypotheses: list[str]) -> str:
+    counts = [
+        count_errors(reference.split(), hypothesis.replace("<OOV>", "").split()).errors
+        for reference, hypothesis in zip(references, hypotheses, strict=True)
+    ]
+    return f"{100 * sum(counts) / sum(len(each.split()) for each in references):.2f}"
+
+
+def costs(timing: Timing) -> tuple[str, str]:
+    return figure(timing.cpu_seconds, "s"), f"{timing.peak_mb:,.0f}"
+
+
+def transcribed(job: str, system: str, utterances: list[Utterance], hours: float, interlude: float) -> Row:
+    """A word counts for the utterance that is nearest in time. The same files are also transcribed singly."""
+    starts, ends, numbers = map(np.array, zip(*record(utterances, hours, interlude), strict=True))
+    command = f"{LOGLIN} transcribe {system} --threads 2 --json"
+    timing, heard, outside = run(f"{command} long.wav"), [""] * len(starts), 0
+    for word in json.loads(timing.stdout)["words"]:
+        middle = (word["start"] + word["end"]) / 2
+        nearest = np.searchsorted((ends[:-1] + starts[1:]) / 2, middle)
+        heard[nearest] += f" {word['word']}"
+        outside += not starts[nearest] <= middle <= ends[nearest]
+    singly = run(f"{command} {' '.join(str(path) for path, _ in utterances)}").stdout.splitlines()
+    references = [utterances[number][1] for number in numbers]
+    in_utterances = error_rate(references, [json.loads(singly[number])["text"] for number in numbers])
+    job += f", {np.sum(ends - starts) / hours / HOUR:.0%} speech".replace("%", " %")
+    return job, *costs(timing), error_rate(references, heard), in_utterances, str(outside)
+
+
+def transcripts(part: str) -> list[list[str]]:
+    return [line.split(maxsplit=1) for line in lines_of(f"data/{part}/text")]
+
+
+def one_hour(bench: Bench) -> Rows:
+    if "LIBRISPEECH" not in os.environ:
+        raise Missing("LIBRISPEECH is not set")
+    files = {path.stem: path for path in Path(os.environ["LIBRISPEECH"]).rglob("*.flac")}
+    utterances = [(files[key.lstrip("0")], words) for key, words in transcripts("dev")]
+    system = f"{bench.trained('am')} {bench.graph()}"
+    yield transcribed("`transcribe`, one hour, libri", system, utterances, 1, 120)
+
+
+def ten_hours(bench: Bench) -> Rows:
+    bench.enter("an4")
+    utterances = [(Path(f"audio/test/{key}.flac"), words) for key, words in transcripts("test")]
+    yield transcribed("`transcribe`, ten hours, AN4", f"{bench.an4_model()} {GMM}/graph", utterances, 10, 20)
+
+
+def one_utterance(bench: Bench) -> Rows:
+    """The features of dev and test, each with its speaker's mean taken out, joined until they fill an hour."""
+    pieces, words = [], []
+    for part in "dev", "test":
+        subset(part, 1)
+        sums = dict(read_matrices("scp:subset/cmvn.scp"))
+        for (key, features), (_, said) in zip(
+            read_matrices("scp:subset/feats.scp"), transcripts(part), strict=True
+        ):
+            if sum(map(len, pieces)) < 100 * HOUR:
+                *total, count = sums[key.partition("-")[0]][0]
+                pieces.append(features - np.float32(total) / np.float32(count))
+                words.append(said.strip())
+    Path("hour").mkdir()
+    statistics = np.zeros((2, pieces[0].shape[1] + 1))
+    statistics[0, -1] = 1
+    for name, matrix in ("feats", np.concatenate(pieces)), ("cmvn", statistics):
+        with matrix_writer(f"ark,scp:hour/{name}.ark,hour/{name}.scp") as add:
+            add("hour", matrix)
+    write("hour/utt2spk", ["hour hour\n"])
+    timing = run(f"{LOGLIN} decode {bench.trained('am')} {bench.graph()} hour decoded --threads 1")
+    best = run(f"{LOGLIN} lattice best-path decoded --words {bench.graph()}/words.txt").stdout
+    rate = error_rate([" ".join(words)], [best.partition(" ")[2]])
+    yield "`decode`, one hour as one utterance, libri", *costs(timing), rate, "", ""
+
+
+JOBS = [one_hour, ten_hours, one_utterance]
