@@ -173,6 +173,30 @@ def test_a_lexicon_as_users_save_it(tmp_path):
     assert np.array_equal(tiny(tmp_path, lexicon=tmp_path / "saved.gz")[1].fst.arcs, clean.fst.arcs)
 
 
+def test_lexicons_of_cmudict_and_with_silence_probabilities(tmp_path):
+    _, clean = tiny(tmp_path, name="clean", lexicon="AB c c a\nX 0.5 a b c\nX c\n")
+    saved = ";;; a comment\nAB(2) c c a # foreign\nX(1)\t0.5\t0.2\t1.1\t0.9\ta b c\nX c\n"
+    report, built = tiny(tmp_path, lexicon=saved)
+    assert report.given_a_probability == ["X"] and np.array_equal(built.fst.arcs, clean.fst.arcs)
+
+
+def test_phrases_as_people_type_them(tmp_path):
+    _, clean = tiny(tmp_path, name="clean", phrases="A AB\nCAB BEE\n")
+    _, typed = tiny(tmp_path, phrases='A ab.\r\n...\r\n"Cab , bee?"')
+    assert np.array_equal(typed.fst.arcs, clean.fst.arcs)
+    with pytest.raises(LoglinError, match="line 1: Ab has no pronunciation"):
+        tiny(tmp_path, phrases="Ab\n", lexicon="ab a b\n")
+
+
+def test_a_piped_grammar_has_the_lang_directorys_ids(piped, monkeypatch, tmp_path):
+    _, first = tiny(tmp_path, name="first")
+    (tmp_path / "words.txt").write_text("<eps> 0\nUNRELATED 1\n")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert np.array_equal(
+        tiny(tmp_path, lm=Path(piped(tmp_path / "first/G.fst")))[1].fst.arcs, first.fst.arcs
+    )
+
+
 def test_phrases(tmp_path):
     report, built = tiny(tmp_path, phrases="A AB\nA\nCAB NEW\nA AB\n", lexicon="NEW c a c\nUNUSED a a\n")
     assert report.words == 4
@@ -193,6 +217,12 @@ def test_phrases(tmp_path):
             "lexicon.txt: line 2: QUIZ has the phone z, which the model lacks",
         ),
         ({"lexicon": "X a #1\n"}, "X has the phone #1"),
+        ({"lexicon": "X A1 b\n"}, "X has the phone A1, which the model lacks; it has a$"),
+        ({"lexicon": "X 0.5 0.2 a\n"}, "X has the phone 0.2"),
+        (
+            {"phrases": "A\nQ A\nR, Q S\n"},
+            "line 2: Q has no pronunciation, nor have 2 more words, such as R S",
+        ),
         ({"lexicon": "X\n"}, "line 1: X has no phones"),
         ({"lexicon": "X nan a\n"}, "X has the probability nan"),
         ({"lexicon": "</s> a\n"}, "cannot be a word"),

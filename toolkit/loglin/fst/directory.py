@@ -1,7 +1,6 @@
 """From a lang directory and a model to a graph directory, as `utils/mkgraph.sh` goes."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,26 +9,23 @@ import numpy as np
 from loglin.errors import InputError, LoglinError
 from loglin.fst import grammar as grammars
 from loglin.fst.hmm import HmmOptions, Hmms
-from loglin.fst.lexicon import RESERVED, Lexicon, Pronunciation, read_lexicon
+from loglin.fst.lang import COPIED, Lang, append_lines
+from loglin.fst.pronunciations import RESERVED
 from loglin.io.files import PathLike, open_binary
 from loglin.io.store import is_stored
-from loglin.io.text import encode, read_blocks
 from loglin.kaldi.data import existing_directory, maybe_gzipped
 from loglin.kaldi.fst import MAGIC, Fst, read_fst, write_const_fst, write_vector_fst
 from loglin.kaldi.lang import check_phones, read_words
 from loglin.kaldi.outputs import Kind, check_directory, new_directory
 from loglin.kaldi.record import Record, word_list
 from loglin.kaldi.stream import as_file
-from loglin.kaldi.symbols import SymbolTable, read_symbols
+from loglin.kaldi.symbols import SymbolTable
 from loglin.kaldi.transitions import read_transition_model
 from loglin.kaldi.tree import read_tree
 from loglin.lm.ngram.grammar import LEFT_OUT, ngram_grammar, word_labels
 from loglin.lm.ngram.recover import read_tables
 from loglin.runtime.options import option
 
-BACKOFF = "#0"
-PHONE_FILES = ("silence", "optional_silence", "word_boundary", "disambig", "align_lexicon")
-COPIED = ("phones.txt", "oov.txt", "oov.int", *(f"phones/{name}.*" for name in PHONE_FILES))
 GRAPH = Kind("a graph", "HCLG.fst", ("HCLG.fst*", "G.fst", "words.txt", "num_pdfs", "report/*.txt", *COPIED))
 SHOWN_WORDS = 5
 log = logging.getLogger(__name__)
@@ -116,7 +112,9 @@ def build_graph(
     if lm is not None and phrases is not None:
         raise LoglinError("a graph has a language model or a list of phrases, not both")
     lang_dir, model_dir = existing_directory(lang_dir), existing_directory(model_dir)
-    inputs = [lang_dir, model_dir, *(Path(lm).parent for lm in [lm] if lm and Path(lm).name == "G.fst")]
+    inputs = [lang_dir, model_dir]
+    if lm is not None and Path(lm).name.startswith("G.fst"):
+        inputs.append(Path(lm).parent)
     check_directory(graph_dir, GRAPH, inputs)
     if lm is None and phrases is None and not (lm := maybe_gzipped(lang_dir / "G.fst")).exists():
         raise InputError(lang_dir, "has no G.fst; give a language model as `lm`, or use `phrases`")
@@ -124,7 +122,7 @@ def build_graph(
     model = read_transition_model(model_dir / "final.mdl")
     hmms = Hmms(read_tree(model_dir / "tree"), model, options.transition_scale, options.self_loop_scale)
     check_phones(lang_dir / "phones.txt", model_dir / "phones.txt")
-    lang = _Lang(lang_dir, model.topology.keys())
+    lang = Lang(lang_dir, model.topology.keys())
     asked = lang.add(lexicon) if lexicon is not None else []
 
     unspoken: list[str] = []
@@ -133,9 +131,8 @@ def build_graph(
         grammar = grammars.phrase_grammar(phrases, lang.spoken)
     else:
         grammar, unspoken = _read_grammar(lm, lang)
-    known = {
-        lang.words.words[label] for label in np.unique(grammar.arcs["ilabel"]).tolist()
-    } & lang.spoken.keys()
+    used = set(np.unique(grammar.arcs["ilabel"]).tolist())
+    known = {word for word, label in lang.spoken.items() if label in used}
     given = [word for word in asked if word not in known] if lm else []
     if given:
         labels = [lang.spoken[word] for word in given]
@@ -166,82 +163,21 @@ def build_graph(
         lang.write(scratch)
         for name, meaning in _LISTS.items():
             if words := getattr(report, name):
-                _append(scratch / "report" / f"{name}.txt", words)
+                append_lines(scratch / "report" / f"{name}.txt", words)
                 meaning = meaning.format(options.new_word_probability)
                 examples, place = " ".join(words[:SHOWN_WORDS]), Path(graph_dir, "report", f"{name}.txt")
                 log.info("%d %s: %s (see %s)", len(words), meaning, examples, place)
     return report
 
 
-class _Lang:
-    """A lang directory's words and lexicon, with those that are added."""
-
-    def __init__(self, directory: Path, model_phones: Collection[int]) -> None:
-        self.directory, self.words = directory, read_words(directory)
-        self.phones = read_symbols(directory / "phones.txt")
-        self._model_phones = model_phones
-        if (directory / "phones/nonterm_phones_offset.int").exists():
-            raise InputError(
-                directory, "has nonterminals, for Kaldi's grammar decoding, which needs mkgraph.sh"
-            )
-        if BACKOFF not in self.words.ids:
-            raise InputError(self.words.source, f"lacks {BACKOFF}, which utils/prepare_lang.sh puts there")
-        self.backoff = self.words.ids[BACKOFF]
-        symbols = [label for phone, label in self.phones.ids.items() if phone.startswith("#")]
-        if {*self.phones.ids.values()} - {0, *symbols} != {*model_phones}:
-            raise InputError(self.phones.source, "has other phones than the model")
-        fst = read_fst(path := maybe_gzipped(directory / "L_disambig.fst"))
-        self.lexicon = Lexicon(fst, symbols, self.backoff)
-        if not len(self.lexicon.words) or self.lexicon.words[-1] >= len(self.words):
-            raise InputError(path, f"does not have the words of {self.words.source}")
-        self.spoken = {self.words.words[label]: label for label in self.lexicon.words.tolist()}
-        self.added: list[Pronunciation] = []
-
-    def add(self, path: PathLike) -> list[str]:
-        """Returns the file's words. New ones get ids after all the others."""
-        entries = read_lexicon(
-            path, {p: label for p, label in self.phones.ids.items() if label in self._model_phones}
-        )
-        asked = list(dict.fromkeys(entry.word for entry in entries))
-        new = [word for word in asked if word not in self.words.ids]
-        ids = self.words.ids | {word: label for label, word in enumerate(new, len(self.words))}
-        self.words = SymbolTable(self.words.words + new, ids, self.words.source)
-        self.added = [entry for entry in entries if self.lexicon.lacks(ids[entry.word], entry.phones)]
-        if self.added:
-            self.lexicon = self.lexicon.extended(((ids[e.word], e) for e in self.added), len(self.phones))
-        self.spoken |= {word: ids[word] for word in asked}
-        return asked
-
-    def write(self, graph_dir: Path) -> None:
-        (graph_dir / "phones").mkdir()
-        for path in (path for pattern in COPIED for path in self.directory.glob(pattern)):
-            (graph_dir / path.relative_to(self.directory)).write_bytes(b"".join(read_blocks(path)))
-        _append(
-            graph_dir / "words.txt",
-            [f"{word} {label}" for label, word in enumerate(self.words.words) if word],
-        )
-        spellings: dict[str, list[list[object]]] = {
-            "txt": [[word, word, *(self.phones.words[p] for p in phones)] for word, phones, _ in self.added],
-            "int": [[self.words.ids[word], self.words.ids[word], *phones] for word, phones, _ in self.added],
-        }
-        for suffix, rows in spellings.items():
-            if (path := graph_dir / f"phones/align_lexicon.{suffix}").exists():
-                _append(path, [" ".join(map(str, row)) for row in rows])
-
-
-def _append(path: Path, lines: list[str]) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with open(path, "ab") as file:
-        file.write(encode("".join(f"{line}\n" for line in lines)))
-
-
-def _read_grammar(path: PathLike, lang: _Lang) -> tuple[Fst, list[str]]:
+def _read_grammar(path: PathLike, lang: Lang) -> tuple[Fst, list[str]]:
     """The grammar on the words that have a pronunciation, and its other words."""
     with as_file(path) as file:
         with open_binary(file) as opened:
             is_fst = opened.read(len(MAGIC)) == MAGIC
         if is_fst:
-            return _read_fst_grammar(Path(file), lang)
+            has_words = file == path and maybe_gzipped(Path(path).parent / "words.txt").exists()
+            return _read_fst_grammar(file, read_words(Path(path).parent) if has_words else lang.words, lang)
         if is_stored(file):
             raise InputError(
                 path, "is a network, which only rescoring can use; a graph needs an n-gram model"
@@ -251,10 +187,8 @@ def _read_grammar(path: PathLike, lang: _Lang) -> tuple[Fst, list[str]]:
     return ngram_grammar(tables, word_labels(tables, lang.spoken), lang.backoff), unspoken
 
 
-def _read_fst_grammar(path: Path, lang: _Lang) -> tuple[Fst, list[str]]:
-    """Its ids are those of the words.txt beside it, if there is one."""
+def _read_fst_grammar(path: PathLike, symbols: SymbolTable, lang: Lang) -> tuple[Fst, list[str]]:
     fst = read_fst(path)
-    symbols = read_words(path.parent) if maybe_gzipped(path.parent / "words.txt").exists() else lang.words
     used = np.union1d(fst.arcs["ilabel"], fst.arcs["olabel"]).tolist()
     if used and used[-1] >= len(symbols):
         raise InputError(path, f"has the word id {used[-1]}, which is missing in {symbols.source}")

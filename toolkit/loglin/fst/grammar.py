@@ -1,7 +1,7 @@
 """A G.fst for a list of phrases, and changes to any G.fst."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,15 +13,28 @@ from loglin.kaldi.fst import Fst
 from loglin.lm.ngram.grammar import LEFT_OUT, arc_array
 from loglin.runtime.arrays import Ints
 
+PUNCTUATION = '.,;:!?"“”。、'
+
 
 def phrase_grammar(path: PathLike, labels: Mapping[str, int]) -> Fst:
     """An utterance is one line of the file, or has no words. A line listed twice is twice as probable."""
     phrases: Counter[tuple[int, ...]] = Counter()
+    respelled: defaultdict[str, list[str]] = defaultdict(list)
+    for word in labels:
+        respelled[word.casefold()].append(word)
+    lacking: dict[str, int] = {}  # the first line of each
     for number, line in read_lines(path):
-        if lacking := [word for word in split(line) if word not in labels]:
-            cause = f"{lacking[0]} has no pronunciation; give it one with `lexicon`"
-            raise InputError(path, cause, f"line {number}")
-        phrases[tuple(labels[word] for word in split(line))] += 1
+        words = [word for typed in split(line) if (word := _as_in_lexicon(typed, labels, respelled))]
+        for word in words:
+            if word not in labels:
+                lacking.setdefault(word, number)
+        if words and not lacking:
+            phrases[tuple(labels[word] for word in words)] += 1
+    if lacking:
+        first, *others = lacking
+        more = f", nor have {len(others)} more words, such as {' '.join(others[:5])}" if others else ""
+        cause = f"{first} has no pronunciation{more}; add pronunciations with `lexicon`"
+        raise InputError(path, cause, f"line {lacking[first]}")
     if not phrases:
         raise InputError(path, "has no phrases")
     phrases[()] = 1
@@ -40,6 +53,16 @@ def phrase_grammar(path: PathLike, labels: Mapping[str, int]) -> Fst:
         for (state, label), child in children.items()
     ]
     return Fst.from_arcs(0, finals, [state for state, _ in children], arcs)
+
+
+def _as_in_lexicon(typed: str, labels: Mapping[str, int], respelled: Mapping[str, list[str]]) -> str:
+    """The one word that differs at most in case and punctuation; or else the typed one, stripped."""
+    for word in typed, typed.strip(PUNCTUATION):
+        if word in labels:
+            return word
+        if len(alike := respelled.get(word.casefold(), ())) == 1:
+            return alike[0]
+    return word
 
 
 def relabelled(grammar: Fst, labels: Ints) -> Fst:

@@ -1,70 +1,16 @@
 """Adding pronunciations to a lang directory's L_disambig.fst."""
 
-import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
-from loglin.errors import InputError, LoglinError
-from loglin.io.files import PathLike
-from loglin.io.text import read_lines, split
+from loglin.fst.pronunciations import Pronunciation
 from loglin.kaldi.fst import ARC, Fst
 
-RESERVED = re.compile(r"<eps>|</?s>|#\d+")
-VARIANT = re.compile(r"(.+)\(\d+\)")  # as CMUdict marks a further pronunciation
 SAMPLED_WORDS = 1000
 Arc = tuple[int, int, float, int]  # phone, word, cost, target
-
-
-class Pronunciation(NamedTuple):
-    word: str
-    phones: tuple[int, ...]
-    cost: float
-
-
-def read_lexicon(path: PathLike, phones: Mapping[str, int]) -> list[Pronunciation]:
-    """Lines of `word [probability] phone ...`. Phones get marks of word position, if the model has any."""
-    entries: dict[tuple[str, tuple[int, ...]], float] = {}
-    words = set()
-    for number, line in read_lines(path):
-        word, *spelled = split(line)
-        if (variant := VARIANT.fullmatch(word)) and variant[1] in words:
-            word = variant[1]
-        try:
-            entry = _pronunciation(word, spelled, phones)
-        except LoglinError as error:
-            raise InputError(path, f"{word} {error}", f"line {number}") from error
-        entries.setdefault((word, entry.phones), entry.cost)
-        words.add(word)
-    if not entries:
-        raise InputError(path, "has no pronunciations")
-    return [Pronunciation(*key, cost) for key, cost in entries.items()]
-
-
-def _pronunciation(word: str, spelled: list[str], phones: Mapping[str, int]) -> Pronunciation:
-    if RESERVED.fullmatch(word):
-        raise LoglinError("is a symbol of Kaldi's own, and cannot be a word")
-    probability = 1.0
-    if spelled and spelled[0] not in phones and f"{spelled[0]}_S" not in phones:
-        with suppress(ValueError):
-            probability, spelled = float(spelled[0]), spelled[1:]
-    if not 0 < probability <= 1:
-        raise LoglinError(f"has the probability {probability:g}, which must be above 0 and at most 1")
-    if not spelled:
-        raise LoglinError("has no phones")
-    marks = "S" if len(spelled) == 1 else "B" + "I" * (len(spelled) - 2) + "E"
-    ids = [
-        phones.get(f"{phone}_{mark}") or phones.get(phone, 0)
-        for phone, mark in zip(spelled, marks, strict=True)
-    ]
-    if 0 in ids:
-        raise LoglinError(f"has the phone {spelled[ids.index(0)]}, which the model lacks")
-    return Pronunciation(word, tuple(ids), -math.log(probability))
 
 
 class Lexicon:
