@@ -5,8 +5,12 @@ import json
 import logging
 import os
 import re
+import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -16,7 +20,7 @@ from loglin.features.audio import audio_blocks, read_audio, resample
 from loglin.lattice.ctm import TimedWord
 from loglin.scoring.wer import count_errors
 from loglin.transcribe import Recognizer, RecognizerOptions
-from loglin.transcribe.segments import Segmenter, SegmentOptions
+from loglin.transcribe.segments import Batcher, Segmenter, SegmentOptions, Speech
 from loglin.transcribe.subtitles import Subtitles
 
 soundfile = pytest.importorskip("soundfile")
@@ -172,6 +176,48 @@ def test_a_stream_gives_partial_results_and_the_same_final_ones(system, recogniz
         recognizer.stream(8000)
 
 
+def test_faint_speech_is_found(recognizer, speech):
+    loud, faint = (recognizer.transcribe_samples(speech * gain, RATE).text for gain in (1, 0.01))
+    assert errors(faint, loud) <= 3
+    assert not recognizer.transcribe_samples(np.r_[HISS, MUSIC, KNOCKS] / 100, RATE).text
+
+
+def test_a_long_pause_ends_a_batch_however_the_segments_arrive():
+    segments = [Speech(np.zeros(2 * RATE), RATE, start) for start in (0, 6, 14)]
+    at_once = Batcher(30).accept(segments, 22)
+    assert [[each.start for each in batch.segments] for batch in at_once] == [[0, 6], [14]]
+    batcher = Batcher(30)
+    assert not batcher.accept(segments[:2], 12) and len(batcher.accept([], 13.5)[0].segments) == 2
+
+
+def test_ctrl_c_ends_a_live_recording_and_keeps_its_words(system, recognizer, speech, tmp_path):
+    command = [sys.executable, "-m", "loglin", "transcribe", *system, "-", "--output", tmp_path / "live.json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as process:
+        # The write returns once all but a pipe's buffer is read, and the speech is too recent to be decoded.
+        process.stdin.write(streamed_header() + (np.r_[speech, HISS] * 32768).astype("<i2").tobytes())
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+    heard = json.loads((tmp_path / "live.json").read_text())["text"]
+    assert errors(heard, recognizer.transcribe_samples(speech, RATE).text) <= 3
+
+
+def test_a_wav_file_too_long_for_its_header_is_read_on(tmp_path):
+    soundfile.write(path := tmp_path / "long.wav", HISS, RATE)
+    os.truncate(path, path.stat().st_size + 2**32)
+    assert sum(len(block.samples) for block in islice(audio_blocks(path), 10)) > len(HISS)
+
+
+def test_an_mp3_file_with_no_length_is_not_held_in_memory(speech, tmp_path, monkeypatch):
+    monkeypatch.setattr("loglin.features.containers.HELD_BYTES", 1 << 16)
+    soundfile.write(path := tmp_path / "long.mp3", speech, RATE)
+    path.write_bytes(path.read_bytes() * 200)
+    tracemalloc.start()
+    next(audio_blocks(path))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < path.stat().st_size / 2
+
+
 def test_the_outputs_agree(loglin, system, recording, tmp_path):
     command = "transcribe", *system, recording[0]
     result = json.loads(loglin(*command, "--json"))
@@ -182,6 +228,9 @@ def test_the_outputs_agree(loglin, system, recording, tmp_path):
         cues = re.findall(r"00:00:(\d\d)[,.](\d{3}) --> .*\n((?:.+\n)+)\n", text)
         assert " ".join(cue[2] for cue in cues).split() == result["text"].split()
         assert float(".".join(cues[0][:2])) == pytest.approx(result["words"][0]["start"], abs=0.006)
+    loglin(*command, "--output", tmp_path / "talk.VTT")
+    assert (tmp_path / "talk.VTT").read_text() == text
+    assert "choose one" in loglin(*command, "--srt", "--vtt", fails=True)
     assert "one recording" in loglin(*command, recording[0], "--srt", fails=True)
 
 

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import signal
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,31 @@ def plain_errors() -> Iterator[None]:
     except KeyboardInterrupt as error:
         click.echo("Interrupted.", err=True)
         raise Interrupted(128 + signal.SIGINT) from error
+
+
+@contextmanager
+def interrupt_ends_input() -> Iterator[None]:
+    """Ctrl-C is how a live recording is stopped. So the first one ends a piped standard input.
+
+    It takes effect after the block, which can finish its output. A second one interrupts at once.
+    """
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is not signal.default_int_handler or not stat.S_ISFIFO(os.fstat(0).st_mode):
+        yield
+        return
+
+    def end_input(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+    signal.signal(signal.SIGINT, end_input)
+    try:
+        yield
+    finally:
+        was_interrupted = signal.signal(signal.SIGINT, usual) is usual
+    if was_interrupted:
+        raise KeyboardInterrupt
 
 
 class _StandardOutput(io.FileIO):

@@ -168,10 +168,10 @@ class Decoder:
         last_state = arcs[-1, 3] if len(arcs) else self.graph.start
         graph_cost = weights.sum(dtype=np.float64) + (self.graph.finals[last_state] if complete else 0)
         # As a lattice: an arc for each word, then a final weight with the costs and the alignment.
-        words, labels = np.append(words[words != 0], 0), labels[labels != 0]
+        words, labels = np.append(words[words != 0], np.int32(0)), labels[labels != 0]
         states, is_last = np.arange(len(words) + 1, dtype=np.int32), words == 0
         graph, acoustic = np.where(is_last, [[graph_cost], [(cost - graph_cost) / self.acoustic_scale]], 0)
-        id_start = np.append(np.zeros_like(words), len(labels))
+        id_start = np.append(np.zeros_like(words), np.int32(len(labels)))
         lattice = Lattice(states, words, states[1:], graph, acoustic, id_start, labels)
         return BestPath(lattice, states[:-1], cost, complete)
 

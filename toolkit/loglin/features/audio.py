@@ -7,8 +7,8 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -80,11 +80,13 @@ def _contents(name: PathLike) -> bytes:
     with open_input(name) as source:
         if split_offset(name):  # one WAV file inside an archive
             return source.take(8 + int.from_bytes(source.peek(8)[4:], "little"))
-        blocks = []
-        while block := bytes(source.window(BLOCK_SAMPLES)):
-            blocks.append(block)
-            source.skip(len(block))
-        return b"".join(blocks)
+        return b"".join(_rest(source))
+
+
+def _rest(source: Source) -> Iterator[bytes]:
+    while block := bytes(source.window(BLOCK_SAMPLES)):
+        yield block
+        source.skip(len(block))
 
 
 def _open(name: PathLike, opened: int | io.BytesIO, **raw: Any) -> Any:
@@ -114,21 +116,35 @@ def _decoding(name: PathLike) -> Iterator[None]:
         raise InputError(name, f"is damaged, or not audio: {error.error_string}") from error
 
 
+@contextmanager
+def _temporary(pieces: Iterable[bytes]) -> Iterator[int]:
+    """The descriptor of a file that holds them."""
+    with tempfile.TemporaryFile() as file:
+        file.writelines(pieces)
+        file.flush()
+        os.lseek(file.fileno(), 0, os.SEEK_SET)
+        yield file.fileno()
+
+
 def _blocks(name: PathLike, contents: int | bytes, is_piped: bool) -> Iterator[Audio]:
     """Of a file's descriptor or its bytes. Given a name, soundfile would guess the format by its suffix."""
-    with (
-        mmap(contents, 0, access=ACCESS_READ) if isinstance(contents, int) else nullcontext(contents) as whole
-    ):
-        said = extent(whole)
-    if said.fault:
-        raise InputError(name, said.fault)
-    if said.missing and not is_piped:
-        raise InputError(name, f"is cut short: {said.missing:.2%} of its samples are missing")
-    contents, length = said.mended or contents, 0
-    with (
-        _decoding(name),
-        _open(name, contents if isinstance(contents, int) else io.BytesIO(contents)) as file,
-    ):
+    with ExitStack() as stack:
+        whole = contents if isinstance(contents, bytes) else mmap(contents, 0, access=ACCESS_READ)
+        if isinstance(whole, mmap):
+            stack.enter_context(whole)
+        if (said := extent(whole)).fault:
+            raise InputError(name, said.fault)
+        if said.missing and not is_piped:
+            raise InputError(name, f"is cut short: {said.missing:.2%} of its samples are missing")
+        if said.mended and isinstance(whole, mmap):
+            contents = stack.enter_context(_temporary(said.mended.pieces(whole)))
+        elif said.mended:
+            contents = b"".join(said.mended.pieces(whole))
+        stack.enter_context(_decoding(name))
+        file = stack.enter_context(
+            _open(name, contents if isinstance(contents, int) else io.BytesIO(contents))
+        )
+        length = 0
         while length % BLOCK_SAMPLES == 0:  # to a short block, since the length in the header may be false
             yield (block := _read_block(file))
             length += len(block.samples)
@@ -172,19 +188,16 @@ def audio_blocks(path: Path) -> Iterator[Audio]:
     with open_seekable(os.fspath(path)) if stored else open_binary(path) as file:
         source = Source(path, file)
         wave = _plain_wave(path, source)
+        if wave and stored and os.path.getsize(path) > 2**32:  # the size in its header has wrapped round
+            wave = wave._replace(size=None)
         if wave and (wave.size is None or not stored):
             yield from _wave_blocks(path, source, wave)
         elif stored:
             os.lseek(file.fileno(), 0, os.SEEK_SET)
             yield from _blocks(path, file.fileno(), is_piped=False)
         else:
-            with tempfile.TemporaryFile() as copy:
-                while block := source.window(1):
-                    source.skip(copy.write(block))
-                is_empty = not copy.tell()
-                copy.seek(0)
-                os.lseek(copy.fileno(), 0, os.SEEK_SET)
-                yield from _blocks(path, b"" if is_empty else copy.fileno(), is_piped=True)
+            with _temporary(_rest(source)) as copy:
+                yield from _blocks(path, copy if os.fstat(copy).st_size else b"", is_piped=True)
 
 
 class _Wave(NamedTuple):
@@ -198,7 +211,9 @@ def _plain_wave(path: Path, source: Source) -> _Wave | None:
     head = source.peek(WAVE_HEADER)
     if not head.startswith(b"RIFF") or (place := wave_samples(head)) is None:
         return None
-    with _decoding(path), _open(path, io.BytesIO(extent(head).mended or head)) as file:
+    if mended := extent(head).mended:
+        head = b"".join(mended.pieces(head))
+    with _decoding(path), _open(path, io.BytesIO(head)) as file:
         layout = {"samplerate": file.samplerate, "channels": file.channels, "subtype": file.subtype}
     return _Wave(*place, layout) if layout["subtype"] in SAMPLE_BYTES else None
 

@@ -2,17 +2,40 @@
 
 import re
 import struct
-from mmap import mmap
+from collections.abc import Iterator
+from mmap import MADV_DONTNEED, mmap
 from typing import NamedTuple
 
 Contents = bytes | mmap
 UNKNOWN_SIZE = 0x7F000000  # a 32-bit size past this was written before the size was known
+HELD_BYTES = 1 << 22  # of a mapped file, while it is gone through
 SPHERE_HEADER = 1024
 _SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
 SHORTEST_MP3_FRAME = 24  # bytes
 _MP3_RATES = (44100, 48000, 32000)
 _MPEG1_KILOBITS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _MPEG2_KILOBITS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+
+
+class Mended(NamedTuple):
+    """A header by which libsndfile reads a file to its end, and the part of the file that follows it."""
+
+    head: bytes
+    start: int
+    stop: int
+
+    def pieces(self, file: Contents) -> Iterator[bytes]:
+        yield self.head
+        for at in range(self.start, self.stop, HELD_BYTES):
+            yield file[at : min(at + HELD_BYTES, self.stop)]
+            _passed(file, at, at + HELD_BYTES)
+
+
+def _passed(file: Contents, before: int, at: int) -> int:
+    """Returns `at`. The pages of a mapped file would count as our memory, so they are let go now and then."""
+    if isinstance(file, mmap) and before // HELD_BYTES != at // HELD_BYTES:
+        file.madvise(MADV_DONTNEED)
+    return at
 
 
 class Extent(NamedTuple):
@@ -22,7 +45,7 @@ class Extent(NamedTuple):
     missing: float = 0.0  # the share of the bytes of samples that the header promises in vain
     samples: int = 0  # the least that decoding must give
     exact: bool = False  # whether libsndfile's count of the samples is a promise, not an estimate
-    mended: bytes | None = None  # the file, with a header by which libsndfile reads it to its end
+    mended: Mended | None = None
 
 
 def _of_sizes(promised: int, present: int) -> Extent:
@@ -66,22 +89,21 @@ def _wave(file: Contents) -> Extent:
     if not streamed and start % 2 == 0:  # libsndfile, unlike Kaldi, is lost after a chunk with no padding
         return said
 
-    def chunk(name: bytes, body: bytes) -> bytes:
-        return struct.pack(f"{order}4sI", name, min(len(body), 2**32 - 1)) + body
+    def head(name: bytes, size: int) -> bytes:
+        return struct.pack(f"{order}4sI", name, min(size, 2**32 - 1))
 
     form, length = _chunk(file, b"fmt ", 12, f"{order}4sI")
-    samples = file[start : None if streamed else start + size]
-    chunks = b"WAVE" + chunk(b"fmt ", file[form : form + length]) + chunk(b"data", samples)
-    return said._replace(mended=chunk(file[:4], chunks))
+    layout, stop = file[form : form + length], len(file) if streamed else min(start + size, len(file))
+    heads = b"WAVE" + head(b"fmt ", len(layout)) + layout + head(b"data", stop - start)
+    return said._replace(mended=Mended(head(file[:4], len(heads) + stop - start) + heads, start, stop))
 
 
 def _rf64(file: Contents) -> Extent:
     (sizes, _), (start, _) = (_chunk(file, name, 12, "<4sI") for name in (b"ds64", b"data"))
     if size := struct.unpack_from("<QQ", file, sizes)[1]:
         return _of_sizes(size, len(file) - start)
-    return Extent(
-        mended=file[:sizes] + struct.pack("<QQ", len(file) - 8, len(file) - start) + file[sizes + 16 :]
-    )
+    head = file[:sizes] + struct.pack("<QQ", len(file) - 8, len(file) - start)
+    return Extent(mended=Mended(head, len(head), len(file)))
 
 
 def _wave64(file: Contents) -> Extent:
@@ -110,7 +132,7 @@ def _ogg(file: Contents) -> Extent:
         flags, segments = struct.unpack_from("<5xB20xB", file, at)
         if ended and flags & 2:
             return Extent("holds several Ogg streams in a row; join them with ffmpeg or sox")
-        at += 27 + segments + sum(file[at + 27 : at + 27 + segments])
+        at = _passed(file, at, at + 27 + segments + sum(file[at + 27 : at + 27 + segments]))
         ended = bool(flags & 4)
     return Extent(None if ended and at <= len(file) else "is cut short or damaged: its Ogg stream has no end")
 
@@ -141,7 +163,7 @@ def _mp3(file: Contents, start: int) -> Extent:
     at, end, frames = start, start, 0
     while size := _mp3_frame(file[at : at + 4]):
         end, frames = at + size, frames + 1
-        at = _after_tags(file, end)
+        at = _passed(file, at, _after_tags(file, end))
     if end > len(file) or (frames and len(file) - at < 4 and file[at : at + 1] == b"\xff"):
         return Extent("is cut short: its last MP3 frame is not whole")
     if not frames:
@@ -154,7 +176,7 @@ def _mp3(file: Contents, start: int) -> Extent:
         return Extent(exact=True)
     frames += max(len(file) - at, 0) // SHORTEST_MP3_FRAME  # more may follow a damaged one
     xing = (head + bytes(side) + struct.pack(">4sII", b"Xing", 1, frames)).ljust(_mp3_frame(head), b"\0")
-    return Extent(mended=xing + file[start:])
+    return Extent(mended=Mended(xing, start, len(file)))
 
 
 _READERS = {

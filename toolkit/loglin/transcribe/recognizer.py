@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -46,7 +47,14 @@ from loglin.transcribe.graph_check import check_old_model
 from loglin.transcribe.segments import Batch, Batcher, Segmenter, SegmentOptions, Speech
 from loglin.transcribe.silence import Sound
 from loglin.transcribe.stream import Stream
-from loglin.transcribe.transcript import Form, Segment, Transcript, TranscriptFormatter, utterance_keys
+from loglin.transcribe.transcript import (
+    Form,
+    Segment,
+    Transcript,
+    TranscriptFormatter,
+    form_of,
+    utterance_keys,
+)
 
 OUTPUT_FORMATS = [Format.TRANSCRIPTS, Format.CTM, Format.JSON, Format.SUBTITLES]
 SHORT_FILE_BYTES = 1 << 20  # among many files, such a one is read by the thread that decodes it
@@ -198,13 +206,15 @@ class Recognizer:
         self,
         paths: Sequence[PathLike],
         output: PathLike = "-",
-        form: Form = "text",
+        form: Form | None = None,
         same_speaker: bool = False,
     ) -> None:
         """Write lines of `name word word ...`, CTM, JSON, SRT or WebVTT, as `loglin transcribe` does.
 
-        A file that cannot be used is named and skipped, unless half of them are such.
+        By default the suffix of `output` gives the form. A file that cannot be used is named and skipped,
+        unless half of them are such.
         """
+        form = form or form_of(output)
         if form not in (forms := get_args(Form) if self._aligner else ["text"]):
             raise LoglinError(f"`form` must be {' or '.join(forms)} for this recognizer, not {form!r}")
         if form in ("srt", "vtt") and len(paths) != 1:
@@ -280,13 +290,13 @@ class Recognizer:
         try:
             for block in blocks:
                 segmenter = segmenter or Segmenter(block.rate, self.options)
-                yield from batcher.accept(segmenter.accept(self._mono(block, name)))
+                yield from batcher.accept(segmenter.accept(self._mono(block, name)), segmenter.settled)
                 yield WAITING
         except InputError as error:
             yield error
             return
         assert segmenter is not None
-        yield from batcher.accept(segmenter.finish()) + batcher.finish()
+        yield from batcher.accept(segmenter.finish(), math.inf)
         if not batcher.recent:
             log.warning("%s: no speech was found in its %.3g seconds", name, segmenter.seconds)
         yield segmenter.seconds

@@ -14,6 +14,7 @@ ONSET, OFFSET = 0.5, 0.35  # the probabilities above which speech begins, and be
 MARGIN = 12  # windows kept on each side of speech: 0.38 s
 SHORTEST_SPEECH = 3  # windows; a click has fewer
 CUT_WIDTH = 9  # windows over which the best place for a forced cut is chosen
+LONG_PAUSE = 5.0  # seconds
 NORMALISED_SECONDS = 30.0  # of speech, over which means, warps and transforms are estimated
 
 
@@ -48,6 +49,10 @@ class Speech(NamedTuple):
     def seconds(self) -> float:
         return len(self.samples) / self.rate
 
+    @property
+    def end(self) -> float:
+        return self.start + self.seconds
+
 
 class Segmenter:
     """The segments do not depend on how the signal is cut into chunks. It holds one segment at most."""
@@ -65,6 +70,11 @@ class Segmenter:
     def seconds(self) -> float:
         """The length of all that was accepted."""
         return ((self._first + len(self._windows)) * self._detector.window + len(self._rest)) / self.rate
+
+    @property
+    def settled(self) -> float:
+        """The time before which no further segment can start."""
+        return self._first * self._detector.window / self.rate
 
     def accept(self, samples: Floats) -> list[Speech]:
         """The segments that these samples end."""
@@ -107,7 +117,7 @@ class Segmenter:
         return half + int(speechlike.argmin()) + CUT_WIDTH // 2
 
     def _speech(self, pieces: list[Floats]) -> Speech:
-        return Speech(np.concatenate(pieces), self.rate, self._first * self._detector.window / self.rate)
+        return Speech(np.concatenate(pieces), self.rate, self.settled)
 
     def _take(self, count: int, rest: Floats | None = None) -> list[Speech]:
         is_speech = (
@@ -138,18 +148,21 @@ class Batcher:
         self._waiting: list[Speech] = []
         self.recent: deque[Speech] = deque()
 
-    def accept(self, segments: list[Speech]) -> list[Batch]:
+    def accept(self, segments: list[Speech], settled: float) -> list[Batch]:
+        """No later segment starts before `settled`. A long pause ends a batch, or live speech would wait."""
         batches = []
         for segment in segments:
+            batches += self._ended_by(segment.start)
             self._waiting.append(segment)
             if _length(self._waiting) >= self._seconds:
-                batches += self.finish()
-        return batches
+                batches += self._close()
+        return batches + self._ended_by(settled)
 
-    def finish(self) -> list[Batch]:
+    def _ended_by(self, time: float) -> list[Batch]:
+        return self._close() if self._waiting and time - self._waiting[-1].end > LONG_PAUSE else []
+
+    def _close(self) -> list[Batch]:
         segments, self._waiting = self._waiting, []
-        if not segments:
-            return []
         while (
             self.recent and _length([*self.recent, *segments]) - self.recent[0].seconds >= NORMALISED_SECONDS
         ):

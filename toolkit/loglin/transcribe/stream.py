@@ -63,7 +63,7 @@ class Stream:
         return self._final(self._segmenter.finish())
 
     def _final(self, ended: list[Speech]) -> list[Segment]:
-        batches = self._batcher.accept(ended)
+        batches = self._batcher.accept(ended, self._segmenter.settled)
         return [segment for batch in batches for segment in self._recognizer._recognize(batch, NAME)]
 
 

@@ -1,16 +1,24 @@
 """What a recognizer gives for one recording, and its lines in the output."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, get_args
 
 from loglin.errors import InputError
+from loglin.io.files import PathLike
 from loglin.io.text import split
 from loglin.lattice.ctm import TimedWord, ctm_lines
 from loglin.transcribe.subtitles import Subtitles
 
 Form = Literal["text", "ctm", "json", "srt", "vtt"]
+
+
+def form_of(output: PathLike) -> Form:
+    """By its suffix."""
+    suffix = Path(os.fspath(output).removesuffix(".gz")).suffix.lower()
+    return next((form for form in get_args(Form) if suffix == f".{form}"), "text")
 
 
 class Segment(NamedTuple):
