@@ -102,7 +102,7 @@ def ten_hours(bench: Bench) -> Rows:
 
 
 def one_utterance(bench: Bench) -> Rows:
-    """The features of dev and test, each with its speaker's mean taken out, joined until they fill an hour."""
+    """The features of dev and test, less their speakers' means, joined until they fill an hour."""
     pieces, words = [], []
     for part in "dev", "test":
         subset(part, 1)
