@@ -240,6 +240,18 @@ def test_faults(inputs, message, tmp_path):
     assert not (tmp_path / "graph").exists()
 
 
+def test_a_word_is_added_to_a_grammar_of_the_old_arpa2fst(tmp_path):
+    """It has states of their own before <s> and after </s>, and epsilons for both."""
+    ids = read_words(TINY / "triphone/lang").ids
+    a, backoff = ids["A"], ids["#0"]
+    arcs = [(0, 0, 0, 1), (backoff, 0, 0, 2), (0, 0, 1, 3), (a, a, 1, 4), (backoff, 0, 0, 2)]
+    with open(tmp_path / "G.fst", "wb") as file:
+        write_vector_fst(Fst.from_arcs(0, [np.inf] * 3 + [0, np.inf], [0, 1, 2, 2, 4], arcs), file)
+    _, built = tiny(tmp_path, lm=tmp_path / "G.fst", lexicon="NEW c a c\n")
+    grammar = Grammar(tmp_path / "graph/G.fst", built.words)
+    assert grammar.score("A NEW A") == pytest.approx(-5 - 3 / LN_10, abs=1e-5)
+
+
 def test_grammars_that_cannot_be_used(demo, tmp_path):
     ids = read_words(TINY / "triphone/lang").ids
     a, b, c = ids["A"], ids["AB"], ids["CC"]

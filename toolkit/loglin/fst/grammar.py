@@ -74,12 +74,12 @@ def relabelled(grammar: Fst, labels: Ints) -> Fst:
 
 
 def with_unigrams(grammar: Fst, labels: Sequence[int], probability: float, backoff: int) -> Fst | None:
-    """Adds words at the one state that does not back off. None if the grammar is not an n-gram model's."""
-    sources = grammar.sources
-    backs_off = np.zeros(grammar.num_states, bool)
-    is_backoff = grammar.arcs["ilabel"] == backoff
-    backs_off[sources[is_backoff]] = True
-    if len(roots := np.flatnonzero(~backs_off)) != 1:
+    """Adds words at the one state with words that does not back off. None if no such state recurs."""
+    sources, inputs = grammar.sources, grammar.arcs["ilabel"]
+    is_root = np.zeros(grammar.num_states, bool)
+    is_root[sources[inputs != 0]] = True
+    is_root[sources[inputs == backoff]] = False
+    if len(roots := np.flatnonzero(is_root)) != 1 or roots[0] not in grammar.arcs["target"]:
         return None
     arcs = np.concatenate([grammar.arcs, arc_array(labels, labels, -math.log(probability), roots)])
     return Fst.from_arcs(grammar.start, grammar.finals, np.append(sources, roots.repeat(len(labels))), arcs)
