@@ -1,17 +1,13 @@
 # Results that grew in vectors, as NumPy arrays.
 
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 
-cdef inline object copied(const void* data, size_t count, size_t width, str dtype):
+cdef inline object copied(const void* data, size_t count, size_t width, dtype):
     import numpy
-    result = numpy.empty(count * width, "uint8")
-    cdef unsigned char[::1] raw = result
-    if count:
-        memcpy(&raw[0], data, count * width)
-    return result.view(dtype)
+    return numpy.frombuffer(PyByteArray_FromStringAndSize(<char*>data, count * width), dtype)
 
 
 cdef inline object int_array(const vector[int32_t]& values):

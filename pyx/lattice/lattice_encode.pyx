@@ -14,11 +14,15 @@ from lattice_view cimport LatticeView, view_of
 
 
 cdef extern from "<charconv>" namespace "std" nogil:
+    cdef cppclass chars_format:
+        pass
+    const chars_format GENERAL "std::chars_format::general"
     cdef struct to_chars_result:
         char* ptr
 
     to_chars_result to_chars(char* first, char* last, int32_t value)
     to_chars_result to_chars(char* first, char* last, float value)
+    to_chars_result to_chars(char* first, char* last, double value, chars_format style, int precision)
 
 
 ctypedef fused number:
@@ -125,4 +129,30 @@ def encode_text(lattice, bint compact):
                 print_number(text, state, c'\t')
                 print_weight(text, &view, arc, compact)
         text.push_back(c'\n')
+    return <bytes>text
+
+
+cdef packed struct ArcPosterior:
+    int32_t start
+    int32_t frames
+    double posterior
+    int32_t word
+
+
+def posterior_lines(bytes key, const ArcPosterior[::1] arcs, list spellings):
+    """Lines as Kaldi's lattice-arc-post writes them. Without `spellings`, a word is its id."""
+    cdef string text, start = key + b"\t"
+    cdef char digits[32]
+    cdef Py_ssize_t i
+    for i in range(arcs.shape[0]):
+        text.append(start)
+        print_number(text, arcs[i].start, c'\t')
+        print_number(text, arcs[i].frames, c'\t')
+        text.append(digits, to_chars(digits, digits + 32, arcs[i].posterior, GENERAL, 6).ptr - digits)
+        text.push_back(c'\t')
+        if spellings:
+            text.append(<string>spellings[arcs[i].word])
+            text.push_back(c'\n')
+        else:
+            print_number(text, arcs[i].word, c'\n')
     return <bytes>text

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libcpp.algorithm cimport reverse
 from libcpp.queue cimport priority_queue
@@ -10,28 +11,87 @@ from libcpp.vector cimport vector
 
 from arrays cimport int_array
 from bits cimport high_half, join, low_half
+from lattice_arcs cimport ArcList, add_arc, arc_arrays
 from lattice_view cimport LatticeView, backward_pass, cost_array, forward_pass, view_of
 from numbering cimport Numbering, number_of
 
 
-def forward_costs(lattice, const double[::1] cost, bint summed=False):
-    """The cost from the start to each state, the end state included."""
-    cdef LatticeView view = view_of(lattice)
-    result = np.full(view.states + 1, np.inf)
-    cdef double[::1] forward = result
-    with nogil:
-        forward_pass[cost_array](view, &cost[0], summed, &forward[0])
-    return result
-
-
-def backward_costs(lattice, const double[::1] cost, bint summed=False):
+def backward_costs(lattice, const double[::1] cost):
     """The cost from each state, the end state included, to the end."""
     cdef LatticeView view = view_of(lattice)
     result = np.full(view.states + 1, np.inf)
     cdef double[::1] backward = result
     with nogil:
-        backward_pass[cost_array](view, &cost[0], summed, &backward[0])
+        backward_pass[cost_array](view, &cost[0], False, &backward[0])
     return result
+
+
+cdef int fill_excess(LatticeView view, const double* cost, bint summed, double* excess) except -1 nogil:
+    cdef vector[double] forward = vector[double](view.states + 1, INFINITY)
+    cdef vector[double] backward = forward
+    cdef int32_t state, arc
+    forward_pass[cost_array](view, cost, summed, forward.data())
+    backward_pass[cost_array](view, cost, summed, backward.data())
+    for state in range(view.states):
+        for arc in range(view.arc_start[state], view.arc_start[state + 1]):
+            excess[arc] = forward[state] + cost[arc] + backward[view.target[arc]] - backward[0]
+    return 0
+
+
+def excess_costs(lattice, const double[::1] cost, bint summed):
+    """The cost of the paths through each arc, less that of all paths."""
+    cdef LatticeView view = view_of(lattice)
+    result = np.empty(view.arcs)
+    cdef double[::1] excess = result
+    with nogil:
+        fill_excess(view, &cost[0], summed, &excess[0])
+    return result
+
+
+def prune(lattice, const double[::1] cost, double beam):
+    """The arcs on a path within `beam` of the best. At the very edge, rounding may leave some loose."""
+    cdef LatticeView view = view_of(lattice)
+    cdef vector[double] excess = vector[double](view.arcs)
+    cdef vector[int32_t] renumbered = vector[int32_t](view.states + 1, -1)
+    cdef const int32_t* ids = view.transition_ids
+    cdef ArcList kept
+    cdef int32_t state, arc, states = 0
+    with nogil:
+        fill_excess(view, &cost[0], False, excess.data())
+        renumbered[0] = 0
+        for arc in range(view.arcs):
+            if excess[arc] <= beam and view.target[arc] < view.states:
+                renumbered[view.target[arc]] = 0
+        for state in range(view.states):
+            if renumbered[state] == 0:
+                renumbered[state] = states
+                states += 1
+        for state in range(view.states):
+            if renumbered[state] < 0:
+                continue
+            for arc in range(view.arc_start[state], view.arc_start[state + 1]):
+                if excess[arc] <= beam:
+                    kept.ids.insert(kept.ids.end(), ids + view.id_start[arc], ids + view.id_start[arc + 1])
+                    add_arc(
+                        &kept, renumbered[state], renumbered[view.target[arc]], view.word[arc],
+                        view.graph[arc], view.acoustic[arc],
+                    )
+    return arc_arrays(&kept)
+
+
+def state_times(lattice):
+    """The frames before each state, and the most for the end. None if the paths into a state differ."""
+    cdef LatticeView view = view_of(lattice)
+    cdef vector[int32_t] times = vector[int32_t](view.states + 1, -1)
+    cdef int32_t state, arc, target, time
+    times[0] = 0
+    for state in range(view.states):
+        for arc in range(view.arc_start[state], view.arc_start[state + 1]):
+            target, time = view.target[arc], times[state] + (view.id_start[arc + 1] - view.id_start[arc])
+            if target < view.states and 0 <= times[target] != time:
+                return None
+            times[target] = max(times[target], time)
+    return int_array(times)
 
 
 def best_path(lattice, const double[::1] cost):

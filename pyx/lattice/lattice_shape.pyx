@@ -159,6 +159,21 @@ def gather_ids(const int32_t[::1] id_start, const int32_t[::1] ids, const int32_
     return starts, gathered
 
 
+def repeated_finals(lattice):
+    """The final weights that are not the first of their state."""
+    cdef LatticeView view = view_of(lattice)
+    cdef int32_t state, arc, finals
+    repeated = []
+    for state in range(view.states):
+        finals = 0
+        for arc in range(view.arc_start[state], view.arc_start[state + 1]):
+            if view.target[arc] == view.states:
+                if finals:
+                    repeated.append(arc)
+                finals += 1
+    return repeated
+
+
 def find_chains(lattice):
     """Group the arcs into unbranched chains with no word after their first arc.
 

@@ -2,6 +2,7 @@
 #
 # States are in topological order, from the start at 0. A final weight is an arc to one virtual end state.
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, exp, fabs, log1p
 from libc.stdint cimport int32_t
 
@@ -18,25 +19,26 @@ cdef struct LatticeView:
     const int32_t* transition_ids
 
 
-cdef inline const int32_t* int_data(const int32_t[::1] values) noexcept:
-    return &values[0]
-
-
-cdef inline const float* float_data(const float[::1] values) noexcept:
-    return &values[0]
+cdef inline const void* data_of(array) except? NULL:
+    """A Lattice has seen to the types. Memoryviews would take as long as a pass over a usual lattice."""
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)
+    cdef const void* data = buffer.buf
+    PyBuffer_Release(&buffer)
+    return data
 
 
 cdef inline LatticeView view_of(lattice) except *:
     cdef LatticeView view
     view.states = len(lattice.arc_start) - 1
     view.arcs = len(lattice.word)
-    view.arc_start = int_data(lattice.arc_start)
-    view.word = int_data(lattice.word)
-    view.target = int_data(lattice.target)
-    view.graph = float_data(lattice.graph)
-    view.acoustic = float_data(lattice.acoustic)
-    view.id_start = int_data(lattice.id_start)
-    view.transition_ids = int_data(lattice.transition_ids)
+    view.arc_start = <const int32_t*>data_of(lattice.arc_start)
+    view.word = <const int32_t*>data_of(lattice.word)
+    view.target = <const int32_t*>data_of(lattice.target)
+    view.graph = <const float*>data_of(lattice.graph)
+    view.acoustic = <const float*>data_of(lattice.acoustic)
+    view.id_start = <const int32_t*>data_of(lattice.id_start)
+    view.transition_ids = <const int32_t*>data_of(lattice.transition_ids)
     return view
 
 

@@ -17,6 +17,7 @@ from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.formats import Format
 from loglin.kaldi.stream import open_output
 from loglin.kaldi.table import counter, named_file, table_writer
+from loglin.kernels.lattice_encode import posterior_lines
 from loglin.lattice import paths
 from loglin.lattice.archive import lattice_writer, read_lattices, write_lattices
 from loglin.lattice.ctm import CtmFormatter
@@ -170,7 +171,7 @@ def mbr(lattices: LatticeReader, output: str, network: bool) -> None:
     words = lattices.words
 
     def line(key: str, result: ConfusionNetwork) -> str:
-        items = [words[word] for word in result.words]
+        items = [words[word] for word in result.words.tolist()]
         if network:
             slots = ([f"{words[word]} {share:.7g}" for word, share in slot] for slot in result.slots())
             items = [f"[ {' '.join(slot)} ]" for slot in slots]
@@ -292,15 +293,10 @@ def posteriors(lattices: LatticeReader, output: str, least: float) -> None:
     Example:
       loglin lattice posteriors ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt --least 0.1
     """
-    words = lattices.words
-
-    def lines(key: str, arcs: Iterable[tuple[int, int, float, int]]) -> str:
-        return "".join(
-            f"{key}\t{start}\t{frames}\t{posterior:.6g}\t{words[word] if words else word}\n"
-            for start, frames, posterior, word in arcs
-        )
-
-    _write_lines(lines, lattices.posteriors(least), lattices, output)
+    spellings = [encode(word) for word in lattices.words]
+    with open_output(named_file(output)) as file:
+        for key, arcs in _shown(lattices.posteriors(least), lattices, output):
+            file.write(posterior_lines(encode(key), arcs, spellings))
 
 
 @click.command()

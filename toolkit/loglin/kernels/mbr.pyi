@@ -1,13 +1,5 @@
 from loglin.runtime.arrays import Doubles, Ints, Records
 
 class SlotAligner:
-    def __init__(
-        self,
-        first_in: Ints,
-        source: Ints,
-        word: Ints,
-        share: Doubles,
-        frame: Ints,
-        band: int,
-    ) -> None: ...
-    def align(self, slots: Ints) -> tuple[float, Records]: ...
+    def __init__(self, lattice: object, cost: Doubles, frame: Ints, band: int) -> None: ...
+    def decode(self, words: Ints, max_alignments: int) -> tuple[Records, Records, float]: ...

@@ -77,8 +77,8 @@ class Lattice:
     def __post_init__(self) -> None:
         for name, values in vars(self).items():
             dtype = np.float32 if name in ("graph", "acoustic") else np.int32
-            array = np.ascontiguousarray(values, dtype).reshape(-1)
-            array.flags.writeable = False
+            array = np.ascontiguousarray(values, dtype).ravel()
+            array.setflags(False)  # not writeable
             object.__setattr__(self, name, array)
         arcs = self.num_arcs
         if not (

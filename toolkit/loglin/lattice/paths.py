@@ -1,6 +1,6 @@
 """Paths through a lattice: the best, the n best, the posteriors of arcs, and pruning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,11 @@ from loglin.errors import LoglinError
 from loglin.kernels import lattice_paths
 from loglin.lattice.lattice import Lattice, LatticeError
 from loglin.lattice.spelling import spell
-from loglin.runtime.arrays import Doubles, Ints
+from loglin.runtime.arrays import Doubles, Ints, Records
 from loglin.runtime.options import Options, option
 
 DEFAULT_ACOUSTIC_SCALE = 0.1
+ARC_POSTERIOR = np.dtype([("start", "i4"), ("frames", "i4"), ("posterior", "f8"), ("word", "i4")])
 
 
 @dataclass(frozen=True)
@@ -172,19 +173,18 @@ def nbest_lattice(lattice: Lattice, count: int, acoustic_scale: float, penalty: 
 
 def posteriors(lattice: Lattice, acoustic_scale: float, penalty: float = 0.0) -> Doubles:
     """For each arc, the probability that a path takes it."""
-    return np.exp(-excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=True))
+    return np.exp(-lattice_paths.excess_costs(lattice, lattice.costs(acoustic_scale, penalty), True))
 
 
-def likely_arcs(
-    lattice: Lattice, least: float, acoustic_scale: float, penalty: float = 0.0
-) -> Iterator[tuple[int, int, float, int]]:
-    """The first frame, the frames, the posterior and the word of each arc that is at least so probable."""
+def likely_arcs(lattice: Lattice, least: float, acoustic_scale: float, penalty: float = 0.0) -> Records:
+    """The start, the frames, the posterior and the word of each arc that is at least so probable."""
     probability = posteriors(lattice, acoustic_scale, penalty)
-    arcs = np.flatnonzero((probability >= least) & ~lattice.is_final)
-    starts = state_times(lattice)[lattice.source[arcs]]
-    frames = lattice.id_start[arcs + 1] - lattice.id_start[arcs]
-    words = lattice.word[arcs]
-    return zip(starts.tolist(), frames.tolist(), probability[arcs].tolist(), words.tolist(), strict=True)
+    arcs = ((probability >= least) & ~lattice.is_final).nonzero()[0]
+    result = np.empty(len(arcs), ARC_POSTERIOR)
+    result["start"] = state_times(lattice)[lattice.source[arcs]]
+    result["frames"] = lattice.id_start[1:][arcs] - lattice.id_start[arcs]
+    result["posterior"], result["word"] = probability[arcs], lattice.word[arcs]
+    return result
 
 
 def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float = 0.0) -> Lattice:
@@ -192,26 +192,15 @@ def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float =
     if not beam >= 0:
         raise LoglinError(f"the beam must be at least 0, not {beam}")
     rounding = 1e-6  # The best path must outlive a beam of 0.
-    excess = excess_costs(lattice, lattice.costs(acoustic_scale, penalty), summed=False)
-    kept = np.flatnonzero(excess <= beam + rounding).astype(np.int32)
-    return lattice.rewire(kept, lattice.source[kept], lattice.target[kept])
+    costs = lattice.costs(acoustic_scale, penalty)
+    return Lattice.from_kernel(lattice_paths.prune(lattice, costs, beam + rounding))
 
 
 def state_times(lattice: Lattice) -> Ints:
     """The frame at which each state lies, and last the number of frames of the longest path."""
-    lengths = np.diff(lattice.id_start)
-    times = (-lattice_paths.forward_costs(lattice, -lengths.astype(np.float64))).astype(np.int32)
-    if not ((times[lattice.source] + lengths == times[lattice.target]) | lattice.is_final).all():
+    if (times := lattice_paths.state_times(lattice)) is None:
         raise LatticeError("paths into one state differ in their number of frames")
     return times
-
-
-def excess_costs(lattice: Lattice, costs: Doubles, summed: bool) -> Doubles:
-    """The cost of the paths through each arc, less that of all paths."""
-    forward = lattice_paths.forward_costs(lattice, costs, summed)
-    backward = lattice_paths.backward_costs(lattice, costs, summed)
-    excess: Doubles = forward[lattice.source] + costs + backward[lattice.target] - backward[0]
-    return excess
 
 
 def _best_path_tree(lattice: Lattice, count: int, costs: Doubles) -> tuple[Ints, Ints, Ints]:

@@ -45,10 +45,10 @@ def unfold(lattice: Lattice) -> Lattice:
 
 def with_single_finals(lattice: Lattice) -> Lattice:
     """The same paths with one final weight a state at most, as an FST must have."""
-    finals = np.flatnonzero(lattice.is_final)
-    states = np.searchsorted(lattice.arc_start, finals, side="right")
+    if not (repeated := lattice_shape.repeated_finals(lattice)):
+        return lattice
     lifted = np.zeros(lattice.num_arcs, bool)
-    lifted[finals[1:][states[1:] == states[:-1]]] = True
+    lifted[repeated] = True
     return lift_finals(lattice, lifted)
 
 

@@ -21,6 +21,7 @@ from loglin.lattice.mbr import ConfusionNetwork, confusion_network
 from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
 from loglin.lattice.scale import find_scale
 from loglin.lattice.word_ids import check_word_ids
+from loglin.runtime.arrays import Records
 from loglin.runtime.options import threads_option
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import progress
@@ -144,8 +145,8 @@ class LatticeReader:
         """The best paths of the `count` best word sequences, best first."""
         return self.map(lambda _, lattice: paths.nbest(lattice, count, *self.weights))
 
-    def posteriors(self, least: float = 0.0) -> Results[Iterable[tuple[int, int, float, int]]]:
-        """The first frame, the frames, the posterior and the word of each arc of at least that posterior."""
+    def posteriors(self, least: float = 0.0) -> Results[Records]:
+        """Records of the `start`, `frames`, `posterior` and `word` of the arcs that are so probable."""
         return self.map(lambda _, each: paths.likely_arcs(self._spellable(each), least, *self.weights))
 
     def pruned(self, beam: float) -> Results[Lattice]:

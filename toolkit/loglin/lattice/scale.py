@@ -12,10 +12,11 @@ import numpy as np
 
 from loglin.errors import InputError
 from loglin.io.files import PathLike
+from loglin.kernels.lattice_paths import excess_costs
 from loglin.lattice.archive import Keyed, read_lattices
 from loglin.lattice.lattice import Lattice
 from loglin.lattice.origin import look_ahead, recorded
-from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, CostOptions, excess_costs
+from loglin.lattice.paths import DEFAULT_ACOUSTIC_SCALE, CostOptions
 
 CHAIN_SCALE = 1.0
 USUAL_SCALES = 0.05, 0.2  # decoders search at anything in between, and their lattices are read at 0.1
@@ -37,7 +38,7 @@ def _scale_of_pruning(lattices: Iterable[Lattice]) -> float | None:
     if 0 < GMM_FRAME_COST * frames < sum(float(each.acoustic.sum()) for each in lattices):
         return DEFAULT_ACOUSTIC_SCALE
     low, high = (
-        [excess_costs(each, each.costs(scale), summed=False) for each in lattices]
+        [excess_costs(each, each.costs(scale), False) for each in lattices]
         for scale in (DEFAULT_ACOUSTIC_SCALE, CHAIN_SCALE)
     )
     if sum(np.count_nonzero(excess > 1e-3) for excess in high) < LEAST_RIVALS:
