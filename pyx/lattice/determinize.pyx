@@ -15,7 +15,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from bits cimport lowest_bit, mix
-from lattice_arcs cimport ArcList, add_arc, arc_arrays
+from lattice_arcs cimport ArcList, add_arc, lattice_arrays
 from lattice_view cimport LatticeView, arc_cost, backward_pass, view_of
 
 include "determinize_strings.pxi"
@@ -50,7 +50,7 @@ cdef class Determinizer:
     cdef int32_t lowest, highest
 
     def run(self, lattice, double beam, double acoustic_scale, size_t max_pending, int64_t spare_work):
-        """The arcs of the result. A narrowed beam may leave some that lead nowhere. Call it once."""
+        """The fields of the resulting Lattice. Call it once."""
         cdef Subset subset
         cdef size_t arc
         cdef int32_t target
@@ -79,7 +79,7 @@ cdef class Determinizer:
                 if self.output.target[arc] >= 0:
                     target = self.output_state[self.output.target[arc]]
                     self.output.target[arc] = target if target >= 0 else self.expanded  # a state with no arcs
-        return arc_arrays(&self.output)
+        return lattice_arrays(&self.output, self.expanded + 1, 0)
 
     cdef inline double cost(self, const Element& element) noexcept nogil:
         return element.graph + self.scale * element.acoustic

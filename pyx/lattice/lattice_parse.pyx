@@ -1,16 +1,17 @@
-"""Kaldi's binary and text lattices, parsed to lists of arcs.
+"""Parsers of Kaldi's binary and text lattices. They raise ValueError, with the cause, on bad input."""
 
-Both parsers return (source, target, word, graph, acoustic, id_start, transition_ids), where a final weight is
-an arc with target -1. They raise ValueError, with the cause, on bad input.
-"""
-
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.stdlib cimport strtod
 from libc.string cimport memchr, memcpy
 from libcpp.vector cimport vector
 
-from lattice_arcs cimport ArcList, add_arc, arc_arrays
+from lattice_arcs cimport ArcList, add_arc, arc_arrays, lattice_arrays
+
+
+cdef enum:
+    USUAL_IDS = 1 << 16
 
 
 cdef struct Cursor:
@@ -33,6 +34,7 @@ cdef inline void take(Cursor* cursor, void* value, size_t size) noexcept nogil:
     cursor.at += size
 
 
+@cython.final
 cdef class BinaryParser:
     """Parses the states of a vector FST from pieces of any size, so that no length in the file is trusted."""
 
@@ -52,6 +54,7 @@ cdef class BinaryParser:
         """Parse all whole records in `data`, and return the number of bytes used."""
         cdef const char* start = <const char*>&data[0]
         cdef Cursor cursor = Cursor(start, start + data.shape[0])
+        self.arcs.ids.reserve(min(data.shape[0] // 4, <Py_ssize_t>USUAL_IDS))
         with nogil:
             while self.arcs_left or self.state + 1 < self.states:
                 self.needed = self.record_size(cursor)
@@ -64,8 +67,9 @@ cdef class BinaryParser:
                 self.needed = 0
         return cursor.at - start
 
-    def arrays(self):
-        return arc_arrays(&self.arcs)
+    def arrays(self, int32_t start):
+        """The fields of the Lattice, once all is read."""
+        return lattice_arrays(&self.arcs, self.states, start)
 
     cdef int64_t record_size(self, Cursor cursor) except -1 nogil:
         """A state is a weight and an int64; an arc is two labels, a weight and a target."""

@@ -11,7 +11,7 @@ from libcpp.vector cimport vector
 
 from arrays cimport int_array
 from bits cimport high_half, join, low_half
-from lattice_arcs cimport ArcList, add_arc, arc_arrays
+from lattice_arcs cimport ArcList, add_arc, lattice_arrays
 from lattice_view cimport LatticeView, backward_pass, cost_array, forward_pass, view_of
 from numbering cimport Numbering, number_of
 
@@ -49,34 +49,21 @@ def excess_costs(lattice, const double[::1] cost, bint summed):
 
 
 def prune(lattice, const double[::1] cost, double beam):
-    """The arcs on a path within `beam` of the best. At the very edge, rounding may leave some loose."""
+    """The fields of the Lattice of the arcs on a path within `beam` of the best."""
     cdef LatticeView view = view_of(lattice)
     cdef vector[double] excess = vector[double](view.arcs)
-    cdef vector[int32_t] renumbered = vector[int32_t](view.states + 1, -1)
     cdef const int32_t* ids = view.transition_ids
     cdef ArcList kept
-    cdef int32_t state, arc, states = 0
+    cdef int32_t state, arc, target
     with nogil:
         fill_excess(view, &cost[0], False, excess.data())
-        renumbered[0] = 0
-        for arc in range(view.arcs):
-            if excess[arc] <= beam and view.target[arc] < view.states:
-                renumbered[view.target[arc]] = 0
         for state in range(view.states):
-            if renumbered[state] == 0:
-                renumbered[state] = states
-                states += 1
-        for state in range(view.states):
-            if renumbered[state] < 0:
-                continue
             for arc in range(view.arc_start[state], view.arc_start[state + 1]):
                 if excess[arc] <= beam:
+                    target = view.target[arc] if view.target[arc] < view.states else -1
                     kept.ids.insert(kept.ids.end(), ids + view.id_start[arc], ids + view.id_start[arc + 1])
-                    add_arc(
-                        &kept, renumbered[state], renumbered[view.target[arc]], view.word[arc],
-                        view.graph[arc], view.acoustic[arc],
-                    )
-    return arc_arrays(&kept)
+                    add_arc(&kept, state, target, view.word[arc], view.graph[arc], view.acoustic[arc])
+    return lattice_arrays(&kept, view.states + 1, 0)
 
 
 def state_times(lattice):

@@ -5,18 +5,11 @@ import numpy as np
 from libc.math cimport isfinite
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
-from libcpp.algorithm cimport reverse, sort
 from libcpp.vector cimport vector
 
 from arrays cimport int_array
+from lattice_layout cimport Layout, lay_out
 from lattice_view cimport LatticeView, view_of
-
-
-cdef enum Visit:
-    UNSEEN
-    OPEN
-    DEAD  # finished, with no way to the end
-    ALIVE
 
 
 def find_fault(lattice):
@@ -44,99 +37,15 @@ def find_fault(lattice):
     return None
 
 
-cdef bint order_live_states(
-    int32_t start, const vector[int32_t]& first, const vector[int32_t]& leaving, const int32_t* target,
-    vector[int32_t]& order,
-) except -1 nogil:
-    """The states on complete paths, by falling time of finishing in a depth-first walk. False on a cycle."""
-    cdef vector[uint8_t] visit = vector[uint8_t](first.size())
-    cdef vector[uint8_t] reaches_end = vector[uint8_t](first.size())
-    cdef vector[int32_t] cursor = first
-    cdef vector[int32_t] stack
-    cdef int32_t state, following
-    stack.push_back(start)
-    visit[start] = OPEN
-    while not stack.empty():
-        state = stack.back()
-        if cursor[state] == first[state + 1]:
-            stack.pop_back()
-            visit[state] = ALIVE if reaches_end[state] else DEAD
-            if reaches_end[state]:
-                order.push_back(state)
-            continue
-        following = target[leaving[cursor[state]]]
-        if following < 0 or visit[following] == ALIVE:
-            reaches_end[state] = True
-        elif visit[following] == OPEN:
-            return False
-        elif visit[following] == UNSEEN:
-            visit[following] = OPEN
-            stack.push_back(following)
-            continue  # This arc is looked at again once its target is finished.
-        cursor[state] += 1
-    reverse(order.begin(), order.end())
-    return True
-
-
 def trim_and_sort(int32_t states, int32_t start, const int32_t[::1] source, const int32_t[::1] target):
-    """Lay out the arcs that lie on complete paths; a negative target is the end.
-
-    Returns (arc_start, the arcs kept, their new targets), or None if there is a cycle. States that are in
-    topological order keep it; others get OpenFst's, so that ties between paths fall as they do in Kaldi.
-    """
-    cdef vector[int32_t] first = vector[int32_t](states + 1)
-    cdef vector[int32_t] leaving = vector[int32_t](source.shape[0])
-    cdef vector[int32_t] renumbered = vector[int32_t](states, -1)
-    cdef vector[int32_t] order, arc_start, kept, new_target
-    cdef int32_t arc, state, place, end
-    cdef bint acyclic, is_sorted = True
+    """(arc_start, the arcs kept, their new targets) by `lay_out`, or None if there is a cycle."""
+    cdef Layout layout
+    cdef bint acyclic
     with nogil:
-        for arc in range(source.shape[0]):
-            first[source[arc]] += 1
-            if 0 <= target[arc] <= source[arc]:
-                is_sorted = False
-        for state in range(states):
-            first[state + 1] += first[state]
-        for arc in range(source.shape[0] - 1, -1, -1):
-            first[source[arc]] -= 1
-            leaving[first[source[arc]]] = arc
-
-        acyclic = order_live_states(start, first, leaving, &target[0], order)
-        if is_sorted:
-            sort(order.begin(), order.end())
-        for place in range(<int32_t>order.size()):
-            renumbered[order[place]] = place
-        end = order.size()
-        arc_start.push_back(0)
-        for state in order:
-            for place in range(first[state], first[state + 1]):
-                arc = leaving[place]
-                if target[arc] < 0 or renumbered[target[arc]] >= 0:
-                    kept.push_back(arc)
-                    new_target.push_back(end if target[arc] < 0 else renumbered[target[arc]])
-            arc_start.push_back(kept.size())
-    return (int_array(arc_start), int_array(kept), int_array(new_target)) if acyclic else None
-
-
-def layout_as_is(const int32_t[::1] source, const int32_t[::1] target):
-    """(arc_start, targets) if `trim_and_sort` from state 0 would move and drop nothing, or else None."""
-    cdef int32_t arcs = source.shape[0], arc, end = source[arcs - 1] + 1 if arcs else 0
-    if not 0 < end <= arcs:
+        acyclic = lay_out(states, start, source.shape[0], &source[0], &target[0], &layout)
+    if not acyclic:
         return None
-    cdef vector[uint8_t] entered = vector[uint8_t](end + 1)
-    cdef vector[int32_t] arc_start, new_target = vector[int32_t](arcs)
-    entered[0] = True
-    for arc in range(arcs):
-        if arc == 0 or source[arc] != source[arc - 1]:
-            if source[arc] != <int32_t>arc_start.size() or not entered[source[arc]]:
-                return None
-            arc_start.push_back(arc)
-        if source[arc] >= end or not (target[arc] == -1 or source[arc] < target[arc] < end):
-            return None
-        new_target[arc] = end if target[arc] == -1 else target[arc]
-        entered[new_target[arc]] = True
-    arc_start.push_back(arcs)
-    return int_array(arc_start), int_array(new_target)
+    return int_array(layout.arc_start), int_array(layout.kept), int_array(layout.target)
 
 
 def gather_ids(const int32_t[::1] id_start, const int32_t[::1] ids, const int32_t[::1] arcs):

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
 from libcpp.vector cimport vector
 
-from lattice_arcs cimport ArcList, add_arc, arc_arrays
+from lattice_arcs cimport ArcList, add_arc, lattice_arrays
 from lattice_view cimport LatticeView, view_of
 from numbering cimport StringNumbering, number_of_string, string_data, string_size
 
@@ -54,7 +54,7 @@ cdef class WordAligner:
         self.phone, self.position, self.transition_state, self.is_final, self.is_self_loop = tables
 
     def run(self, int64_t budget):
-        """The outcome and the arcs, handling at most `budget` ids."""
+        """The outcome and the fields of the Lattice, handling at most `budget` ids."""
         cdef size_t state = 0
         self.budget = budget
         with nogil:
@@ -62,7 +62,7 @@ cdef class WordAligner:
             while state < self.states.hashes.keys.size() and self.outcome <= CUT_SHORT:
                 self.expand(state)
                 state += 1
-        return self.outcome, arc_arrays(&self.output)
+        return self.outcome, lattice_arrays(&self.output, self.states.hashes.keys.size(), 0)
 
     cdef int32_t number_state(self, int32_t state, size_t ids_written, size_t words_written) except -1 nogil:
         self.key.assign(1, state)

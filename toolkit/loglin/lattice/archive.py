@@ -143,7 +143,7 @@ def _read_binary(source: Source) -> Lattice:
         source.skip(parser.feed(window))
     if header.start < 0:
         return Lattice.empty()
-    lattice = Lattice.from_kernel(parser.arrays(), start=header.start)
+    lattice = Lattice(*parser.arrays(header.start))
     return lattice if compact else fold(lattice)
 
 
@@ -168,7 +168,7 @@ def _read_text(source: Source) -> Lattice:
     # The last lattice needs no blank line. One that was cut has arcs to states whose lines are lost.
     if not blank and not np.isin(arcs[1], np.append(arcs[0], FINAL)).all():
         raise source.error("is cut short: its last lattice has arcs to states that it lacks")
-    lattice = Lattice.from_kernel(arcs, start=int(lines[:64].split()[0]))
+    lattice = Lattice.from_arcs(*arcs, start=int(lines[:64].split()[0]))
     return fold(lattice) if plain else lattice
 
 

@@ -57,7 +57,7 @@ def determinize_quietly(
     if not lattice.num_states:
         return lattice, beam
     kernel = Determinizer()
-    result = Lattice.from_kernel(kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
+    result = Lattice(*kernel.run(lattice, beam, acoustic_scale, max_pending, spare_work))
     if not result.num_states:
         raise LatticeError("the costs of the best path are so large that rounding hides the beam")
     return result, kernel.narrowest_beam

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from loglin.errors import LoglinError, naming_input
 from loglin.kernels import lattice_shape
-from loglin.runtime.arrays import ArcArrays, Doubles, Floats, Ints
+from loglin.runtime.arrays import Doubles, Floats, Ints
 
 FRAME_SHIFT = 0.01  # seconds; a lattice counts frames, and does not say how long they are
 DRAWN_BEAM = 4.0
@@ -122,14 +122,6 @@ class Lattice:
         return cls(
             arc_start, words[kept], targets, graph[kept], acoustic[kept], *_gather_ids(starts, ids, kept)
         )
-
-    @classmethod
-    def from_kernel(cls, arcs: ArcArrays, start: int = 0) -> Lattice:
-        """Like `from_arcs`. Most lattices come trim and sorted, and then the arrays are not copied."""
-        source, target, word = arcs[:3]
-        if start == 0 and (layout := lattice_shape.layout_as_is(source, target)):
-            return cls(layout[0], word, layout[1], *arcs[3:])
-        return cls.from_arcs(*arcs, start=start)
 
     def copy_arcs(self, arcs: Ints, arc_start: Ints, target: Ints, graph: ArrayLike | None = None) -> Lattice:
         """Copies of `arcs` in a layout from `trim_and_sort`, with new graph costs if they are given."""

@@ -193,7 +193,7 @@ def prune(lattice: Lattice, beam: float, acoustic_scale: float, penalty: float =
         raise LoglinError(f"the beam must be at least 0, not {beam}")
     rounding = 1e-6  # The best path must outlive a beam of 0.
     costs = lattice.costs(acoustic_scale, penalty)
-    return Lattice.from_kernel(lattice_paths.prune(lattice, costs, beam + rounding))
+    return Lattice(*lattice_paths.prune(lattice, costs, beam + rounding))
 
 
 def state_times(lattice: Lattice) -> Ints:

@@ -140,4 +140,4 @@ def _run(aligner: word_align.WordAligner, lattice: Lattice) -> tuple[Lattice, Ou
         raise LatticeError("its transition-ids do not spell its words; is it another model's lattice?")
     if outcome == Outcome.TOO_LARGE:
         raise LatticeError("there are too many paths to align; prune the lattice first")
-    return Lattice.from_kernel(arcs), outcome
+    return Lattice(*arcs), outcome
