@@ -3,7 +3,7 @@
 #
 # Keys are 64-bit numbers or, in a StringNumbering, strings of bytes. Both start empty, with no set-up.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 from libcpp.vector cimport vector
 
@@ -16,7 +16,7 @@ cdef struct Numbering:
 cdef inline int32_t* slot_of(Numbering* numbering, uint64_t key) noexcept nogil:
     """The slot that holds the key's number, or the free one where it belongs. There must be slots."""
     cdef uint64_t mask = numbering.slots.size() - 1
-    cdef uint64_t place = (key * 0x9e3779b97f4a7c15ULL >> 32) & mask
+    cdef uint64_t place = ((key + (key >> 29)) * 0x9e3779b97f4a7c15ULL >> 32) & mask
     while numbering.slots[place] >= 0 and numbering.keys[numbering.slots[place]] != key:
         place = (place + 1) & mask
     return &numbering.slots[place]
@@ -41,7 +41,7 @@ cdef inline void clear_numbering(Numbering* numbering) noexcept nogil:
 
 
 cdef struct StringNumbering:
-    Numbering hashes  # a string whose hash is another's takes the next value that is not
+    Numbering hashes  # see `find_string`
     vector[uint8_t] text  # the strings, end to end
     vector[int64_t] starts  # string i is text[starts[i]:starts[i + 1]]
 
@@ -74,19 +74,34 @@ cdef inline uint64_t hash_bytes(const uint8_t* data, int64_t size) noexcept nogi
     return value ^ (value >> 47)
 
 
+cdef inline uint64_t short_key(const uint8_t* data, int64_t size) noexcept nogil:
+    """Up to seven bytes, with their number above them. Overlapping loads take the place of a loop."""
+    cdef uint32_t first, last
+    if size >= 4:
+        memcpy(&first, data, 4)
+        memcpy(&last, data + size - 4, 4)
+        return <uint64_t>size << 56 | <uint64_t>last << 8 * (size - 4) | first
+    return <uint64_t>size << 56 | data[size - 1] << 16 | data[size >> 1] << 8 | data[0] if size else 0
+
+
 cdef inline int32_t find_string(
     StringNumbering* strings, const uint8_t* data, int64_t size, uint64_t* key
 ) noexcept nogil:
-    """The string's number, or -1. `key` becomes its key in `hashes`."""
+    """The string's number, or -1. `key` becomes its key in `hashes`.
+
+    A short string, as most words are, is its own key. A longer one has its hash with the top bit set or,
+    if that is another's, the next such value that is not.
+    """
+    cdef uint64_t top_bit = 1ULL << 63
     cdef int32_t number = -1
-    key[0] = hash_bytes(data, size)
+    key[0] = short_key(data, size) if size < 8 else hash_bytes(data, size) | top_bit
     while not strings.starts.empty():
         number = slot_of(&strings.hashes, key[0])[0]
-        if number < 0:
+        if number < 0 or size < 8:
             break
         if string_size(strings, number) == size and memcmp(string_data(strings, number), data, size) == 0:
             break
-        key[0] += 1
+        key[0] = (key[0] + 1) | top_bit
     return number
 
 

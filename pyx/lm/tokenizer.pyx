@@ -5,7 +5,7 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from numbering cimport StringNumbering, number_of_string
-from word_table cimport count_newlines, is_space, spell_words
+from word_table cimport count_newlines, is_space, skip_printing, spell_words
 
 cdef enum:
     END = 0
@@ -51,6 +51,7 @@ cdef class Tokenizer:
                         place += 1
                         continue
                     start = place
+                    place = skip_printing(text + start, text + size) - text
                     while place < size and not is_space(text[place]):
                         place += 1
                     word = number_of_string(&self.table, text + start, place - start)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, fabsf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from numbering cimport StringNumbering, find_string, number_of_string
-from word_table cimport count_newlines, spell_words
+from word_table cimport count_newlines, skip_printing, spell_words
 
 
 cdef extern from "<charconv>" namespace "std" nogil:
@@ -17,6 +18,7 @@ cdef extern from "<charconv>" namespace "std" nogil:
         char* ptr
     const chars_format FIXED "std::chars_format::fixed"
     to_chars_result to_chars(char* first, char* last, float value, chars_format style)
+    to_chars_result to_chars(char* first, char* last, double value, chars_format style, int precision)
 
 cdef extern from * nogil:
     """
@@ -51,17 +53,47 @@ cdef inline char* put_number(char* out, float value) noexcept nogil:
     return to_chars(out, out + NUMBER_BYTES, value if value else 0, FIXED).ptr
 
 
+@cython.final
 cdef class Printer:
     cdef bytes spellings
     cdef const int64_t[::1] starts
 
     def __init__(self, list words):
         self.spellings = b"".join(words) + bytes(SHORT_WORD)
-        self.starts = np.cumsum([0] + [len(word) for word in words])
+        self.starts = np.cumsum(np.fromiter(map(len, [b"", *words]), np.int64))
+
+    cdef inline char* put_word(self, char* out, const char* spellings, int32_t word) noexcept nogil:
+        """May write SHORT_WORD bytes past the word."""
+        cdef int64_t start = self.starts[word], length = self.starts[word + 1] - start
+        memcpy(out, spellings + start, SHORT_WORD)  # a fixed size compiles to one move
+        if length > SHORT_WORD:
+            memcpy(out, spellings + start, length)
+        return out + length
+
+    def sentences(self, const int32_t[::1] tokens, const double[::1] scores):
+        """For each sentence, which -1 ends: its score to six places, a tab, and its words."""
+        cdef Py_ssize_t i, sentence = 0, size = NUMBER_BYTES * scores.shape[0] + SHORT_WORD
+        cdef const char* spellings = self.spellings
+        for i in range(tokens.shape[0]):
+            size += self.starts[tokens[i] + 1] - self.starts[tokens[i]] + 1 if tokens[i] >= 0 else 0
+        text = np.empty(size, np.uint8)
+        cdef uint8_t[::1] buffer = text
+        cdef char* out = <char*>&buffer[0]
+        cdef char separator
+        with nogil:
+            for i in range(tokens.shape[0]):
+                if i == 0 or tokens[i - 1] < 0:
+                    out = to_chars(out, out + NUMBER_BYTES - 1, scores[sentence], FIXED, 6).ptr
+                    sentence, separator = sentence + 1, b"\t"
+                out[0] = separator if tokens[i] >= 0 else c"\n"
+                out += 1
+                if tokens[i] >= 0:
+                    out, separator = self.put_word(out, spellings, tokens[i]), b" "
+        return text[:out - <char*>&buffer[0]]
 
     def lines(self, const int32_t[:, :] grams, const float[:] scores, const float[:] backoffs):
         """The text of these n-grams, as bytes in an array. `backoffs` is None for the highest order."""
-        cdef Py_ssize_t i, j, size = 2 * NUMBER_BYTES * grams.shape[0] + SHORT_WORD, start, length
+        cdef Py_ssize_t i, j, size = 2 * NUMBER_BYTES * grams.shape[0] + SHORT_WORD
         cdef const char* spellings = self.spellings
         cdef char separator
         cdef bint has_backoffs = backoffs is not None
@@ -77,15 +109,8 @@ cdef class Printer:
                 out = put_number(out, -fabsf(scores[i]))
                 separator = b"\t"
                 for j in reversed(range(grams.shape[1])):
-                    start = self.starts[grams[i, j]]
-                    length = self.starts[grams[i, j] + 1] - start
                     out[0] = separator
-                    separator = b" "
-                    out += 1
-                    memcpy(out, spellings + start, SHORT_WORD)  # a fixed size compiles to one move
-                    if length > SHORT_WORD:
-                        memcpy(out, spellings + start, length)
-                    out += length
+                    out, separator = self.put_word(out + 1, spellings, grams[i, j]), b" "
                 if has_backoffs:
                     out[0] = b"\t"
                     out = put_number(out + 1, backoffs[i])
@@ -97,6 +122,7 @@ cdef class Printer:
 cdef struct Field:
     const uint8_t* start
     const uint8_t* end
+    const uint8_t* block_end
 
 
 cdef inline bint is_separator(uint8_t byte) noexcept nogil:
@@ -109,7 +135,7 @@ cdef inline bint next_field(Field* field) noexcept nogil:
     field.start = field.end
     while is_separator(field.start[0]):
         field.start += 1
-    field.end = field.start
+    field.end = skip_printing(field.start, field.block_end)
     while not is_separator(field.end[0]) and field.end[0] != b"\n":
         field.end += 1
     return field.end > field.start
@@ -126,6 +152,7 @@ cdef inline bint read_number(Field field, float* value) noexcept nogil:
     return value[0] < INFINITY
 
 
+@cython.final
 cdef class Parser:
     """Numbers the words of the unigram lines in their order, after <unk>, which <UNK> also spells."""
 
@@ -171,7 +198,7 @@ cdef class Parser:
         cdef int32_t[:, ::1] grams = gram_array
         cdef float[:, ::1] values = value_array
         cdef int stop = END_OF_BLOCK
-        cdef Field field
+        cdef Field field = Field(text, text, text + len(block))
         with nogil:
             for _ in range(size):
                 field.end = text + offset

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from bits cimport prefetch
 from numbering cimport hash_bytes
-from probing_table cimport Table, home_of, key_of, longer_key, probe
+from probing_table cimport Table, home_of, key_of, longer_key, prefetch_window, probe
 
 cdef enum:
     AHEAD = 16
@@ -72,6 +72,7 @@ def insert(
     return np.asarray(slots)[overflow[:left]]
 
 
+@cython.final
 cdef class KeyIndex:
     """Finds keys in an array of them. A slot holds key + 1 and index + 1, since both may be 0."""
 
@@ -91,7 +92,7 @@ cdef class KeyIndex:
     cdef inline uint64_t* slot_of(self, const uint64_t* keys, Py_ssize_t count) noexcept nogil:
         """The slot of the first of `count` keys, or a free one. That of a later key is prefetched."""
         if AHEAD < count:
-            prefetch(home_of(&self.table, keys[<int>AHEAD] + 1))
+            prefetch_window(&self.table, home_of(&self.table, keys[<int>AHEAD] + 1))
         cdef const int32_t* slot = home_of(&self.table, keys[0] + 1)
         probe(&self.table, keys[0] + 1, &slot)
         return <uint64_t*>slot

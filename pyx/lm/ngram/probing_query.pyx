@@ -8,14 +8,14 @@ slots are fetched well before they are read.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, M_LN10, copysignf, exp, fabsf, signbit
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
-from bits cimport prefetch
 from numbering cimport Numbering, clear_numbering, hash_bytes, number_of
-from probing_table cimport Table, home_of, key_of, longer_key, probe
-from word_table cimport is_space
+from probing_table cimport Table, home_of, key_of, longer_key, prefetch_window, probe
+from word_table cimport is_space, skip_printing
 
 cdef enum:
     ORDERS = 6
@@ -48,6 +48,7 @@ cdef struct Batch:
     Match after[BATCH]
 
 
+@cython.final
 cdef class ProbingTables:
     cdef const int32_t[:, ::1] unigrams
     cdef list memory
@@ -121,8 +122,7 @@ cdef class ProbingTables:
             live = 0
             for k in range(-AHEAD, queries):
                 if k + AHEAD < queries:
-                    prefetch(slots[k + AHEAD])
-                    prefetch(slots[k + AHEAD] + 8)  # a probe may run into the next cache line
+                    prefetch_window(table, slots[k + AHEAD])
                 if k < 0:
                     continue
                 i = active[k]
@@ -173,17 +173,18 @@ cdef class ProbingTables:
     def score_line(self, bytes line, bytes unknown, bint bos, bint eos):
         """The natural log probability of one sentence, with no array made on the way."""
         cdef const uint8_t* data = line
-        cdef int64_t place, start = 0, size = len(line)
+        cdef int64_t place = 0, start, size = len(line)
         cdef vector[int32_t] text
         cdef int32_t word
-        for place in range(size + 1):
-            if place == size or is_space(data[place]):
-                if place > start:
-                    word = self.id_of(data + start, place - start)
-                    if not word:
-                        word = self.index(unknown)
-                    text.push_back(word)
-                start = place + 1
+        text.reserve(size // 2 + 2)
+        while place < size:
+            start, place = place, skip_printing(data + place, data + size) - data
+            while place < size and not is_space(data[place]):
+                place += 1
+            if place > start:
+                word = self.id_of(data + start, place - start)
+                text.push_back(word if word else self.index(unknown))
+            place += 1
         if eos:
             text.push_back(-1)
         cdef vector[float] scores = vector[float](text.size())
@@ -399,8 +400,7 @@ cdef class Successors:
                 if not bloom_size or bloom[filter_place(key, bloom_size)] & bits == bits:
                     if self.successors[place].extends:
                         candidates[count], keys[count], slots[count] = place, key, home_of(table, key)
-                        prefetch(slots[count])
-                        prefetch(slots[count] + 8)
+                        prefetch_window(table, slots[count])
                         count += 1
                 place += 1
             self.lookups[order] += count

@@ -4,6 +4,11 @@
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 
+from bits cimport lowest_bit, prefetch
+
+cdef enum:
+    WINDOW = 4  # slots that are compared at once
+
 
 cdef struct Table:
     const int32_t* slots
@@ -26,9 +31,24 @@ cdef inline const int32_t* home_of(const Table* table, uint64_t key) noexcept no
     return table.slots + key % table.size * table.width
 
 
+cdef inline void prefetch_window(const Table* table, const int32_t* home) noexcept nogil:
+    prefetch(home)
+    prefetch(home + WINDOW * table.width - 1)
+
+
 cdef inline int probe(const Table* table, uint64_t key, const int32_t** slot) noexcept nogil:
     """Moves `slot` from the key's home to the key: 1 if it is there, 0 if not, and -1 in a full table."""
     cdef const int32_t* home = slot[0]
+    cdef uint64_t found, stops = 0
+    cdef int i
+    # The length of a search cannot be predicted, so its first slots are compared without a branch.
+    if home + WINDOW * table.width <= table.slots + table.size * table.width:
+        for i in range(WINDOW):
+            found = key_of(home + i * table.width)
+            stops |= ((found == key) | (found == 0)) << i
+        if stops:
+            slot[0] = home + lowest_bit(stops) * table.width
+            return key_of(slot[0]) == key
     while key_of(slot[0]) != key:
         if not key_of(slot[0]):
             return 0

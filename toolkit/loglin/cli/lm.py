@@ -128,18 +128,7 @@ def score(text: str, model: Mixture, options: ScoreOptions, per_word: bool, as_j
       loglin lm score lm/dev.txt --lm rnnme.lm --lm 4gram.bin --weights 0.6,0.4
     """
     for block in evaluate.score_file(model, text, options.threads, check_vocabulary=options.check_vocabulary):
-        lines = _word_lines(block, as_json) if per_word or as_json else _sentence_lines(block)
-        sys.stdout.write("".join(lines))
-
-
-def _sentence_lines(block: evaluate.ScoredText) -> Iterator[str]:
-    text = " ".join(np.array([*block.words, "\n"], object)[block.tokens].tolist())
-    return map(
-        "{:.6f}\t{}\n".format,
-        block.sentence_scores().round(6).tolist(),
-        text[:-2].split(" \n "),
-        strict=False,
-    )
+        sys.stdout.write("".join(_word_lines(block, as_json)) if per_word or as_json else block.lines())
 
 
 def _word_lines(block: evaluate.ScoredText, as_json: bool) -> Iterator[str]:

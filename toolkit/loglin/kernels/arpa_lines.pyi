@@ -1,6 +1,6 @@
 from enum import IntEnum
 
-from loglin.runtime.arrays import Bytes, Floats, Ints
+from loglin.runtime.arrays import Bytes, Doubles, Floats, Ints
 
 class Stop(IntEnum):
     END_OF_BLOCK = 0
@@ -11,6 +11,7 @@ class Stop(IntEnum):
 
 class Printer:
     def __init__(self, words: list[bytes]) -> None: ...
+    def sentences(self, tokens: Ints, scores: Doubles) -> Bytes: ...
     def lines(self, grams: Ints, scores: Floats, backoffs: Floats | None) -> Bytes: ...
 
 class Parser:

@@ -11,6 +11,8 @@ import numpy as np
 
 from loglin.errors import LoglinError
 from loglin.io.files import PathLike, as_paths
+from loglin.io.text import decode, encode
+from loglin.kernels.arpa_lines import Printer
 from loglin.lm.corpus import BLOCK_TOKENS, TextCorpus
 from loglin.lm.coverage import require_model_coverage
 from loglin.lm.load import ModelSource, as_model, load_model
@@ -39,6 +41,11 @@ class ScoredText(NamedTuple):
     def sentence_scores(self) -> Doubles:
         """The log10 probability of each sentence."""
         return np.add.reduceat(self.scores, sentence_starts(self.tokens), dtype=np.float64) / LN_10
+
+    def lines(self) -> str:
+        """Each sentence after its log10 probability and a tab."""
+        printer = Printer(encode("\n".join(self.words)).split(b"\n"))
+        return decode(printer.sentences(self.tokens, self.sentence_scores().round(6)).tobytes())
 
 
 @dataclass(frozen=True)
