@@ -19,6 +19,7 @@ _PIECE = 1 << 20
 _LARGEST_READ = 1 << 24  # so that a false length costs no more memory than the bytes that exist
 _TOKEN = re.compile(rb"\s*+(?:%s\s*+)*+(\S*)" % codecs.BOM_UTF8)
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NO_INTEGER = "is damaged or of another type: a 32-bit integer should be here"
 _SIZED_INT = struct.Struct("<bi")
 
 
@@ -152,8 +153,17 @@ class Source:
             return int(self.numbers(self.token(), np.int32, 1)[0])
         size, value = _SIZED_INT.unpack(self.take(_SIZED_INT.size))
         if abs(size) != 4:  # Kaldi negates the size of an unsigned type
-            raise self.error("is damaged or of another type: a 32-bit integer should be here")
+            raise self.error(_NO_INTEGER)
         return int(value)
+
+    def integer_run(self, count: int) -> NDArray[np.int32]:
+        """So many of `integer`, one after another."""
+        if not self.binary:
+            return np.array([self.integer() for _ in range(count)], np.int32)
+        run = self.array([("size", "i1"), ("value", "<i4")], count)
+        if (abs(run["size"]) != 4).any():
+            raise self.error(_NO_INTEGER)
+        return run["value"].astype(np.int32)
 
     def count(self) -> int:
         if (count := self.integer()) < 0:
@@ -170,7 +180,7 @@ class Source:
     def integers(self) -> list[int]:
         """A list as Kaldi writes one inside a model (not in a table)."""
         if self.binary:
-            return [int(value) for value in self.array("<i4", self.integer())]
+            return list(self.array("<i4", self.integer()).tolist())
         self.expect("[")
         return [int(value) for value in self.numbers(self.bracketed(), np.int32)]
 

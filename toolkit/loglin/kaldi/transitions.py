@@ -62,7 +62,7 @@ class TransitionModel:
 def _parse_tuples(source: Source) -> Ints:
     tag = source.expect("<Triples>", "<Tuples>")
     width = 3 if tag == "<Triples>" else 4
-    tuples = np.array([source.integer() for _ in range(width * source.count())], np.int32).reshape(-1, width)
+    tuples = source.integer_run(width * source.count()).reshape(-1, width)
     source.expect(tag.replace("<", "</"))
     if not len(tuples) or tuples.min() < 0 or tuples[:, 2:].max() >= MAX_PDFS:
         raise source.error(f"is damaged: it needs transition-states with pdfs from 0 to {MAX_PDFS - 1:,}")

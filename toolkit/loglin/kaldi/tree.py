@@ -7,6 +7,7 @@ from typing import NamedTuple
 from loglin.io.files import PathLike
 from loglin.kaldi.source import Source
 from loglin.kaldi.stream import open_input
+from loglin.kernels.tree_walk import find_leaf
 
 PDF_CLASS = -1  # the key that asks for the pdf-class; the others are places in the context
 MAX_CONTEXT = 16
@@ -26,15 +27,7 @@ class Tree:
 
     def pdf(self, context: Sequence[int], pdf_class: int) -> int | None:
         """None if the tree has no answer. Phone 0 stands for the edge of the utterance."""
-        node = self.root
-        while isinstance(node, Question):
-            key, yes_values, children = node
-            value = pdf_class if key == PDF_CLASS else context[key]
-            if yes_values is not None:
-                node = children[value not in yes_values]
-            else:
-                node = children[value] if 0 <= value < len(children) else None
-        return node
+        return find_leaf(self.root, context, pdf_class)
 
 
 def _parse_map(source: Source, width: int) -> Question | int | None:

@@ -1,0 +1,3 @@
+from collections.abc import Sequence
+
+def find_leaf(node: object, context: Sequence[int], pdf_class: int) -> int | None: ...
