@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loglin.errors import InputError, LoglinError
+from loglin.kernels import edit_distance
 from loglin.scoring.comparison import compute_wer
 from loglin.scoring.sweep import unknown_words
 from loglin.scoring.wer import MAX_WORDS, Counts, align, count_errors
@@ -43,6 +44,20 @@ def test_alignments_are_the_cheapest(reference, hypothesis):
 def test_lengths_round_the_blocks_of_64(lengths):
     random = np.random.default_rng(lengths)
     check(*(random.choice(list("abc"), length).tolist() for length in lengths))
+
+
+@pytest.mark.parametrize("words", [4096, 9000])  # in two and in five segments
+def test_long_texts_are_aligned_in_segments(words):
+    random = np.random.default_rng(words)
+    reference, hypothesis = random.integers(3, size=(2, words))
+    row = steps = np.arange(words + 1)
+    for word in reference:
+        moves = np.minimum(row + 1, np.append(words, row[:-1] + (hypothesis != word)))
+        row = np.minimum.accumulate(moves - steps) + steps
+    edits = np.array(list(edit_distance.align(reference.tolist(), hypothesis.tolist(), True)))
+    assert (edits != "C").sum() == row[-1]
+    on_reference, on_hypothesis = edits[edits != "I"], edits[edits != "D"]
+    assert np.array_equal(reference[on_reference == "C"], hypothesis[on_hypothesis == "C"])
 
 
 def test_the_limit_on_length_is_stated():
