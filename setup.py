@@ -20,9 +20,13 @@ AVX2 = ["-mavx2", "-mfma", "-mbmi2"]
 AVX512 = [f"-mavx512{feature}" for feature in ("f", "bw", "dq", "vl", "vnni", "bf16")]
 VARIANTS = {
     "x86_64": {"avx2": AVX2, "avx512": AVX2 + AVX512},
-    "aarch64": {"neon": ["-DLOGLIN_NEON"]},
+    "aarch64": {
+        "neon": ["-DLOGLIN_NEON=1"],
+        "neon_dot": ["-DLOGLIN_NEON=2", "-march=armv8.2-a+dotprod"],
+        "neon_bf16": ["-DLOGLIN_NEON=3", "-march=armv8.2-a+dotprod+bf16"],
+    },
 }
-VARIANTS["arm64"] = VARIANTS["aarch64"]
+VARIANTS["arm64"] = {name: VARIANTS["aarch64"][name] for name in ("neon", "neon_dot")}  # macOS
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -12,7 +12,8 @@ enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, FAST_BFLOAT = 1, FAST_INT8 =
 enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, FAST_BFLOAT = 0, FAST_INT8 = 1, UINT8_LIMIT = 127 };
 #elif defined(LOGLIN_NEON)
 #include <arm_neon.h>
-enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, FAST_BFLOAT = 0, FAST_INT8 = 0, UINT8_LIMIT = 127 };
+enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, UINT8_LIMIT = 127 };
+enum { FAST_INT8 = LOGLIN_NEON >= 2, FAST_BFLOAT = LOGLIN_NEON >= 3 };  // 2 adds SDOT, and 3 BFDOT
 #else
 enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 2, FAST_BFLOAT = 0, FAST_INT8 = 0, UINT8_LIMIT = 255 };
 #endif
@@ -98,9 +99,13 @@ THIN vfloat maximum(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
 THIN vfloat minimum(vfloat a, vfloat b) { return vminq_f32(a, b); }
 THIN vfloat square_root(vfloat x) { return vsqrtq_f32(x); }
 THIN vint round_to_int(vfloat x) { return vcvtnq_s32_f32(x); }
-THIN vint dot_int8(vint a, vint b, vint sum) {
+THIN vint dot_int8(vint a, vint b, vint sum) {  // unsigned bytes up to UINT8_LIMIT are signed ones too
+#if LOGLIN_NEON >= 2
+    return vdotq_s32(sum, (int8x16_t)a, (int8x16_t)b);
+#else
     int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
     return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8((int8x16_t)a, (int8x16_t)b)));
+#endif
 }
 THIN void store_four_sums(float *to, vfloat a, vfloat b, vfloat c, vfloat d) {
     store(to, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
@@ -137,8 +142,12 @@ THIN float max_lanes(vfloat x) {
     return most;
 }
 THIN vfloat dot_bfloat(vint a, vint b, vfloat sum) {
+#if LOGLIN_NEON >= 3
+    return vbfdotq_f32(sum, (bfloat16x8_t)a, (bfloat16x8_t)b);
+#else
     sum = multiply_add((vfloat)((vuint)a << 16), (vfloat)((vuint)b << 16), sum);
     return multiply_add((vfloat)(a & -65536), (vfloat)(b & -65536), sum);
+#endif
 }
 
 #endif

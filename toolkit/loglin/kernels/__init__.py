@@ -7,7 +7,7 @@ from types import ModuleType
 
 from loglin.kernels import cpu
 
-VARIANTS = ("avx512", "avx2", "neon", "portable")  # best first
+VARIANTS = ("avx512", "avx2", "neon_bf16", "neon_dot", "neon", "portable")  # best first
 
 
 class VariantError(RuntimeError):

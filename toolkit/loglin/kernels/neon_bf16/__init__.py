@@ -1,0 +1,1 @@
+"""The neon_bf16 builds of the vectorised kernels."""

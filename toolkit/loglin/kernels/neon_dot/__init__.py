@@ -1,0 +1,1 @@
+"""The neon_dot builds of the vectorised kernels."""
