@@ -31,6 +31,10 @@ cdef float LARGEST_FEATURE = 100
 FAST = bool(FAST_INT8)  # whether these scores beat a float32 product on this instruction set
 
 
+cdef padded(factors):
+    return np.concatenate([factors, np.zeros(GROUP, np.float32)])
+
+
 cdef aligned_zeros(shape, dtype):
     """Loads that straddle cache lines would halve the product's speed."""
     size = int(np.prod(shape))
@@ -71,7 +75,7 @@ cdef class Features:
     cdef byte_quad[:, ::1] lanes
 
     def __init__(self, Py_ssize_t frames, balance):
-        self.balance = np.pad(balance, (0, GROUP))
+        self.balance = padded(balance)
         self.steps = np.zeros(frames, np.float32)
         self.lanes = aligned_zeros((frames + TILE_ROWS, blocks(len(balance), GROUP) * LANES), np.int32)
 
@@ -97,7 +101,7 @@ cdef class Weights:
         cdef Py_ssize_t c, panels = blocks(parameters.shape[0], TILE_COLUMNS)
         self.width = parameters.shape[1] - 1
         self.depth = blocks(self.width, GROUP) * LANES
-        self.inverse_balance = np.pad(1 / balance, (0, GROUP))
+        self.inverse_balance = padded(1 / balance)
         self.steps, self.offsets, self.biases = np.zeros((3, panels * TILE_COLUMNS), np.float32)
         self.panels = aligned_zeros((panels, self.depth, TILE_COLUMNS), np.int32)
         cdef vector[byte_quad] scratch = vector[byte_quad](self.depth)

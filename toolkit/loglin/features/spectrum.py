@@ -44,7 +44,9 @@ class Analyser:
         if before or after:
             samples = np.pad(samples, (before, after), "symmetric")
         samples = np.ascontiguousarray(samples[first + before :], np.float32)
-        seeds = np.random.default_rng(len(samples)).integers(1, 2**32, frames, np.uint32)
+        seeds = np.ones(frames, np.uint32)
+        if self.dither:
+            seeds = np.random.default_rng(len(samples)).integers(1, 2**32, frames, np.uint32)
         for start in range(0, frames, BLOCK_FRAMES):
             count = min(BLOCK_FRAMES, frames - start)
             power, energy = np.empty((self.fft_size // 2 + 1, count), "f4"), np.empty((2, count), "f4")

@@ -78,7 +78,7 @@ class Lattice:
         for name, values in vars(self).items():
             dtype = np.float32 if name in ("graph", "acoustic") else np.int32
             array = np.ascontiguousarray(values, dtype).ravel()
-            array.setflags(False)  # not writeable
+            array.setflags(write=False)
             object.__setattr__(self, name, array)
         arcs = self.num_arcs
         if not (

@@ -148,7 +148,7 @@ class _Reader:
         return counts, unknown
 
     def section(self, order: int, count: int) -> Grams:
-        grams, values = [np.empty((0, order), np.int32)], [np.empty((0, 2), np.float32)]
+        grams, values = bytearray(), bytearray()  # they grow in place, so nothing is held twice
         if self.line == f"\\{order}-grams:":
             stop = Stop.END_OF_BLOCK
             while stop == Stop.END_OF_BLOCK:
@@ -158,14 +158,15 @@ class _Reader:
                 if order == 1:
                     spellings = map(decode, UNKNOWN_FIELD.findall(self._block, start, self._offset))
                     self.unknown_scores |= zip(spellings, more_values[more_grams[:, 0] == 0, 0], strict=False)
-                grams.append(more_grams)
-                values.append(more_values)
+                grams.extend(more_grams.data)
+                values.extend(more_values.data)
             self._next_line()
             if stop != Stop.HEADING:
                 raise self.error(f"{self.line[:60]!r} {FAULTS[stop].format(order=order)}")
         elif count:
             raise self.error(f"expected \\{order}-grams:")
-        if (found := sum(map(len, grams))) != count:
+        words = np.frombuffer(grams, np.int32).reshape(-1, order)
+        if (found := len(words)) != count:
             raise InputError(self.path, f"has {found} {order}-grams, but its header says {count}")
-        scores, backoffs = np.concatenate(values).T
-        return Grams(np.concatenate(grams), scores, backoffs)
+        scores, backoffs = np.frombuffer(values, np.float32).reshape(-1, 2).T
+        return Grams(words, scores, backoffs)
