@@ -70,8 +70,7 @@ def describe_machine() -> str:
     versions += [f"Kaldi {version}" for version in re.findall(r"lattice-copy\[(.+?)\]", log)[:1]]
     return (
         f"{processor}, {available_threads()} cores, {kernels.chosen()} kernels; {', '.join(versions)}.\n"
-        "Times are CPU seconds of whole commands, start-up included, with loglin on one thread.\n"
-        "Where a cell has two figures, the first is loglin's."
+        "Times are CPU seconds of whole commands, start-up included, with loglin on one thread."
     )
 
 

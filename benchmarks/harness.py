@@ -1,5 +1,6 @@
 """Times commands as whole processes, and turns the timings into the rows of a Markdown table."""
 
+import re
 import resource
 import shutil
 import subprocess
@@ -12,7 +13,9 @@ from pathlib import Path
 
 LOGLIN = f"{sys.executable} -m loglin -q"
 PYTHON = f"PYTHONPATH={Path(__file__).parents[1]}${{PYTHONPATH:+:$PYTHONPATH}} {sys.executable}"
-COLUMNS = ("job", "loglin", "peer", "its figure", "times as fast", "quality", "peak MB")
+COLUMNS = ("job", "peer", "loglin", "peer's figure", "times as fast")
+COLUMNS += ("measure", "loglin's", "peer's", "loglin MB", "peer MB")
+PAIR = re.compile(r" ?([\d,.]+); ([\d,.]*\d)")
 SHORT_SECONDS, MOST_REPEATS = 2, 5
 
 Row = Sequence[str]
@@ -83,16 +86,24 @@ def figure(value: float, unit: str = "") -> str:
     return f"{value:,.0f} {unit}".strip() if value >= 99.5 else f"{value:#.3g} {unit}".strip()
 
 
+def _split(text: str) -> tuple[str, str, str]:
+    """`WER 18.3; 22.0` as the measure, loglin's figure and the peer's."""
+    if pair := PAIR.search(text):
+        return PAIR.sub("", text, count=1).strip(), pair[1], pair[2]
+    return text, "", ""
+
+
 def row(job: str, ours: float, peer: str, theirs: float, unit: str, quality: str = "", peak: str = "") -> Row:
     """A unit that ends in `/s` is a rate, where more is better; any other is a cost."""
     ratio = ours / theirs if unit.endswith("/s") else theirs / ours
     shown = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}" if ratio >= 0.1 else f"{ratio:.2f}"
-    return job, figure(ours, unit), peer, figure(theirs, unit), f"**{shown}**", quality, peak
+    times = figure(ours, unit), figure(theirs, unit), f"**{shown}**"
+    return job, peer, *times, *_split(quality), *_split(peak)[1:]
 
 
 def alone(job: str, ours: str, quality: str = "", peak: str = "") -> Row:
     """A job that has no peer."""
-    return job, ours, "", "", "", quality, peak
+    return job, "", ours, "", "", quality, "", "", peak, ""
 
 
 def compare(job: str, ours: Timing, peer: str, theirs: Timing, quality: str = "") -> Row:
