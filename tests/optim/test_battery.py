@@ -1,5 +1,6 @@
 """What every optimiser must do."""
 
+from copy import deepcopy
 from functools import cache
 from types import SimpleNamespace
 
@@ -8,11 +9,12 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from loglin.linear.int8_sgd import Int8Sgd
+from loglin.optim import base
 from loglin.optim.base import BatchOptimizer, Schedule
 from loglin.optim.descent import Descent, DivergenceError
 from loglin.optim.lbfgs import Lbfgs
 from loglin.optim.methods import OPTIMIZERS
-from loglin.optim.rprop import SinglePrecisionRprop
+from loglin.optim.rprop import Rprop, SinglePrecisionRprop
 from loglin.optim.sgd import Sgd
 from loglin.optim.tuning import line_search, tune
 from tests.linear.helpers import problem, reference_value
@@ -53,6 +55,30 @@ def test_stopping_on_the_way_changes_nothing(method):
     np.testing.assert_array_equal(
         finish(method, objective, schedule), finish(method, objective, schedule, [1, 2, 4])
     )
+
+
+@pytest.mark.parametrize(("method", "rate"), [(Rprop, 0.01), (Lbfgs, 1000.0)])  # L-BFGS has to search
+def test_an_iteration_resumes_from_within(method, rate, monkeypatch):
+    objective, schedule, states = problem(), Schedule(3, rate, 1), []
+    at_once = finish(method, objective, schedule)
+    monkeypatch.setattr(base, "STRETCH", 250)
+    descent = Descent(method, objective, objective.anchor, schedule)
+    [(_, unbroken)] = descent.through([3], lambda: states.append(deepcopy(descent.state())))
+    np.testing.assert_allclose(unbroken, at_once, atol=1e-5)
+    assert [state["sweep"] for state in states[:2]] == [1 / 3, 2 / 3]
+
+    def resumed(state, objective):
+        descent, steps = Descent(method, objective, objective.anchor, schedule), []
+        descent.restore(deepcopy(state))
+        return next(descent.through([3], lambda: steps.append(None)))[1], len(steps)
+
+    reordered = problem()
+    reordered.frames = objective.frames.subset(np.arange(objective.size)[::-1])
+    for number, state in enumerate(states, 1):
+        result, steps = resumed(state, objective)
+        np.testing.assert_array_equal(result, unbroken)
+        assert number + steps == len(states)
+        np.testing.assert_allclose(resumed(state, reordered)[0], unbroken, atol=1e-5)
 
 
 def test_int8_sgd_does_not_depend_on_the_threads():

@@ -8,6 +8,7 @@ from loglin.optim.lbfgs import OnlineLbfgs
 from loglin.optim.objective import Batch, Evaluation
 from loglin.optim.rprop import Rprop
 from loglin.optim.sgd import Sgd, SgdQn, StochasticLevenbergMarquardt
+from loglin.runtime.ranks import ALONE
 from tests.linear.helpers import problem
 
 CURVATURES = np.array([[0.2, 1.0, 20.0], [3.0, 0.5, 1.0]])
@@ -19,6 +20,7 @@ class Bowls:
     """Sample i has the loss CURVATURES[i] . w^2 / 2."""
 
     size, alpha, curvature, relative_rates = 2, 0.1, 20.0, np.ones(3, np.float32)
+    ranks = ALONE
 
     def evaluate(self, parameters, batch=None, diagonal=False):
         curvatures = CURVATURES[(batch or FIRST).indices].mean(axis=0).astype(parameters.dtype)

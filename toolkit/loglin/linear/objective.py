@@ -58,6 +58,10 @@ class CrossEntropy:
     def evenly_spaced(self, limit: int) -> Batch:
         return self.frames.evenly_spaced(limit)
 
+    def stretch(self, number: int, count: int) -> Batch:
+        length = len(self.frames)
+        return self.frames.consecutive(slice(length * number // count, length * (number + 1) // count))
+
     def shuffled(self, seed: int, position: int, count: int) -> Longs:
         return self.frames.shuffled(seed, position, count)
 

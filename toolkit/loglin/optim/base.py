@@ -2,15 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from loglin.optim.objective import Array, Batch, Objective
+from loglin.optim.objective import Array, Batch, Evaluation, Objective
 
 State = dict[str, Any]  # JSON, but for arrays at any depth
+
+STRETCH = 1 << 20  # of each rank's samples, between the places in an iteration where it can be saved
+PROBE = 256  # samples whose loss tells one order of the samples from another
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class Optimizer(ABC):
         return {name: getattr(self, name) for name in ("parameters", *self.state_names)}
 
     def restore(self, state: State) -> None:
-        for name in ("parameters", *self.state_names):
+        """What a checkpoint of an earlier release lacks keeps its first value."""
+        for name in state.keys() & {"parameters", *self.state_names}:
             setattr(self, name, state[name])
 
 
@@ -70,14 +74,42 @@ class BatchOptimizer(Optimizer):
     """Steps on the exact gradient, summed in float64."""
 
     precision: ClassVar[type[np.floating[Any]]] = np.float64
+    unfinished: State | None = None  # the sums of an evaluation that is under way
 
     def advance(self, start: float, stop: float) -> Iterator[float]:
-        for iteration in range(math.ceil(start), math.ceil(stop)):
-            self.iterate()
-            yield min(iteration + 1, stop)
+        for iteration in range(math.floor(start) if self.unfinished else math.ceil(start), math.ceil(stop)):
+            end = min(iteration + 1, stop)
+            for share in self.iterate():
+                yield iteration + share * (end - iteration)
+            yield end
 
     @abstractmethod
-    def iterate(self) -> None: ...
+    def iterate(self) -> Iterator[float]:
+        """Passes on what `evaluate` yields. It goes on from there if the state of that moment is restored."""
+
+    def evaluate(self, point: Array) -> Generator[float, None, Evaluation]:
+        """The objective on all samples, a stretch at a time. Yields the share done between the stretches."""
+        objective, ranks = self.objective, self.objective.ranks
+        stretches = math.ceil(objective.size / ranks.size / STRETCH)
+        if stretches == 1 and not self.unfinished:
+            return objective.evaluate(point)
+        # Other ranks or another memory limit put other samples in each stretch, and then the sums start anew.
+        order = [ranks.size, stretches, objective.value(point, objective.evenly_spaced(PROBE))]
+        if not self.unfinished or self.unfinished["order"] != order:
+            self.unfinished = {"order": order, "done": 0, "value": 0.0, "gradient": np.zeros_like(point)}
+        sums = self.unfinished
+        while True:
+            batch = objective.stretch(sums["done"], stretches)
+            found, weight = objective.evaluate(point, batch), sum(ranks.gather(len(batch))) / objective.size
+            found.gradient *= weight
+            sums["gradient"] += found.gradient
+            sums["value"] += weight * found.value
+            sums["done"] += 1
+            if sums["done"] == stretches:
+                self.unfinished = None
+                return Evaluation(sums["value"], sums["gradient"])
+            del found
+            yield sums["done"] / stretches
 
 
 class StochasticOptimizer(Optimizer):

@@ -1,6 +1,6 @@
 """L-BFGS (Liu and Nocedal, 1989), and online L-BFGS (Schraudolph, Yu and Guenter, 2007)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -50,27 +50,29 @@ class Lbfgs(InverseHessian, BatchOptimizer):
     """Takes the unit step, whose evaluation is also the next gradient, and searches only if that fails."""
 
     history = 20
-    state_names = "secants", "here", "converged"
-    state_copies, scratch_copies = 2 * history + 2, 6
+    state_names = "secants", "here", "converged", "search", "unfinished"
+    state_copies, scratch_copies = 2 * history + 5, 6
     here: dict[str, Any] | None = None  # the Evaluation of the present parameters
     converged = False
+    search: tuple[Array, int] | None = None  # the step that is being tried, and the trials before it
 
     @classmethod
     def natural_rate(cls, objective: Objective, batch_size: int) -> float:
         return 1.0  # the length of the first step
 
-    def iterate(self) -> None:
-        here = Evaluation(**self.here) if self.here else self.objective.evaluate(self.parameters)
+    def iterate(self) -> Iterator[float]:
+        here = Evaluation(**self.here) if self.here else (yield from self.evaluate(self.parameters))
         self.here = vars(here)
         length = float(np.linalg.norm(here.gradient))
         if self.converged or length == 0:
             return
         scales = self.scales() or [self.schedule.rate / length]
-        step = -self.solve(here.gradient, scales[-1])
-        for _ in range(MAX_TRIALS):
-            slope = float(np.vdot(here.gradient, step))
-            there = self.objective.evaluate(self.parameters + step)
-            rise = there.value - here.value
+        step, failed = self.search or (-self.solve(here.gradient, scales[-1]), 0)
+        for trial in range(failed, MAX_TRIALS):
+            self.search = step, trial
+            there = yield from self.evaluate(self.parameters + step)
+            self.search = None
+            slope, rise = float(np.vdot(here.gradient, step)), there.value - here.value
             if rise <= SUFFICIENT_DECREASE * slope:
                 self.parameters += step
                 self.add_secant(step, there.gradient - here.gradient)

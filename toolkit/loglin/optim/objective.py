@@ -57,6 +57,9 @@ class Objective(Protocol):
     def evenly_spaced(self, limit: int) -> Batch:
         """This rank's part of at most `limit` evenly spaced samples."""
 
+    def stretch(self, number: int, count: int) -> Batch:
+        """This rank's part of one of `count` batches, which together have each sample once."""
+
     def shuffled(self, seed: int, position: int, count: int) -> NDArray[np.int64]:
         """Some places of an endless order of this rank's samples, which has each once in each sweep."""
 

@@ -1,6 +1,7 @@
 """iRprop+ (Igel and Huesken, 2003)."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,8 +18,8 @@ class Rprop(BatchOptimizer):
     Where the sign flips the size shrinks, and the last step is undone if the objective rose.
     """
 
-    state_names = ("last",)
-    state_copies, scratch_copies = 4, 6
+    state_names = "last", "unfinished"
+    state_copies, scratch_copies = 6, 6
 
     def __init__(self, objective: Objective, parameters: Array, schedule: Schedule) -> None:
         super().__init__(objective, parameters, schedule)
@@ -30,9 +31,9 @@ class Rprop(BatchOptimizer):
         # All parameters move at once, so the first step must be small.
         return min(0.01, 2 / objective.curvature)
 
-    def iterate(self) -> None:
+    def iterate(self) -> Iterator[float]:
         sizes, last_signs, last_value = self.last
-        here = self.objective.evaluate(self.parameters)
+        here = yield from self.evaluate(self.parameters)
         signs = np.sign(here.gradient)
         agreement = signs * last_signs
         flipped = agreement < 0
