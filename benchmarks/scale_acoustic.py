@@ -22,6 +22,7 @@ from benchmarks.replicated import replicate
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training_data import Sources, TrainingData
+from loglin.kernels.simd import byte_rows
 from loglin.linear.int8_sgd import parallel_schedule
 from loglin.linear.objective import check_int8
 from loglin.linear.options import BATCH_SWEEPS, STOCHASTIC_SWEEPS, SYNC_STEPS
@@ -144,15 +145,16 @@ def projection(arguments: argparse.Namespace) -> None:
         exact, sample = start.astype(np.float64), objective.evenly_spaced(8 * batch)
         gradient = cpu_seconds(lambda: objective.evaluate(exact, sample)) / len(sample)
         objective.evaluate = lambda parameters: Evaluation(0, parameters - objective.anchor + 1)
-        update = cpu_seconds(Rprop(objective, exact, schedule).iterate)
+        update = cpu_seconds(lambda: list(Rprop(objective, exact, schedule).iterate()))
         check = cpu_seconds(lambda: check_int8(classifier, objective.frames))
         addition = cpu_seconds(lambda: np.add(exact, exact, out=exact))
 
+    sent = len(start) * byte_rows.row_bytes(start.shape[1], 1)
     heading("measured on one thread", "")
     cells("reading and the Gaussian start", f"{fixed:.1f} s, and {1e6 * reading:.2f} µs a frame")
     cells(
         "sgd",
-        f"{1e6 * step / batch:.1f} µs a frame; {1e3 * averaging:.0f} ms, {start.nbytes:,} bytes to average",
+        f"{1e6 * step / batch:.1f} µs a frame; {1e3 * averaging:.0f} ms, {sent:,} bytes to average",
     )
     cells("rprop", f"{1e6 * gradient:.0f} µs a frame; {update + check:.2f} s, {exact.nbytes:,} bytes a step")
 
@@ -169,7 +171,7 @@ def projection(arguments: argparse.Namespace) -> None:
             parallel=arguments.frames * reading + (all_steps + TRIAL_STEPS) * step,
             serial=fixed,
             exchanges=averagings,
-            payload=lambda n: start.nbytes,
+            payload=lambda n: sent,
             local=lambda n: averaging + empty_step,
         ),
         Job(

@@ -21,6 +21,7 @@ import numpy as np
 from benchmarks.harness import LOGLIN, Timing, cells, found, heading, need, run
 from benchmarks.parts import in_libri, parser_of_parts
 from benchmarks.projection import Job, duration, print_projection
+from loglin.kernels.simd import byte_rows
 from loglin.kernels.simd import rnnme as kernel
 from loglin.lm.corpus import TextCorpus
 from loglin.lm.rnnme import Rnnme
@@ -162,6 +163,13 @@ class Counting(Ranks):
     def sum(self, array: np.ndarray) -> None:
         self.sent += array.nbytes
 
+    def rough_sum(self, rows: np.ndarray, exact: int) -> None:
+        packed = np.empty((len(rows), byte_rows.row_bytes(rows.shape[1], exact)), np.uint8)
+        byte_rows.pack(rows, exact, packed)
+        byte_rows.add_up(packed[None], exact, packed)
+        byte_rows.unpack(packed, exact, rows)
+        self.sent += packed.nbytes
+
     union = sum
 
 
@@ -207,7 +215,8 @@ def projection(shrink: int) -> None:
     tokens, compute = clocked(lambda: learn(workers, 1))
     own, sent = marks.copy(), counter.sent
     _, merging = clocked(replicas.merge)
-    rest = counter.sent - sent - 4 * (kernel.BLOCK + 1) * np.count_nonzero(own)  # what is not the table's
+    block_bytes = byte_rows.row_bytes(kernel.BLOCK + 1, 1)
+    rest = counter.sent - sent - block_bytes * np.count_nonzero(own)  # what is not the table's
 
     sizes = replace(model.architecture, hidden=1)
     shared = {name: model.arrays[name] for name in ("table", "counts", "class_start", "contexts")}
@@ -227,7 +236,7 @@ def projection(shrink: int) -> None:
         return min(within * max(tokens / learned[-1], 1) ** growth, len(marks))
 
     def payload(tokens: float) -> float:
-        return rest + 4 * (kernel.BLOCK + 1) * blocks(tokens)
+        return rest + block_bytes * blocks(tokens)
 
     heading("measured on one thread", "")
     cells("learning", f"{1e6 * compute / tokens:.1f} µs a token")

@@ -23,6 +23,17 @@ with module.mpi_ranks() as ranks, module.mpi_ranks() as inner:
     array += ranks.rank
     ranks.broadcast_array(array)
     assert array.ravel().tolist() == list(range(0, 30, 3))
+    terms = np.random.default_rng(0).normal(size=(2, 3, 5001)).astype(np.float32)
+    terms[:, :, 0], terms[:, :, 1:2500] = 10, 0.01 + terms[:, :, 1:2500] / 1000  # an eighth of a step
+    for module.PIECE in 20_000, 4:
+        ranks.rough_sum(rows := terms[ranks.rank].copy(), exact=1)
+        errors = rows - terms.sum(axis=0)
+        assert abs(errors).max() < 40 / 127 and abs(errors[:, 1:2500].mean()) < 0.003
+        assert not errors[:, -1].any() and np.array_equal(*ranks.gather(rows))
+    rows[1] *= 0
+    rows[2, 7] = np.nan if ranks.rank else 0
+    ranks.rough_sum(rows, exact=1)
+    assert not rows[1].any() and np.isnan(rows[2, 7])  # so that divergence shows
     assert ranks.concatenate(np.full((2 * ranks.rank, 3), 7)).tolist() == [[7] * 3] * 2
     ranks.union(bits := np.array([3 << ranks.rank], np.uint8))
     assert bits == 7

@@ -64,6 +64,7 @@ class Int8Sgd(StochasticOptimizer):
         # One pool for all the steps: they are too short to start threads for.
         with single_threaded_blas(), ThreadPoolExecutor(self.objective.threads) as self._pool:
             ranks, size = self.objective.ranks, self.objective.size
+            self._agreed = self.parameters.copy() if ranks.size > 1 else self.parameters
             for steps, sweep in enumerate(super().advance(start, stop), 1):
                 if ranks.size == 1:
                     yield sweep
@@ -72,11 +73,15 @@ class Int8Sgd(StochasticOptimizer):
                     yield sweep
 
     def _average_ranks(self, last: bool) -> None:
-        self.objective.ranks.sum(self.parameters)
+        """Only the changes are sent, since those bear rounding to bytes."""
+        self.parameters -= self._agreed
+        self.objective.ranks.rough_sum(self.parameters, exact=1)
         self.parameters /= self.objective.ranks.size
+        self.parameters += self._agreed
         if self.average is not None and not last:
             earlier, self.average = self.average, self.parameters.copy()
             self.parameters += self._momentum * (self.average - earlier)
+        self._agreed[:] = self.parameters
         self._quantise(self.balance)
 
     def step(self, batch: Batch, rate: float) -> None:

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loglin.errors import LoglinError, one_line
+from loglin.runtime.arrays import Floats
 from loglin.runtime.extras import extra
 from loglin.runtime.parallel import allowed_cores
 
@@ -62,6 +63,12 @@ class Ranks:
 
     def sum(self, array: NDArray[Any]) -> None:
         """Replaces a contiguous array by its sum over the ranks."""
+
+    def rough_sum(self, rows: Floats, exact: int) -> None:
+        """Like `sum`, in a byte for each number but the last `exact` of a row. All ranks get one result.
+
+        The error has a mean of zero, and is under 1 % of the row's largest number in each term and the sum.
+        """
 
     def union(self, bits: NDArray[np.uint8]) -> None:
         """Replaces a contiguous array by its bitwise OR over the ranks."""
@@ -160,6 +167,23 @@ class _World(Ranks):
                 _await(self._all.Iallreduce(self._mpi.IN_PLACE, piece))
 
         self._in_place("sum", array, add)
+
+    def rough_sum(self, rows: Floats, exact: int) -> None:
+        from loglin.kernels.simd import byte_rows
+
+        width, at_once = byte_rows.row_bytes(rows.shape[1], exact), max(PIECE // rows.shape[1], 1)
+        self.sent += len(rows) * width
+        with self._exchange(f"rough sum {rows.shape}"):
+            for piece in (rows[at : at + at_once] for at in range(0, len(rows), at_once)):
+                # Each rank adds up an equal share of the rows, and then all collect the sums.
+                packed = np.empty((self.size, -(-len(piece) // self.size), width), np.uint8)
+                in_order, terms = packed.reshape(-1, width), np.empty_like(packed)
+                byte_rows.pack(piece, exact, in_order)
+                in_order[len(piece) :] = 0
+                self._all.Alltoall(packed, terms)
+                byte_rows.add_up(terms, exact, packed[self.rank])
+                self._all.Allgather(self._mpi.IN_PLACE, packed)
+                byte_rows.unpack(in_order, exact, piece)
 
     def union(self, bits: NDArray[np.uint8]) -> None:
         self._in_place("union", bits, partial(self._all.Allreduce, self._mpi.IN_PLACE, op=self._mpi.BOR))

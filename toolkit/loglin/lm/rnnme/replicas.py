@@ -62,5 +62,5 @@ class Replicas:
         starts = range(0, len(blocks), EXCHANGE_BLOCKS)
         parts = [(blocks[start : start + EXCHANGE_BLOCKS], changes[start:]) for start in starts]
         run_workers(lambda part: kernel.collect_changes(weights, agreed, touched, *parts[part]), len(parts))
-        self._ranks.sum(changes)
+        self._ranks.rough_sum(changes, exact=1)
         run_workers(lambda part: kernel.apply_changes(weights, agreed, *parts[part]), len(parts))
