@@ -13,7 +13,7 @@ from loglin.optim.objective import Array, Batch, Evaluation, Objective
 State = dict[str, Any]  # JSON, but for arrays at any depth
 
 STRETCH = 1 << 20  # of each rank's samples, between the places in an iteration where it can be saved
-PROBE = 256  # samples whose loss tells one order of the samples from another
+PROBE = 256  # samples whose gradient tells one order of the samples from another
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ class BatchOptimizer(Optimizer):
         if stretches == 1 and not self.unfinished:
             return objective.evaluate(point)
         # Other ranks or another memory limit put other samples in each stretch, and then the sums start anew.
-        order = [ranks.size, stretches, objective.value(point, objective.evenly_spaced(PROBE))]
+        probe = np.linalg.norm(objective.evaluate(point, objective.evenly_spaced(PROBE)).gradient)
+        order = ranks.broadcast([ranks.size, stretches, float(probe)])
         if not self.unfinished or self.unfinished["order"] != order:
             self.unfinished = {"order": order, "done": 0, "value": 0.0, "gradient": np.zeros_like(point)}
         sums = self.unfinished
