@@ -2,7 +2,8 @@
 
 A packed row is its step, its last `exact` columns as they are, and then round(x / step) for the others.
 Rounding goes up or down with the odds that make its mean exact, so small changes are not lost. Its random
-number is a hash of x, so a run repeats. No instruction set changes the layout or the unpacked values.
+number is a hash of x, so a run repeats, and of its column, since sums of levels take only a few values.
+No instruction set changes the layout or the unpacked values.
 """
 
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
@@ -23,6 +24,7 @@ cdef inline uint32_t bits_of(float x) noexcept nogil:
 cdef inline void pack_row(const float* row, Py_ssize_t rough, Py_ssize_t exact, uint8_t* out) noexcept nogil:
     cdef int32_t most = bits_of(1e-30)  # magnitudes are ordered as their bits are, with NaN above all
     cdef Py_ssize_t i
+    cdef uint32_t golden = 0x9e3779b1U
     cdef float step, inverse, chance
     for i in range(rough):
         most = max(most, <int32_t>(bits_of(row[i]) & 0x7fffffff))
@@ -34,7 +36,7 @@ cdef inline void pack_row(const float* row, Py_ssize_t rough, Py_ssize_t exact, 
         memcpy(out + 4 + 4 * i, row + rough + i, 4)
     out += 4 + 4 * exact
     for i in range(rough):
-        chance = <int32_t>(bits_of(row[i]) * <uint32_t>0x9e3779b1U >> 20) * <float>(1.0 / 4096)
+        chance = <int32_t>((bits_of(row[i]) + <uint32_t>i) * golden >> 20) * <float>(1.0 / 4096)
         out[i] = <int32_t>(row[i] * inverse + chance + <float>128) - 128
 
 
