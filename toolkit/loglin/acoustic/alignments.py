@@ -1,6 +1,7 @@
 """The labels in an alignment directory, and which of a data directory's utterances they fit."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -23,6 +24,11 @@ log = logging.getLogger(__name__)
 LENGTH_TOLERANCE = 2  # frames; front ends differ by so much at the edges
 BROKEN_SHARE = 0.2
 KEPT_FRAMES = 1 << 22
+
+
+def length_tolerance(frame_ratio: float) -> int:
+    """In aligned frames, of which a stored frame makes `frame_ratio`."""
+    return LENGTH_TOLERANCE + math.ceil(frame_ratio) - 1
 
 
 class Alignments:
@@ -102,12 +108,12 @@ class Alignments:
             yield key, self.transitions.pdf[ids]
 
     def matching(
-        self, utterances: Iterable[tuple[str, Floats]], count: int
+        self, utterances: Iterable[tuple[str, Floats]], count: int, frame_ratio: float = 1
     ) -> Iterator[tuple[str, Floats, int]]:
         """Those that are about as long as their alignments, each with the shorter of the two lengths."""
         for key, features in progress(utterances, total=count, desc="reading", unit="utterances"):
             aligned = self.lengths[key]
-            if len(features) and abs(len(features) - aligned) <= LENGTH_TOLERANCE:
+            if len(features) and abs(len(features) - aligned) <= length_tolerance(frame_ratio):
                 yield key, features, min(len(features), aligned)
             else:
                 problem = f"{key}: {len(features)} frames of features, but {aligned} in the alignment"

@@ -85,7 +85,8 @@ def evaluate(
 
     def blocks() -> Iterator[tuple[Floats, Ints]]:
         inputs, pdfs = np.empty((0, model.classifier.feature_map.dim), np.float32), np.empty(0, np.int32)
-        for key, features, length in alignments.matching(utterances, len(alignments.keys)):
+        ratio = model.pipeline.frame_ratio
+        for key, features, length in alignments.matching(utterances, len(alignments.keys), ratio):
             lengths[key] = length
             model.check_dimension(features.shape[1], data)
             inputs = np.concatenate([inputs, features[:length]])

@@ -9,7 +9,12 @@ import numpy as np
 
 from loglin.acoustic.adaptation import SpeakerAdapter
 from loglin.errors import InputError
-from loglin.features.description import FrontEndDescription, describe_unrecorded_model
+from loglin.features.description import (
+    Description,
+    EncoderDescription,
+    FrontEndDescription,
+    describe_unrecorded_model,
+)
 from loglin.features.pipeline import FeaturePipeline
 from loglin.io import store
 from loglin.io.files import PathLike, atomic_file
@@ -21,10 +26,12 @@ from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.linear.classifier import Classifier
 from loglin.runtime.arrays import Floats, Ints
 
-KIND, VERSION = "acoustic", 1
+# Version 2 adds the encoder and the frame ratio. A model that has neither is written as version 1.
+KIND, VERSION = "acoustic", 2
 MODEL_FILE = "final.loglin"
 GMM_FILE = "gmm.mdl"  # not final.mdl, with which Kaldi's scripts would decode in this model's name
 FRONT_END_FILES = ("mfcc.conf", "vtln.model")
+WIDE_SCALE = 0.14  # the acoustic scale of a model of wide features, which deserves more trust
 UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no training frames
 
 
@@ -65,7 +72,7 @@ class AcousticModel:
         Holds `final.mdl`, `tree` and `phones.txt`.
     training : dict
         How it was made, for the record.
-    front_end : FrontEndDescription, optional
+    front_end : FrontEndDescription or EncoderDescription, optional
         How the features that it was trained on were made from audio.
     adapter : SpeakerAdapter, optional
         For a model that was trained on fMLLR features: `pipeline` estimates speakers' transforms with it.
@@ -84,7 +91,7 @@ class AcousticModel:
     transitions: TransitionModel
     system_dir: Path
     training: dict[str, Any] = field(default_factory=dict)
-    front_end: FrontEndDescription | None = None
+    front_end: Description | None = None
     adapter: SpeakerAdapter | None = None
 
     def __post_init__(self) -> None:
@@ -132,7 +139,8 @@ class AcousticModel:
         return Record(
             front_end=front_end.to_json() if front_end else None,
             tree=self.transitions.fingerprint,
-            frame_shift=front_end.frame_shift if front_end else None,
+            frame_shift=front_end.frame_shift / self.pipeline.frame_ratio if front_end else None,
+            acoustic_scale=WIDE_SCALE if self.pipeline.is_wide else None,
         )
 
     def system_files(self) -> dict[str, bytes]:
@@ -169,9 +177,12 @@ class AcousticModel:
             adapter = SpeakerAdapter.from_stored(
                 stored.arrays, classifier.classes, classifier.feature_map.dim
             )
+            encoder = stored.header.get("encoder")
         record = read_record(directory)
-        front_end = None
-        if record.front_end and record.lists(directory, "mfcc.conf"):  # else the user has put it right
+        front_end: Description | None = None
+        if encoder:
+            front_end = EncoderDescription.from_json(encoder, directory)
+        elif record.front_end and record.lists(directory, "mfcc.conf"):  # else the user has put it right
             front_end = FrontEndDescription.from_json(record.front_end, directory)
         stored_dim = pipeline.stored_dim(classifier.feature_map.dim)
         pipeline = replace(pipeline, front_end=front_end or describe_unrecorded_model(directory, stored_dim))
@@ -192,11 +203,14 @@ class AcousticModel:
             "pipeline": self.pipeline.header(),
             "training": self.training,
         }
+        if isinstance(self.front_end, EncoderDescription):
+            header["encoder"] = self.front_end.to_json()
+        version = VERSION if "encoder" in header or "frame_ratio" in header["pipeline"] else 1
         if files is None:
             own = (self.system_dir / MODEL_FILE).exists()
             files = self.system_files() | _files_in(self.system_dir, FRONT_END_FILES if own else ())
         with new_directory(model_dir, MODEL, self.record()) as scratch:
-            store.save(scratch / MODEL_FILE, KIND, VERSION, header, self._arrays())
+            store.save(scratch / MODEL_FILE, KIND, version, header, self._arrays())
             for name, contents in (files | self.pipeline.kaldi_files()).items():
                 with atomic_file(scratch / name) as file:
                     file.write(contents)

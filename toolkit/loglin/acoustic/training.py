@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from loglin.acoustic.model import MODEL_FILE, AcousticModel, system_files
+from loglin.acoustic.model import GMM_FILE, MODEL_FILE, AcousticModel, system_files
 from loglin.acoustic.options import MACHINE_OPTIONS, TrainOptions
 from loglin.acoustic.training_data import MFCC_CONFIG, Sources, TrainingData, estimates_transforms
+from loglin.acoustic.wide import fit_options, wide_start
 from loglin.io.checkpoint import Identity, checkpoint_directory, claimed, identity
 from loglin.io.files import PathLike
 from loglin.kaldi.outputs import MODEL, check_directory
@@ -85,7 +86,11 @@ def train(
         system = initial.system_files() if initial else system_files(system_dir, with_gmm=not options.lda_dim)
         data = TrainingData.read(sources, options, initial, ranks, model_dir)
         frames = _frames_of_this_run(data, options, checkpointer, ranks)
-        start = initial.classifier if initial else None
+        start, options = initial.classifier if initial else None, fit_options(options, data.pipeline)
+        if data.pipeline.is_wide:
+            start, options = wide_start(frames, options, start)
+        if data.has_own_pipeline:
+            system.pop(GMM_FILE, None)  # it takes other features
         try:
             classifier, history = fit(frames, data.held_out, options, start, checkpointer, options.sync_steps)
         except DivergenceError:

@@ -16,8 +16,14 @@ from loglin.acoustic.memory_plan import MemoryPlan
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.utterances import AlignedUtterances
+from loglin.acoustic.wide import fit_options, own_pipeline
 from loglin.errors import InputError, LoglinError
-from loglin.features.description import FrontEndDescription, describe_features
+from loglin.features.description import (
+    Description,
+    EncoderDescription,
+    FrontEndDescription,
+    describe_features,
+)
 from loglin.features.fmllr import MAX_DIM, speaker_differences
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.pipeline import FeaturePipeline, Transforms, read_fmllr
@@ -88,6 +94,7 @@ class TrainingData:
     digests: dict[str, object]  # by the names that a message can use
     front_end_files: dict[str, bytes]
     fmllr: _Fmllr
+    has_own_pipeline: bool  # not that of the alignments or the initial model
 
     @classmethod
     def read(
@@ -100,14 +107,17 @@ class TrainingData:
     ) -> Self:
         if initial and options.lda_dim:
             raise LoglinError("`lda_dim` cannot change the features of an initial model")
-        front_end = describe_features(sources.data, options.mfcc_config)
+        front_end, own = describe_features(sources.data, options.mfcc_config), None
         if initial:
             initial.pipeline.check_front_end(sources.data, options.mfcc_config)
             front_end, pipeline = front_end or initial.front_end, replace(initial.pipeline, front_end=None)
             transitions, width = initial.transitions, initial.classifier.feature_map.width
         else:
             transitions, width = read_transition_model(Path(sources.ali, "final.mdl")), None
-            pipeline = FeaturePipeline.from_directory(sources.ali, cmvn_only=bool(options.lda_dim))
+            own = own_pipeline(sources.data, sources.ali, transitions, options) if ranks.first else None
+            if own := ranks.broadcast(own):
+                options = replace(options, lda_dim=None)  # that is done
+            pipeline = own or FeaturePipeline.from_directory(sources.ali, cmvn_only=bool(options.lda_dim))
         if options.lda_dim:  # only the CMVN is kept
             context, placeholder = options.lda_context, np.empty((0, 0), np.float32)
             pipeline = replace(
@@ -119,13 +129,23 @@ class TrainingData:
             "the tree": transitions.fingerprint,
             "the feature pipeline": [
                 json.dumps(pipeline.header()),
-                *map(checksum, pipeline.arrays().values()),
+                # The data stands for a matrix that is estimated from it, since CPUs round differently.
+                *([] if own else map(checksum, pipeline.arrays().values())),
             ],
             "the initial model": initial and list(map(checksum, initial.classifier.arrays().values())),
         }
         estimated = estimates_transforms(options, initial)
-        plan = MemoryPlan(options, transitions.num_pdfs, width, ranks, model_dir, estimated or pipeline.fmllr)
+        plan = MemoryPlan(
+            fit_options(options, pipeline),
+            transitions.num_pdfs,
+            width,
+            ranks,
+            model_dir,
+            estimated or pipeline.fmllr,
+        )
         fmllr = _Fmllr(pipeline, dev=sources.transform_dir)
+        if estimated and pipeline.takes_other_features:
+            raise LoglinError("`adapt` is not for wide features, or for those at another frame rate")
         if plan.fmllr:
             fmllr = _Fmllr.estimate(sources, options, initial, pipeline, transitions, plan)
         pipeline = fmllr.pipeline
@@ -154,7 +174,7 @@ class TrainingData:
             if held_out.stored_dim != train.stored_dim:
                 cause = f"has {held_out.stored_dim} features a frame; {sources.data} has {train.stored_dim}"
                 raise InputError(sources.dev_data, cause)
-        return cls(train, held_out, pipeline, transitions, digests, files, fmllr)
+        return cls(train, held_out, pipeline, transitions, digests, files, fmllr, bool(own))
 
     def warped(self, options: TrainOptions) -> FrameSet:
         """The training frames as simulated speakers say them, if the features allow it.
@@ -162,6 +182,8 @@ class TrainingData:
         Whoever names a configuration wants warps, or an error.
         """
         frames, pipeline, fmllr = self.train, self.pipeline, self.fmllr
+        if pipeline.takes_other_features or isinstance(pipeline.front_end, EncoderDescription):
+            return frames
         span = sum(pipeline.context) + 1
         if not pipeline.fmllr:
             if not (mfcc := self._warpable(options)):
@@ -181,7 +203,7 @@ class TrainingData:
 
     def _warpable(self, options: TrainOptions) -> MfccOptions | None:
         pipeline = self.pipeline
-        if pipeline.front_end is None:
+        if not isinstance(pipeline.front_end, FrontEndDescription):
             log.info("no warps: the data is not known to hold MFCCs; if it does, name their `mfcc_config`")
             return None
         if pipeline.norm_vars or not pipeline.norm_means:
@@ -292,9 +314,9 @@ def _with_lda(
     return replace(pipeline, matrix=lda), replace(utterances, projections=projections)
 
 
-def front_end_files(front_end: FrontEndDescription | None) -> dict[str, bytes]:
+def front_end_files(front_end: Description | None) -> dict[str, bytes]:
     """The files with which a model can make its features from audio. A user's own stays as it was typed."""
-    if front_end is None:
+    if not isinstance(front_end, FrontEndDescription):
         return {}
     files = {"mfcc.conf": front_end.mfcc.config().encode()}
     if front_end.source and front_end.source.is_file():

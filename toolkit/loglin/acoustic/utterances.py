@@ -71,26 +71,28 @@ class AlignedUtterances:
         """Joins features and alignments by key. Without `project` the frames are the spliced windows.
 
         Features are kept as they are after CMVN, which takes a third of the memory and lets them be warped.
-        Only under fMLLR, where each speaker has a transform, are the final features kept.
+        The final features are kept under fMLLR, where each speaker has a transform, and where the projection
+        is too slow to repeat or changes the frame rate.
         The utterances are put in a fixed random order, so that every rank's share has many speakers.
         `by_speaker` is for a first, quiet reading, to estimate transforms: it gives each rank whole speakers.
         """
-        data, context = DataDir(data_dir), (0, 0) if pipeline.fmllr else pipeline.context
+        final, step = pipeline.fmllr or pipeline.takes_other_features, pipeline.training_step
+        data, context = DataDir(data_dir), (0, 0) if final else pipeline.context
         alignments = Alignments(data, ali_dir, transitions, ranks, quiet=by_speaker)
         keys = np.random.default_rng(0).permutation(np.array(alignments.keys, object)).tolist()
         keys = sorted(alignments.keys, key=data.speaker) if by_speaker else keys
-        counts = {key: alignments.lengths[key] + sum(context) for key in keys}
+        counts = {key: -(-alignments.lengths[key] // step) + sum(context) for key in keys}
         owners, firsts, rows = _layout(counts, ranks, data.speaker if by_speaker else None)
 
         share = DataDir(data_dir, only=firsts)
         checksums: dict[str, int] = {}
-        if pipeline.fmllr:
-            matrices = pipeline.read(share, transform_dir or ali_dir, checksums)
+        if final:
+            matrices = pipeline.read(share, transform_dir or (ali_dir if pipeline.fmllr else None), checksums)
         else:
             assert not isinstance(transform_dir, dict)
             pipeline.read_transforms(share, transform_dir)  # refuses transforms that would be ignored
             matrices = pipeline.read_normalised(share)
-        utterances = alignments.matching(matrices, len(firsts))
+        utterances = alignments.matching(matrices, len(firsts), pipeline.frame_ratio)
         opening = list(islice(utterances, 1))
         dims = set(chain(*ranks.gather([features.shape[1] for _, features, _ in opening])))
         if not dims:
@@ -98,7 +100,7 @@ class AlignedUtterances:
         if len(dims) > 1:
             raise InputError(data.file("feats.scp"), f"has {min(dims)} and {max(dims)} features a frame")
         stored_dim, span = dims.pop(), sum(context) + 1
-        projections = None if pipeline.fmllr else _projections(pipeline, stored_dim, project, data)
+        projections = None if final else _projections(pipeline, stored_dim, project, data)
         dim = projections.dim if projections else stored_dim
         speakers = len(set(data.speakers.values()))
         cache = cache_for(TableShape(rows, stored_dim, span, dim, len(data.utterances), speakers))
@@ -106,13 +108,13 @@ class AlignedUtterances:
 
         own, digests = {}, np.zeros(2, np.int64)
         for key, features, length in chain(opening, utterances):
-            own[key] = length
-            padded = features.take(np.arange(-context[0], length + context[1]), axis=0, mode="clip")
+            own[key] = -(-length // step)
+            padded = features.take(np.arange(-context[0], length + context[1], step), axis=0, mode="clip")
             tables.rows[firsts[key] : firsts[key] + len(padded)] = padded
-            checksum = checksums.pop(key) if pipeline.fmllr else crc32(padded.data)
+            checksum = checksums.pop(key) if final else crc32(padded.data)
             digests[0] += crc32(f"{key} {data.speaker(key)}".encode(errors="replace"), checksum)
         for key, pdfs in _own_labels(alignments, owners):
-            tables.labels[firsts[key] : firsts[key] + len(pdfs)] = pdfs
+            tables.labels[firsts[key] : firsts[key] + len(pdfs[::step])] = pdfs[::step]
             digests[1] += crc32(pdfs.data, crc32(key.encode(errors="replace")))
         kept = {key: length for theirs in ranks.gather(own) for key, length in theirs.items()}
         alignments.report(kept)

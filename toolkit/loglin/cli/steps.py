@@ -40,5 +40,5 @@ def _add_command(script: Callable[..., None]) -> None:
     steps.command(hidden=True)(command)
 
 
-for each in scripts.train, scripts.align, scripts.decode, scripts.lmrescore:
+for each in scripts.features, scripts.train, scripts.align, scripts.decode, scripts.lmrescore:
     _add_command(each)

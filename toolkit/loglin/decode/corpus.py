@@ -62,11 +62,17 @@ class DecodeOptions(SearchOptions):
     beam: float = inherited(SearchOptions, "beam", 15.0)
     lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
     max_active: int = inherited(SearchOptions, "max_active", 6000)
-    acoustic_scale: float = option(
-        USUAL_SCALE, "The scale of the acoustic log-likelihoods.", minimum=1e-4, maximum=1e4
+    acoustic_scale: float | None = option(
+        None,
+        f"The scale of the acoustic log-likelihoods. [default: {USUAL_SCALE}; more on an encoder's features]",
+        minimum=1e-4,
+        maximum=1e4,
     )
     threads: int = threads_option()
     quick: bool = int8_option()
+
+    def scale_for(self, model: HybridModel) -> float:
+        return self.acoustic_scale or model.record().acoustic_scale or USUAL_SCALE
 
 
 @dataclass
@@ -216,13 +222,15 @@ def decode_directory(
     `DataDir(path, only=keys)` decodes a subset.
     """
     options = options or DecodeOptions()
+    options = replace(options, acoustic_scale=options.scale_for(model))
     graph.check_model(model.transitions)
     words, record = graph.read_words(), model.record()
+    stored_shift = None if record.frame_shift else data.frame_shift()
     record = replace(
         record,
         words=word_list(words) if words else None,
         acoustic_scale=options.acoustic_scale,
-        frame_shift=record.frame_shift or data.frame_shift(),
+        frame_shift=stored_shift / model.pipeline.frame_ratio if stored_shift else record.frame_shift,
     )
     inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
     checkpoint = DecodingCheckpoint(decode_dir, identity_of(model, graph, options))

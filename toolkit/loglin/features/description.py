@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from loglin.errors import InputError, LoglinError
 from loglin.features.mfcc_options import MfccOptions
@@ -83,8 +83,10 @@ class FrontEndDescription:
             essentials["the VTLN model"] = self.vtln or "none"
         return essentials
 
-    def differences(self, expected: FrontEndDescription) -> list[str]:
+    def differences(self, expected: Description) -> list[str]:
         """What would make a model of the `expected` features fail on these. Empty if nothing would."""
+        if isinstance(expected, EncoderDescription):
+            return [f"they are MFCCs, not from {expected}"]
         own, other = self._essentials(), expected._essentials()
         if (self.mfcc.high_freq, self.mfcc.vtln_high) == (expected.mfcc.high_freq, expected.mfcc.vtln_high):
             own.pop("--high-freq"), own.pop("--vtln-high", None)  # they only follow the sample rate
@@ -98,6 +100,50 @@ class FrontEndDescription:
             for name, value in own.items()
             if other.get(name, value) != value
         ]
+
+
+@dataclass(frozen=True)
+class EncoderDescription:
+    """The pretrained encoder that made stored features."""
+
+    name: str  # on Hugging Face, or a folder
+    revision: str | None  # None for a folder
+    checksum: str  # the SHA-256 of its weight files
+    layers: tuple[int, ...]
+    dim: int
+    source: Path | None = field(default=None, compare=False)
+    frame_shift: ClassVar[float] = 0.02
+
+    def __str__(self) -> str:
+        return f"layer {' and '.join(map(str, self.layers))} of {self.name} (weights {self.checksum[:8]})"
+
+    def to_json(self) -> dict[str, Any]:
+        values = {name: value for name, value in vars(self).items() if name != "source"}
+        return {"kind": "encoder", **values, "layers": list(self.layers)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], source: PathLike) -> Self:
+        match stored:
+            case {"name": str(name), "revision": str() | None as revision, "checksum": str(checksum)}:
+                with suppress(KeyError, TypeError, ValueError, OverflowError):
+                    layers = tuple(map(int, stored["layers"]))
+                    return cls(name, revision, checksum, layers, int(stored["dim"]), Path(source))
+        raise InputError(source, "the description of its encoder cannot be read")
+
+    def differences(self, expected: Description) -> list[str]:
+        """The weights decide, so that an encoder may be moved or renamed."""
+        if not isinstance(expected, EncoderDescription):
+            return [f"they are from {self}, not MFCCs"]
+        same = (self.checksum, self.layers) == (expected.checksum, expected.layers)
+        return [] if same else [f"they are from {self}, not {expected}"]
+
+
+Description = FrontEndDescription | EncoderDescription
+
+
+def _from_json(stored: Mapping[str, Any], source: Path) -> Description:
+    kind = EncoderDescription if stored.get("kind") == "encoder" else FrontEndDescription
+    return kind.from_json(stored, source)
 
 
 def _shown(value: object) -> str:
@@ -114,7 +160,7 @@ def describe_unrecorded_model(directory: Path, dim: int) -> FrontEndDescription 
     return None
 
 
-def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -> FrontEndDescription | None:
+def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -> Description | None:
     """The front end of a data directory, or None if the files do not show it.
 
     The record beside the archives decides, since it follows them into subsets and splits. Next come the named
@@ -127,7 +173,10 @@ def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -
     named = MfccOptions.read(mfcc_config, IRRELEVANT_OPTIONS) if mfcc_config else None
     dim = _dimension(entries)
     if (recorded := _recorded(data, archives)) and recorded.dim == dim:
-        if named and (wrong := replace(recorded, mfcc=named).differences(recorded)):
+        if isinstance(recorded, EncoderDescription):
+            if named:
+                raise InputError(mfcc_config, f"did not make the features of {data.path}: {recorded} did")
+        elif named and (wrong := replace(recorded, mfcc=named).differences(recorded)):
             raise InputError(mfcc_config, f"did not make the features of {data.path}: {'; '.join(wrong)}")
         return recorded
     archive = Path(place[0]) if (place := split_offset(entries[0].location)) else None
@@ -159,11 +208,11 @@ def _read_if_it_fits(config: Path, dim: int) -> MfccOptions | None:
     return None
 
 
-def _recorded(data: DataDir, archives: list[str]) -> FrontEndDescription | None:
+def _recorded(data: DataDir, archives: list[str]) -> Description | None:
     """Kaldi's combine_data.sh can join the archives of several directories."""
     ours = (path for path in map(Path, archives) if path.name == ARCHIVE)
     stored = {path.parent: record_of([path]).front_end for path in ours}
-    found = [FrontEndDescription.from_json(each, directory) for directory, each in stored.items() if each]
+    found = [_from_json(each, directory) for directory, each in stored.items() if each]
     for other in found[1:]:
         if wrong := "; ".join(other.differences(found[0])):
             cause = f"mixes the features of {found[0].source} with those of {other.source}, where {wrong}"

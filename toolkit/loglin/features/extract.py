@@ -2,26 +2,29 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import InputError, LoglinError, OverwriteError
+from loglin.features import encoder_resume
 from loglin.features.description import ARCHIVE, CONFIG, GIVEN_WARPS, VTLN_MODEL, FrontEndDescription
-from loglin.features.front_end import FrontEnd, FrontEndOptions, find_config
+from loglin.features.encoder import Encoder
+from loglin.features.front_end import ENCODER_AUDIO, EncoderFrontEnd, FrontEnd, FrontEndOptions, find_config
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.recordings import Recordings
 from loglin.features.speaker_warps import Warps, estimate_warps, own_warps
-from loglin.features.tables import copy_tables, finish_script, write_speakers, write_table
+from loglin.features.tables import check_location, copy_tables, finish_script, write_speakers, write_table
 from loglin.features.transforms import cmvn_statistics
 from loglin.features.vtln import VtlnModel
 from loglin.io.files import PathLike
-from loglin.io.text import split
 from loglin.kaldi.data import DataDir
-from loglin.kaldi.matrix import matrix_writer
+from loglin.kaldi.formats import Format
+from loglin.kaldi.matrix import compress_matrix, encode_matrix, matrix_writer
 from loglin.kaldi.outputs import DATA, FEATURES, check_directory, is_among, is_overwriting, new_directory
 from loglin.kaldi.record import Record
+from loglin.kaldi.table import table_writer
 from loglin.runtime.arrays import Doubles, Floats
 from loglin.runtime.options import option, threads_option
 from loglin.runtime.parallel import ordered_map
@@ -35,6 +38,11 @@ class ExtractOptions(FrontEndOptions):
     """The options of `extract_features`."""
 
     vtln: bool = option(False, "Train a VTLN model on these speakers, warp them, and save it as vtln.model.")
+    layer: tuple[int, ...] = option(
+        (),
+        "The encoder's layers to store, from 1. [default: Whisper's last; else 3/4 of the way up]",
+        minimum=1,
+    )
     skip_short: bool = option(True, "Leave out utterances shorter than a frame, instead of failing.")
     threads: int = threads_option()
 
@@ -42,6 +50,10 @@ class ExtractOptions(FrontEndOptions):
         super().__post_init__()
         if self.vtln and self.vtln_model:
             raise LoglinError("`vtln` trains a model and `vtln_model` uses one: give only one of them")
+        if self.encoder and self.vtln:
+            raise LoglinError("`vtln` is for MFCCs, not for an `encoder`")
+        if self.layer and not self.encoder:
+            raise LoglinError("`layer` chooses among those of an `encoder`, and none is given")
 
 
 class Extracted(NamedTuple):
@@ -99,7 +111,9 @@ def _write_features(
 
     groups = recordings.by_recording(speakers)
     computed = ordered_map(compute, groups, options.threads)
-    with matrix_writer(f"ark,scp:{scratch}/{ARCHIVE},{scratch}/feats.scp") as write:
+    encode = compress_matrix if options.encoder else encode_matrix
+    archive = table_writer(f"ark,scp:{scratch}/{ARCHIVE},{scratch}/feats.scp", encode, Format.MATRICES)
+    with archive as write:
         for results in progress(computed, total=len(groups), desc="features", unit="recordings"):
             recordings.require_most()
             for key, length, features, own in results:
@@ -113,7 +127,6 @@ def _write_features(
             write(speaker, total)
     write_table(scratch / "utt2num_frames", frames.items())
     write_table(scratch / "utt2dur", seconds.items())
-    (scratch / "frame_shift").write_text(f"{front_end.mfcc.frame_shift}\n")
     return frames
 
 
@@ -128,6 +141,13 @@ def _write_front_end(
         write_table(scratch / warps.table, (row for row in warps.factors.items() if row[0] in keys))
     if warps and warps.model and VTLN_MODEL not in own:
         warps.model.save(scratch / VTLN_MODEL)
+
+
+def _mfcc_front_end(data: DataDir, options: ExtractOptions) -> FrontEnd:
+    mfcc = MfccOptions.read(config := find_config(options.mfcc_config, data.path / CONFIG))
+    log.info("computing the MFCCs that %s describes", config)
+    model = VtlnModel.load(options.vtln_model) if options.vtln_model else None
+    return FrontEnd(mfcc, options.voicedness, model)
 
 
 def _warps(
@@ -149,9 +169,10 @@ def _warps(
 def extract_features(
     data_dir: PathLike, output_dir: PathLike, options: ExtractOptions | None = None
 ) -> Extracted:
-    """Compute MFCCs and CMVN statistics from audio, as `loglin features` does.
+    """Compute MFCCs, or a pretrained encoder's features, from audio, as `loglin features` does.
 
-    Utterances that cannot be read are named and left out, unless they are most.
+    Utterances that cannot be read are named and left out, unless they are most. With an encoder, the same
+    call resumes a run that was stopped.
 
     Parameters
     ----------
@@ -160,7 +181,7 @@ def extract_features(
     output_dir : path
         The data directory to write, with its archives inside it. It may be `data_dir` itself.
     options : ExtractOptions, optional
-        The MFCC configuration, VTLN and voicedness.
+        The MFCC configuration, VTLN and voicedness; or the encoder and its layers.
 
     Returns
     -------
@@ -175,33 +196,37 @@ def extract_features(
     """
     options = options or ExtractOptions()
     data, output = DataDir(data_dir), Path(output_dir).resolve()
-    if len(split(str(output))) > 1 or "," in str(output):
-        raise InputError(output, "Kaldi's scp files cannot name a path with a space or a comma")
+    check_location(output)
     in_place = is_among(output, [data.path])
     kind = FEATURES if in_place else DATA
     check_directory(output_dir, kind)
-    mfcc = MfccOptions.read(config := find_config(options.mfcc_config, data.path / CONFIG))
-    log.info("computing the MFCCs that %s describes", config)
-    own = _own_files(data.path, mfcc, options) if in_place else set()
-    model = VtlnModel.load(options.vtln_model) if options.vtln_model else None
-    front_end = FrontEnd(mfcc, options.voicedness, model)
+    front_end = FrontEnd(ENCODER_AUDIO) if options.encoder else _mfcc_front_end(data, options)
+    mfcc = front_end.mfcc.options
+    own = _own_files(data.path, mfcc, options) if in_place and not options.encoder else set()
     recordings = Recordings(data, front_end.mfcc)
     speakers = _speakers_of(data, recordings.utterances)
-    description = FrontEndDescription(mfcc, options.voicedness)
-    if warps := _warps(data, recordings, speakers, front_end, options):
-        description = replace(description, vtln=warps.model.fingerprint if warps.model else GIVEN_WARPS)
+    encoder = Encoder(options.encoder, options.layer) if options.encoder else None
+    warps = None if encoder else _warps(data, recordings, speakers, front_end, options)
+    vtln = None if warps is None else warps.model.fingerprint if warps.model else GIVEN_WARPS
+    description = encoder.description if encoder else FrontEndDescription(mfcc, options.voicedness, vtln)
 
     record = Record(front_end=description.to_json(), frame_shift=description.frame_shift)
-    with new_directory(output_dir, kind, record) as scratch:
+    with new_directory(output_dir, kind, record) as scratch, ExitStack() as stack:
+        if encoder:
+            log.info("computing %s", description)
+            front_end = EncoderFrontEnd(stack.enter_context(encoder_resume.resumable(encoder, output)))
         frames = _write_features(scratch, recordings, speakers, front_end, warps, options)
         kept = {key: speakers[key] for key in frames}
         for script in "feats.scp", "cmvn.scp":
             finish_script(scratch / script, output)
-        _write_front_end(scratch, mfcc, warps, speakers if in_place else kept, own)
+        (scratch / "frame_shift").write_text(f"{description.frame_shift}\n")
+        if not encoder:
+            _write_front_end(scratch, mfcc, warps, speakers if in_place else kept, own)
         if in_place:
             write_speakers(scratch, speakers, with_utt2spk=not data.file("utt2spk").exists())
         else:
             copy_tables(data, scratch, speakers, recordings.segments, kept)
+    encoder_resume.forget(output)
     for key in speakers:
         if key not in kept:
             log.warning("skipped %s: %s", key, recordings.faults[key])

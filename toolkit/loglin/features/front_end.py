@@ -1,13 +1,22 @@
 """From samples to the features that a data directory stores."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from loglin.errors import InputError
-from loglin.features.description import CONFIG, GIVEN_WARPS, VTLN_MODEL, FrontEndDescription
+from loglin.errors import InputError, LoglinError
+from loglin.features.description import (
+    CONFIG,
+    GIVEN_WARPS,
+    VTLN_MODEL,
+    Description,
+    EncoderDescription,
+    FrontEndDescription,
+)
+from loglin.features.encoder import SAMPLE_RATE, Encoder
 from loglin.features.mfcc import Mfcc
 from loglin.features.mfcc_options import MfccOptions
 from loglin.features.voicedness import Voicedness
@@ -15,6 +24,7 @@ from loglin.features.vtln import VtlnModel
 from loglin.runtime.arrays import Floats
 from loglin.runtime.options import Options, option
 
+ENCODER_AUDIO = MfccOptions(sample_frequency=SAMPLE_RATE, allow_downsample=True, allow_upsample=True)
 log = logging.getLogger(__name__)
 
 
@@ -25,6 +35,14 @@ class FrontEndOptions(Options):
     )
     voicedness: bool = option(False, "Append the voicedness feature to the MFCCs.")
     vtln_model: Path | None = option(None, "Warp each speaker towards this model, from `features --vtln`.")
+    encoder: str | None = option(
+        None, "A pretrained encoder in place of MFCCs: a folder, or a Hugging Face name to download."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoder and (self.mfcc_config or self.voicedness or self.vtln_model):
+            raise LoglinError("`encoder` takes the place of MFCCs, and so of the options for those")
 
 
 def find_config(named: Path | None, own: Path) -> Path:
@@ -46,10 +64,36 @@ class FrontEnd:
         return np.column_stack([features, self.voicedness(samples)]) if self.voicedness else features
 
 
-def model_front_end(
-    directory: Path, trained: FrontEndDescription | None, options: FrontEndOptions
-) -> FrontEnd:
+class EncoderFrontEnd(FrontEnd):
+    """An encoder's features. Its `mfcc` only says how audio is read: the channel, and the rate."""
+
+    def __init__(self, encoder: Callable[[Floats], Floats]) -> None:
+        super().__init__(ENCODER_AUDIO)
+        self._encoder = encoder
+
+    def __call__(self, samples: Floats, warp: float | None = None) -> Floats:
+        return self._encoder(samples)
+
+
+def _model_encoder(directory: Path, trained: EncoderDescription, options: FrontEndOptions) -> Encoder:
+    """A model may be a stranger's, so the encoder that it names is downloaded only if the user names it."""
+    if options.mfcc_config or options.voicedness or options.vtln_model:
+        raise InputError(directory, f"was trained on {trained}, so the options for MFCCs do not apply")
+    name = options.encoder or trained.name
+    if name == trained.name and trained.revision:
+        name = f"{name}@{trained.revision}"
+    encoder = Encoder(name, trained.layers, download=bool(options.encoder))
+    if encoder.description.differences(trained):
+        raise InputError(directory, f"was trained on {trained}, not on {encoder.description}")
+    return encoder
+
+
+def model_front_end(directory: Path, trained: Description | None, options: FrontEndOptions) -> FrontEnd:
     """The options may say what `trained` does not, and may differ from it only harmlessly."""
+    if isinstance(trained, EncoderDescription):
+        return EncoderFrontEnd(_model_encoder(directory, trained, options))
+    if options.encoder:
+        raise InputError(directory, "was not trained on the features of an `encoder`")
     own_config, own_vtln = directory / "mfcc.conf", directory / VTLN_MODEL
     if trained and not options.mfcc_config:
         mfcc = trained.mfcc

@@ -11,9 +11,9 @@ import numpy as np
 from isal.isal_zlib import crc32
 
 from loglin.errors import InputError, LoglinError, naming_input
-from loglin.features.description import CONFIG, FrontEndDescription, describe_features, unsplit
+from loglin.features.description import CONFIG, Description, describe_features, unsplit
 from loglin.features.fmllr import speech_sample
-from loglin.features.transforms import delta_matrix, normalise, splice, transform
+from loglin.features.transforms import delta_matrix, normalise, resample_frames, splice, transform
 from loglin.io.files import PathLike
 from loglin.io.store import checked_array
 from loglin.io.text import encode
@@ -28,6 +28,8 @@ from loglin.runtime.progress import progress
 Transforms = dict[str, Floats]  # fMLLR matrices, by speaker
 
 MAX_CONTEXT = 100
+MAX_FRAME_RATIO = 16
+WIDE = 100  # dimensions, above which a frame is too wide for a second-order model
 OPTION_FILES = {
     "cmvn_opts": ("norm_means", "norm_vars"),
     "splice_opts": ("left_context", "right_context"),
@@ -54,9 +56,10 @@ class FeaturePipeline:
     fmllr: bool = False
     matrix: Floats | None = field(default=None, repr=False)
     # If it is known, features of another are refused.
-    front_end: FrontEndDescription | None = field(default=None, repr=False)
+    front_end: Description | None = field(default=None, repr=False)
     # From a speaker's `speech_sample` to an fMLLR matrix. A model supplies it.
     estimator: Callable[[list[Floats]], Floats] | None = field(default=None, repr=False)
+    frame_ratio: float = 1  # the graph's frames for each stored one; they are interpolated after the matrix
 
     @classmethod
     def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:
@@ -94,7 +97,8 @@ class FeaturePipeline:
         return files
 
     def header(self) -> dict[str, Any]:
-        names = (each.name for each in fields(self) if each.name not in ("matrix", "front_end", "estimator"))
+        left_out = ("matrix", "front_end", "estimator", *(["frame_ratio"] if self.frame_ratio == 1 else []))
+        names = (each.name for each in fields(self) if each.name not in left_out)
         return {name: getattr(self, name) for name in names}
 
     def arrays(self) -> dict[str, Floats]:
@@ -106,6 +110,8 @@ class FeaturePipeline:
         matrix = checked_array(arrays, "pipeline_matrix", np.float32, None, None) if spliced else None
         if not (pipeline := cls(**header, matrix=matrix))._has_possible_context():
             raise LoglinError(f"its context is outside 0 to {MAX_CONTEXT} frames")
+        if not 1 / MAX_FRAME_RATIO <= pipeline.frame_ratio <= MAX_FRAME_RATIO:
+            raise LoglinError("its frame rate is impossible")
         return pipeline
 
     def _has_possible_context(self) -> bool:
@@ -119,6 +125,20 @@ class FeaturePipeline:
         if self.matrix is None:
             return (self.delta_order * self.delta_window,) * 2
         return self.left_context, self.right_context
+
+    @property
+    def is_wide(self) -> bool:
+        return self.matrix is not None and len(self.matrix) > WIDE
+
+    @property
+    def takes_other_features(self) -> bool:
+        """Whether it is for wide features or another frame rate, and so projects each utterance just once."""
+        return self.is_wide or self.frame_ratio != 1
+
+    @property
+    def training_step(self) -> int:
+        """Training takes every so-manyth frame, since those between are only interpolated."""
+        return max(int(self.frame_ratio), 1)
 
     def projection(self, dimension: int) -> Floats:
         """The matrix over spliced frames of this dimension, deltas being one too. It may be affine."""
@@ -153,7 +173,8 @@ class FeaturePipeline:
         """From features after CMVN to features before fMLLR."""
         if not normalised.size:
             return np.empty((0, 0 if self.matrix is None else len(self.matrix)), np.float32)
-        return transform(splice(normalised, *self.context), self.projection(normalised.shape[1]))
+        projected = transform(splice(normalised, *self.context), self.projection(normalised.shape[1]))
+        return resample_frames(projected, self.frame_ratio)
 
     def read_normalised(self, data: DataDir) -> Iterator[tuple[str, Floats]]:
         """The features after CMVN alone."""

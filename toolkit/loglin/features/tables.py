@@ -1,9 +1,11 @@
 """The text tables of a data directory that `extract_features` writes."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from loglin.errors import InputError
 from loglin.io.text import encode, read_lines, split
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.segments import Segment
@@ -15,6 +17,11 @@ COPIED = {
     "recording": ("wav.scp", "reco2file_and_channel", "reco2dur"),
     "": ("stm", "glm"),
 }
+
+
+def check_location(directory: Path) -> None:
+    if len(split(str(directory))) > 1 or "," in str(directory):
+        raise InputError(directory, "Kaldi's scp files cannot name a path with a space or a comma")
 
 
 def write_table(path: Path, rows: Iterable[tuple[str, object]]) -> None:
@@ -61,3 +68,25 @@ def copy_tables(
                 lines = (line for _, line in read_lines(path) if split(line)[0] not in dropped[sort])
                 (directory / name).write_bytes(encode("".join(f"{line}\n" for line in lines)))
     write_speakers(directory, {key: speakers[key] for key in kept})
+
+
+def join_directories(parts: list[Path], directory: Path, whole: Path, destination: Path) -> None:
+    """Joins the directories that were made of the parts of `whole` into one, which will be `destination`."""
+    for table in "feats", "cmvn":
+        rows = []
+        with open(directory / f"{table}.ark", "wb") as joined:
+            for part in parts:
+                for _, line in read_lines(part / f"{table}.scp"):
+                    offset = joined.tell() + int(line.rpartition(":")[2])
+                    rows.append((split(line)[0], f"{destination / table}.ark:{offset}"))
+                with open(part / f"{table}.ark", "rb") as archive:
+                    shutil.copyfileobj(archive, joined)
+        write_table(directory / f"{table}.scp", rows)
+    own = ("utt2spk", "spk2utt", "utt2num_frames", "utt2dur", "frame_shift")
+    for name in (*own, *COPIED["utterance"], *COPIED["speaker"], *COPIED["recording"]):
+        if paths := [part / name for part in parts if (part / name).exists()]:
+            lines = {encode(f"{line}\n") for path in paths for _, line in read_lines(path)}
+            (directory / name).write_bytes(b"".join(sorted(lines)))
+    for name in COPIED[""]:
+        if (whole / name).exists():
+            shutil.copyfile(whole / name, directory / name)

@@ -37,6 +37,20 @@ def splice(features: Floats, left: int, right: int) -> Floats:
     return sliding_window_view(padded.reshape(-1), width)[::dimension].copy()
 
 
+def resample_frames(features: Floats, ratio: float) -> Floats:
+    """`ratio` times as many frames, by linear interpolation. The first frame stays where it is."""
+    if ratio == 1:
+        return features
+    places = np.arange(max(round(len(features) * ratio), 1)) / ratio
+    before = places.astype(np.intp)
+    result: Floats = features.take(before, axis=0, mode="clip")
+    change = features.take(before + 1, axis=0, mode="clip")
+    change -= result
+    change *= (places - before).astype(np.float32)[:, None]
+    result += change
+    return result
+
+
 def delta_matrix(dimension: int, order: int, window: int) -> Floats:
     """Kaldi's deltas, as a matrix over frames spliced with a context of `order * window` on each side."""
     slope = np.arange(-window, window + 1, dtype=np.float64)

@@ -1,6 +1,7 @@
 """Kaldi's matrices and vectors: float, double, text and the three compressed forms."""
 
 import re
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -96,6 +97,23 @@ def encode_matrix(matrix: Matrix, text: bool = False) -> bytes:
         return f" [{body or ' '}]\n".encode()
     head = BINARY_MARKER + (b"DM " if double else b"FM ") + encode_integer(rows) + encode_integer(columns)
     return head + matrix.reshape(-1).data
+
+
+def compress_matrix(matrix: Floats, text: bool = False) -> bytes:
+    """Kaldi's CM form, a byte for each value. Each column's 256 levels are evenly spaced over its range."""
+    if text or not matrix.size:
+        return encode_matrix(matrix, text)
+    lowest, highest = matrix.min(axis=0).astype(np.float64), matrix.max(axis=0).astype(np.float64)
+    minimum = np.float32(lowest.min())
+    width = np.float32(highest.max() - minimum) or np.float32(1)
+    unit = float(width) / 65535
+    first, last = np.floor((lowest - minimum) / unit), np.minimum(np.ceil((highest - minimum) / unit), 65535)
+    steps = np.maximum(last - first, 1) / 255
+    quartiles = np.minimum(np.rint(first[:, None] + np.outer(steps, [0, 64, 192, 255])), 65535).astype("<u2")
+    levels = (matrix - (minimum + first * unit).astype(np.float32)) / (steps * unit).astype(np.float32)
+    codes = np.rint(levels, out=levels).clip(0, 255).astype(np.uint8)
+    head = BINARY_MARKER + b"CM " + struct.pack("<ffii", minimum, width, *matrix.shape)
+    return head + quartiles.tobytes() + codes.T.tobytes()
 
 
 def read_matrix(name: PathLike) -> Matrix:

@@ -21,7 +21,7 @@ OLD_FRAMES_A_CLASS = 10  # the most that an initial model's counts weigh in the 
 MAX_PARAMETERS = 2**28
 
 
-def _log_shares(counts: Doubles) -> Floats:
+def log_shares(counts: Doubles) -> Floats:
     """Centred log priors, finite for classes that were not seen."""
     logs = np.log(counts + 0.5)
     return np.asarray(logs - logs.mean(), np.float32)
@@ -60,7 +60,7 @@ def fresh_start(train: FrameSet, held_out: FrameSet | None, options: FitOptions)
 
     def scaled(scale: float) -> Classifier:
         parameters = scale * gaussians
-        parameters[:, -1] += _log_shares(zero.counts)
+        parameters[:, -1] += log_shares(zero.counts)
         return replace(zero, parameters=parameters)
 
     # Gaussians are overconfident, by a factor that depends on the features.
@@ -89,5 +89,5 @@ def continued_start(initial: Classifier, train: FrameSet, options: FitOptions) -
     kept = min(1, OLD_FRAMES_A_CLASS * initial.classes / initial.counts.sum())
     counts: Doubles = initial.counts * kept + train.counts
     parameters = initial.parameters.copy()
-    parameters[:, -1] += _log_shares(counts) - _log_shares(initial.counts)
+    parameters[:, -1] += log_shares(counts) - log_shares(initial.counts)
     return Classifier(initial.feature_map, parameters, counts)

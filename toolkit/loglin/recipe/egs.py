@@ -12,7 +12,7 @@ from loglin.errors import InputError
 from loglin.kaldi.data import job_files, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word
 from loglin.kaldi.matrix import read_matrices
-from loglin.kaldi.outputs import ALIGNMENTS, DECODING, RESCORING, Kind
+from loglin.kaldi.outputs import ALIGNMENTS, DATA, DECODING, RESCORING, Kind
 from loglin.recipe.fingerprint import feature_files
 from loglin.recipe.options import RecipeOptions
 
@@ -102,16 +102,22 @@ class Layout:
     def adapts(self) -> bool:
         if self.options.adapt is not None:
             return self.options.adapt
+        if self.options.encoder:
+            return False
         return all(_typical_frames(name) >= FRAMES_TO_ADAPT for name in [self.options.train, *self.sets])
 
     def transforms(self, data_set: str) -> Path | None:
         """Where a set's fMLLR transforms are, if the model takes the GMM's."""
-        if self.adapts or not (self.alignments / "trans.1").exists():
+        if self.options.encoder or self.adapts or not (self.alignments / "trans.1").exists():
             return None
         return self.alignments if data_set == self.options.train else self.gmm / f"decode_{data_set}"
 
+    def data(self, data_set: str) -> Path:
+        """The data directory with the features that our model takes."""
+        return (self.work if self.options.encoder else Path()) / "data" / data_set
+
     def feature_files(self, data_set: str) -> list[Path]:
-        return feature_files(Path("data", data_set), self.transforms(data_set))
+        return feature_files(self.data(data_set), self.transforms(data_set))
 
     def scored(self, row: Row, data_set: str) -> Path:
         """Scoring writes beside the lattices, so the GMM's are copied out of the egs directory."""
@@ -119,6 +125,8 @@ class Layout:
 
     def outputs(self) -> Iterator[tuple[int, str, Path, Kind | None]]:
         """All that the recipe writes but logs and the table: the stage, the step, the path and its kind."""
+        for name in [self.options.train, *self.sets] if self.options.encoder else ():
+            yield 1 if name == self.options.train else 2, f"features_{name}", self.data(name), DATA
         for number in range(self.options.realign):
             yield 1, f"am_{number}", self.work / f"am_{number}", None
             yield 1, f"am_{number}_ali", self.work / f"am_{number}_ali", ALIGNMENTS
@@ -141,8 +149,9 @@ class Layout:
         needed += [self.options.old_lm, self.options.lang / "oov.txt"]
         if self.options.realign:
             needed += [self.options.lang / "L.fst", self.options.lang / "words.txt", self.alignments / "tree"]
+        source = "wav.scp" if self.options.encoder else "feats.scp"
         for name in [self.options.train, *self.sets]:
-            needed += [Path("data", name, file) for file in ("feats.scp", "utt2spk", "text")]
+            needed += [Path("data", name, file) for file in (source, "utt2spk", "text")]
             needed += [transforms / "trans.1"] if (transforms := self.transforms(name)) else []
         if self.options.lm_dir:
             needed += [self.lm_text("train"), self.lm_text("dev")]

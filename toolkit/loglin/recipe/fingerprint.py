@@ -15,6 +15,7 @@ from loglin.kaldi.table import named_files
 
 Arguments = list[str | Path]
 MOST_HASHED_BYTES = 1 << 26  # of the files behind one scp file; beyond it, sizes and times stand for them
+AUDIO_TABLES = ("wav.scp", "segments", "utt2spk", "text")  # what `loglin features` makes its directory of
 ABSENT = "absent"
 
 

@@ -72,11 +72,17 @@ def submit(
 
 
 def run_jobs(
-    directory: Path, kind: Kind, inputs: Iterable[Path], plan: Callable[[], list[Step]], options: StepOptions
+    directory: Path,
+    kind: Kind,
+    inputs: Iterable[Path],
+    plan: Callable[[], list[Step]],
+    options: StepOptions,
+    gather: Callable[[list[Path], Path], None] | None = None,
 ) -> None:
     """Makes `directory` from jobs that each write one of that kind to OUTPUT, as one command would make it.
 
-    `plan` is called once other runs are kept out. A job that finished before is not submitted.
+    `plan` is called once other runs are kept out. A job that finished before is not submitted. `gather` joins
+    the jobs' directories into one, where numbering their files will not do.
     """
     check_name(directory)
     outputs: list[Path] = []
@@ -91,7 +97,12 @@ def run_jobs(
             shutil.rmtree(outdated, ignore_errors=True)
         if pending := [job for job, output in enumerate(outputs, 1) if not _finished_files(output)]:
             submit(directory, steps[0].name, commands, pending, options)
-        _gather(outputs, scratch)
+        for job, output in enumerate(outputs, 1):
+            if not _finished_files(output):
+                raise InputError(
+                    output, f"lacks the files of job {job}, which was reported to have succeeded"
+                )
+        (gather or _gather)(outputs, scratch)
     shutil.rmtree(directory / JOBS, ignore_errors=True)
 
 
@@ -107,9 +118,7 @@ def _finished_files(output: Path) -> list[str]:
 def _gather(outputs: list[Path], scratch: Path) -> None:
     """A file such as lat.1.gz gets its job's number. The others, such as the tree, are alike in all jobs."""
     for job, output in enumerate(outputs, 1):
-        if not (names := _finished_files(output)):
-            raise InputError(output, f"lacks the files of job {job}, which was reported to have succeeded")
-        for name in set(names) - {"num_jobs"}:
+        for name in set(_finished_files(output)) - {"num_jobs"}:
             target = scratch / re.sub(r"\.1(?=\.|$)", f".{job}", name)
             if not target.exists():
                 try:

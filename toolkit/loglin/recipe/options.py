@@ -37,7 +37,9 @@ class RecipeOptions(Options):
     adapt: bool | None = option(
         None, "Adapt to the speakers by fMLLR. [default: if the typical speaker of each set has 15 seconds]"
     )
+    encoder: str = option("", "Train on this pretrained encoder's features, from each set's wav.scp.")
     realign: int = option(0, "Rounds of realigning with the acoustic model and training it again.", minimum=0)
+    features_options: str = option("", "More options for `loglin features`, with --encoder.")
     am_options: str = option("", "More options for `loglin am train`.")
     decode_options: str = option("", "More options for `loglin decode`.")
     ngram_options: str = option("", "More options for `loglin ngram train`.")

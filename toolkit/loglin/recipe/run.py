@@ -49,6 +49,8 @@ def _table(layout: Layout, runner: Runner) -> str:
     rows = [heading, *(_cells(layout, runner, row) for row in layout.rows)]
     rounds = [f"am_{number}{part}" for number in range(options.realign) for part in ("", "_ali")]
     acoustic_seconds = sum(map(runner.seconds, [*rounds, "am"]))
+    sets = dict.fromkeys([options.train, *layout.sets] if options.encoder else [])
+    encoding = sum(runner.seconds(f"features_{name}") for name in sets)
     chosen_on = f"on {options.dev}" if options.dev else "for each speaker on the other speakers"
     lines = [
         f"## {options.title or Path.cwd().name}: {options.system}",
@@ -59,6 +61,7 @@ def _table(layout: Layout, runner: Runner) -> str:
         f"Training: acoustic model {acoustic_seconds:.1f} s, n-gram {runner.seconds('ngram'):.1f} s, "
         f"RNNME {runner.seconds('rnnme'):.1f} s.",
     ]
+    lines += [f"The features of {options.encoder} took {encoding:.1f} s."] if options.encoder else []
     return "\n".join(lines) + "\n"
 
 

@@ -12,7 +12,7 @@ from loglin.kaldi.data import DataDir, job_files, maybe_gzipped
 from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.record import read_record
 from loglin.recipe.egs import FIRST_PASS, MIXTURE, OUR_FIRST_PASS, Layout, Row
-from loglin.recipe.fingerprint import Arguments, Step, digests
+from loglin.recipe.fingerprint import AUDIO_TABLES, Arguments, Step, digests
 from loglin.recipe.runner import Runner
 
 HELD_OUT_EVERY = 10  # of the transcripts, where they are the only text
@@ -23,9 +23,19 @@ def _transform_arguments(layout: Layout, data_set: str) -> Arguments:
     return ["--transform-dir", transforms] if transforms else []
 
 
+def _encoding(layout: Layout, data_set: str) -> Iterator[Step]:
+    if encoder := layout.options.encoder:
+        source, output = Path("data", data_set), layout.data(data_set)
+        command: Arguments = ["features", source, output, "--encoder", encoder, "--json"]
+        command += shlex.split(layout.options.features_options)
+        inputs = [*(source / f"{name}*" for name in AUDIO_TABLES), Path(encoder, "*")]
+        yield Step(f"features_{data_set}", command, inputs, [output / "feats.scp"])
+
+
 def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
     options, alignments = layout.options, layout.alignments
-    data, features = Path("data", options.train), layout.feature_files(options.train)
+    yield from _encoding(layout, options.train)
+    data, features = layout.data(options.train), layout.feature_files(options.train)
     configurations = [Path("conf/mfcc.conf"), data / "conf/*"]
     for remaining in range(options.realign, -1, -1):
         name = f"am_{options.realign - remaining}" if remaining else "am"
@@ -44,8 +54,9 @@ def acoustic_model(layout: Layout, runner: Runner) -> Iterator[Step]:
 
 def decoding(layout: Layout, runner: Runner) -> Iterator[Step]:
     for name in layout.sets:
+        yield from _encoding(layout, name)
         output = layout.lattices(OUR_FIRST_PASS, name)
-        command: Arguments = ["decode", layout.model, layout.graph, Path("data", name), output]
+        command: Arguments = ["decode", layout.model, layout.graph, layout.data(name), output]
         command += [*_transform_arguments(layout, name), "--restart-if-changed"]
         command += shlex.split(layout.options.decode_options)
         inputs = [layout.model / "final.*", layout.graph / "HCLG.fst*", *layout.feature_files(name)]

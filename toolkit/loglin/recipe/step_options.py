@@ -6,7 +6,7 @@ from typing import Any
 
 from loglin.errors import LoglinError
 from loglin.recipe.options import shell_words
-from loglin.runtime.options import Options, flag, option
+from loglin.runtime.options import Options, flag, inherited, option
 
 
 def _passed_on(command: str) -> Any:
@@ -35,6 +35,18 @@ class StepOptions(Options):
 class SplitStepOptions(StepOptions):
     nj: int = option(4, "Jobs; at most the number of speakers.", minimum=1)
     transform_dir: Path | None = option(None, "The fMLLR transforms. [default: estimated]")
+
+
+@dataclass(frozen=True)
+class EncodeStepOptions(StepOptions):
+    nj: int = inherited(SplitStepOptions, "nj")
+    encoder: str = option("", "A folder, or a Hugging Face name to download. It must be given.")
+    layer: str | None = option(None, "The layers to store, such as 4,6; as for `loglin features`.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.encoder:
+            raise LoglinError("give an `encoder`, such as openai/whisper-base")
 
 
 @dataclass(frozen=True)

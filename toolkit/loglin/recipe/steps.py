@@ -8,6 +8,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from loglin.errors import InputError, LoglinError
@@ -17,14 +18,15 @@ from loglin.io.text import read_keyed
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import existing_directory, job_files, maybe_gzipped
 from loglin.kaldi.lang import read_unknown_word, read_words
-from loglin.kaldi.outputs import ALIGNMENTS, DECODING, MODEL, RESCORING, check_directory
+from loglin.kaldi.outputs import ALIGNMENTS, DATA, DECODING, MODEL, RESCORING, check_directory
 from loglin.kaldi.record import read_record
 from loglin.kaldi.tree import read_tree
-from loglin.recipe.fingerprint import Arguments, Step, feature_files
+from loglin.recipe.fingerprint import AUDIO_TABLES, Arguments, Step, feature_files
 from loglin.recipe.jobs import JOBS, OUTPUT, check_name, run_jobs, run_program, submit
 from loglin.recipe.step_options import (
     AlignStepOptions,
     DecodeStepOptions,
+    EncodeStepOptions,
     RescoreStepOptions,
     ScoredStepOptions,
     TrainStepOptions,
@@ -36,6 +38,33 @@ KALDI_DEFAULTS: dict[str, dict[str, object]] = {
     "delta_opts": {"delta_order": 2, "delta_window": 2},
     "context_opts": {"context_width": 3, "central_position": 1},
 }
+
+
+def features(data: Path, output_dir: Path, options: EncodeStepOptions) -> None:
+    """features.sh: write a copy of DATA with a pretrained encoder's features.
+
+    The same command resumes a run that was stopped. The script takes a switch as `--NAME true`.
+
+    \b
+    Usage in a recipe:
+      loglin/features.sh --nj 4 --encoder openai/whisper-base data/train data/train_whisper
+    """
+    from loglin.features.tables import check_location, join_directories  # the other steps need no kernels
+
+    flags = options.given("encoder", "layer")
+
+    def job(part: Path) -> Step:
+        inputs = [*(part / name for name in AUDIO_TABLES), Path(options.encoder, "*")]
+        return Step("features", ["features", part, OUTPUT, *flags], inputs)
+
+    def plan() -> list[Step]:
+        table = "segments" if (data / "segments").exists() else "wav.scp"
+        return list(map(job, _split(data, options.nj, table)))
+
+    if options.stage <= 0:
+        check_location(output_dir.resolve())
+        gather = partial(join_directories, whole=data, destination=output_dir.resolve())
+        run_jobs(output_dir, DATA, [data], plan, options, gather)
 
 
 def train(data: Path, lang: Path, ali_dir: Path, model_dir: Path, options: TrainStepOptions) -> None:
@@ -151,16 +180,16 @@ def _score(data: Path, lang: Path, lattices: Path, options: ScoredStepOptions) -
         _run(*scorer, *options.words("scoring_opts"), data, lang, lattices)
 
 
-def _split(data: Path, count: int) -> list[Path]:
+def _split(data: Path, count: int, table: str = "feats.scp") -> list[Path]:
     """Kaldi's own split, as its later scripts expect archive N to hold the utterances of part N."""
     _run("utils/split_data.sh", existing_directory(data), str(count))
     parts = [data / f"split{count}/{job}" for job in range(1, count + 1)]
     # It leaves out what utt2spk lacks. It goes by times, and so keeps a split that is cut short or outdated.
-    for name in ("feats.scp", "utt2spk", "cmvn.scp", "text"):
-        if name == "feats.scp" or (data / name).exists():
+    for name in (table, "utt2spk", "cmvn.scp", "text"):
+        if name == table or (data / name).exists():
             whole = read_keyed(data / name)
             split = {key: value for part in parts for key, value in read_keyed(part / name).items()}
-            if split != whole and (name == "feats.scp" or not split.items() <= whole.items()):
+            if split != whole and (name == table or not split.items() <= whole.items()):
                 cause = f"does not have the utterances of {data / name} as they are now"
                 raise InputError(parts[0].parent, f"{cause}; remove it, and run utils/fix_data_dir.sh")
     return parts

@@ -134,7 +134,7 @@ class Recognizer:
         old_lm: PathLike | None = None,
         unknown: str = DEFAULT_UNKNOWN,
     ) -> None:
-        self.options = options = options or RecognizerOptions()
+        options = options or RecognizerOptions()
         if lm and old_lm is None and Path(graph_dir, "G.fst").exists():
             old_lm = Path(graph_dir, "G.fst")
         if bool(lm) != bool(old_lm):
@@ -142,6 +142,8 @@ class Recognizer:
         if options.weights is not None and not lm:
             raise LoglinError("`weights` mixes the models of `lm`, and none is given")
         model: HybridModel = AcousticModel.load(model_dir)
+        scale = options.scale_for(model)
+        self.options = options = replace(options, acoustic_scale=scale)
         self._pipeline, scorer = model.pipeline, model.scorer(options.quick)
         self._front_end = model_front_end(Path(model_dir), model.pipeline.front_end, options)
         self._check_model(scorer, model_dir)
@@ -149,10 +151,10 @@ class Recognizer:
         self._decoders = ThreadDecoders(graph, replace(options, determinize=True), scorer)
         self._symbols = symbols = read_words(graph_dir, graph.name, graph.output_labels)
         self._costs = CtmOptions(
-            lm_weight=options.lm_weight or 1 / options.acoustic_scale,
+            lm_weight=options.lm_weight or 1 / scale,
             penalty=options.penalty,
             mbr=options.mbr,
-            frame_shift=self._front_end.mfcc.frame_shift,
+            frame_shift=model.record().frame_shift or self._front_end.mfcc.frame_shift,
         )
         self._aligner = WordAligner.for_lang(model.transitions, graph_dir) if options.times else None
         self._rescorer = None
@@ -341,6 +343,8 @@ class Recognizer:
     def _speaker(self, speech: Callable[[], Iterable[Floats]]) -> _Speaker:
         """`speech` is called for each pass, so that many files need not be in memory at once."""
         front_end = self._front_end
+        if not (front_end.vtln or self._pipeline.norm_means or self._pipeline.fmllr):
+            return _Speaker(None, np.zeros(1))  # as for an encoder, which is too slow to run for nothing
         warp = front_end.vtln.warp(warped_speech(front_end.mfcc, speech())) if front_end.vtln else None
         statistics = sum((cmvn_statistics(front_end(each, warp)) for each in speech()), np.zeros(1))
         unadapted = (self._features(each, _Speaker(warp, statistics)) for each in speech())
