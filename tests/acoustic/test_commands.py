@@ -214,7 +214,7 @@ def test_a_kaldi_model_is_not_overwritten(system, train):
         ("raw_mfcc_train.1.ark", "--dither=0 # as usual\r\n", "", "warping the MFCCs"),
         ("raw_plp_train.1.ark", "", "", "not known to hold MFCCs"),
         ("raw_mfcc_train.1.ark", "--num-ceps=20", "", "not known to hold MFCCs"),
-        ("raw_mfcc_train.1.ark", "", "--norm-vars=true", "normalised means alone"),
+        ("raw_mfcc_train.1.ark", "", "--norm-vars=true", "normalises only the means"),
     ],
 )
 def test_warps_are_never_applied_blindly(system, caplog, archive, config, cmvn, message):

@@ -184,7 +184,7 @@ def test_the_command_writes_a_data_directory(loglin, whisper, speech, demo, tmp_
     assert record.frame_shift == DataDir(output).frame_shift() == 0.02
 
     assert "layers 1 to 2" in loglin(*features, "--encoder", whisper, "--layer", 3, fails=True)
-    assert "none is given" in loglin(*features, "--layer", 1, fails=True)
+    assert "needs an --encoder" in loglin(*features, "--layer", 1, fails=True)
     assert "MFCCs" in loglin(*features, "--encoder", whisper, "--voicedness", fails=True)
 
 

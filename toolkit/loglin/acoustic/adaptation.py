@@ -44,7 +44,7 @@ class SpeakerAdapter:
         """The transform for a speaker's `speech_sample`. Each round labels them under the last one."""
         if pieces and (dim := pieces[0].shape[1]) != len(self.unadapted):
             raise LoglinError(
-                f"gives {dim} features a frame after the pipeline; the model takes {len(self.unadapted)}"
+                f"gives {dim} features per frame after the pipeline; the model takes {len(self.unadapted)}"
             )
         decoder, found = Decoder(self._graph, FIRST_PASS), self.prior.transform.astype(np.float32)
         total = sum(map(len, pieces))

@@ -45,7 +45,7 @@ def evaluate(
 ) -> FrameMetrics:
     """Measure a model against alignments, as `loglin am evaluate` does.
 
-    The features are streamed. The labels are in memory, at two bytes a frame.
+    The features are streamed. The labels are in memory, at two bytes per frame.
 
     Parameters
     ----------
@@ -64,7 +64,7 @@ def evaluate(
     Returns
     -------
     FrameMetrics
-        `cross_entropy` in nats a frame, `frame_error` from 0 to 1, and the number of `frames`.
+        `cross_entropy` in nats per frame, `frame_error` from 0 to 1, and the number of `frames`.
 
     Examples
     --------

@@ -155,7 +155,7 @@ class AcousticModel:
     def check_dimension(self, dim: int, source: object) -> None:
         if dim != (own := self.classifier.feature_map.dim):
             raise InputError(
-                source, f"gives {dim} features a frame after the pipeline; the model takes {own}"
+                source, f"gives {dim} features per frame after the pipeline; the model takes {own}"
             )
 
     @classmethod

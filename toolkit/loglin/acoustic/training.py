@@ -130,7 +130,7 @@ def _frames_of_this_run(
     """
     unwarped = _identity(options, ranks, data.digests | {MFCC_CONFIG: 0})
     if data.digests[MFCC_CONFIG] and checkpointer.holds(unwarped):
-        log.info("no warps: the unfinished run began without an MFCC configuration")
+        log.info("no speakers are simulated: the unfinished run began without an MFCC configuration")
         checkpointer.identify(unwarped)
         return data.train
     checkpointer.identify(_identity(options, ranks, data.digests))

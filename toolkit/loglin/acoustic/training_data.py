@@ -55,7 +55,7 @@ class Sources:
     ali : path
         Its alignment directory, which also gives the tree and the feature pipeline.
     dev_data, dev_ali : path, optional
-        Held-out data and its alignments. Without them, some of the training speakers are held out.
+        The validation data and its alignments. Without them, some of the training speakers are held out.
     transform_dir : path, optional
         The dev data's fMLLR transforms, if `dev_ali` lacks them.
 
@@ -73,7 +73,7 @@ class Sources:
 
     def __post_init__(self) -> None:
         if (self.dev_data is None) != (self.dev_ali is None):
-            raise LoglinError("`dev_data` and `dev_ali` go together")
+            raise LoglinError("give both `dev_data` and `dev_ali`, or neither")
         if self.transform_dir is not None and self.dev_data is None:
             raise LoglinError("`transform_dir` is for `dev_data`; those for training are in the alignments")
         for directory in self.directories():
@@ -164,7 +164,7 @@ class TrainingData:
         else:
             train = utterances.frames
         if not all(ranks.gather(len(train))):
-            raise InputError(sources.data, f"has too few utterances to give each of {ranks.size} ranks some")
+            raise InputError(sources.data, f"has too few utterances for {ranks.size} ranks")
         if initial:
             initial.check_dimension(train.dim, sources.data)
         if sources.dev_data is not None and sources.dev_ali is not None:
@@ -172,7 +172,7 @@ class TrainingData:
             digests |= {f"the dev {name}": digest for name, digest in dev.digests.items()}
             held_out = dev.frames
             if held_out.stored_dim != train.stored_dim:
-                cause = f"has {held_out.stored_dim} features a frame; {sources.data} has {train.stored_dim}"
+                cause = f"has {held_out.stored_dim} features per frame; {sources.data} has {train.stored_dim}"
                 raise InputError(sources.dev_data, cause)
         return cls(train, held_out, pipeline, transitions, digests, files, fmllr, bool(own))
 
@@ -204,15 +204,18 @@ class TrainingData:
     def _warpable(self, options: TrainOptions) -> MfccOptions | None:
         pipeline = self.pipeline
         if not isinstance(pipeline.front_end, FrontEndDescription):
-            log.info("no warps: the data is not known to hold MFCCs; if it does, name their `mfcc_config`")
+            log.info(
+                "no speakers are simulated: the data is not known to hold MFCCs; "
+                "if it does, name their `mfcc_config`"
+            )
             return None
         if pipeline.norm_vars or not pipeline.norm_means:
-            cause = "warps need features with normalised means alone"
+            cause = "frequency warps need CMVN that normalises only the means"
             if options.mfcc_config:
                 raise InputError(options.mfcc_config, cause)
-            log.info("no warps: %s", cause)
+            log.info("no speakers are simulated: %s", cause)
             return None
-        log.info("warping the MFCCs that %s describes", pipeline.front_end.source)
+        log.info("simulating speakers by warping the MFCCs that %s describes", pipeline.front_end.source)
         return pipeline.front_end.mfcc
 
 
@@ -298,7 +301,7 @@ class _Fmllr:
         dev = SpeakerFrames(read(sources.dev_data, sources.dev_ali), options.threads)
         if dev.dim != dim:
             raise InputError(
-                sources.dev_data, f"gives {dev.dim} features a frame; {sources.data} gives {dim}"
+                sources.dev_data, f"gives {dev.dim} features per frame; {sources.data} gives {dim}"
             )
         return replace(found, dev=for_all(sources.dev_data, dev.transforms(adapter), adapter))
 

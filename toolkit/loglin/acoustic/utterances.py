@@ -98,7 +98,7 @@ class AlignedUtterances:
         if not dims:
             alignments.report({})
         if len(dims) > 1:
-            raise InputError(data.file("feats.scp"), f"has {min(dims)} and {max(dims)} features a frame")
+            raise InputError(data.file("feats.scp"), f"has {min(dims)} and {max(dims)} features per frame")
         stored_dim, span = dims.pop(), sum(context) + 1
         projections = None if final else _projections(pipeline, stored_dim, project, data)
         dim = projections.dim if projections else stored_dim

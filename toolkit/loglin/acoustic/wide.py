@@ -100,7 +100,7 @@ def own_pipeline(
     if matrix is None:
         cause = f"has too few utterances whose lengths fit those of {ali_dir}, at any one frame rate"
         raise InputError(data, cause)
-    message = "a stored frame lasts %g of the alignments'; each %d are projected to %d features"
+    message = "a stored frame lasts %g alignment frames; each %d are projected to %d features"
     log.info(message, ratio, 2 * context + 1, kept)
     return replace(pipeline, matrix=matrix)
 
@@ -114,7 +114,7 @@ def _sample(alignments: Alignments, pipeline: FeaturePipeline, dim: int) -> Iter
     for key, features in pipeline.read_normalised(DataDir(data, only=chosen)):
         if len(features) and abs(round(len(features) * ratio) - len(labels[key])) <= length_tolerance(ratio):
             if features.shape[1] != dim:
-                raise InputError(data, f"has {dim} and {features.shape[1]} features a frame", f"key {key}")
+                raise InputError(data, f"has {dim} and {features.shape[1]} features per frame", f"key {key}")
             spliced = splice(features, pipeline.left_context, pipeline.right_context)
             frames, pdfs = resample_frames(spliced, ratio / step), labels[key][::step]
             for first in range(0, length := min(len(frames), len(pdfs)), BLOCK):

@@ -18,8 +18,8 @@ from loglin.features.extract import ExtractOptions, extract_features
     type=CommaSeparated(int),
     multiple=True,
     metavar="N",
-    help="A layer of the encoder to store, from 1; may be repeated. "
-    "[default: Whisper's last; else 3/4 of the way up]",
+    help="Store this layer of the encoder, counted from 1. Repeat it for more. "
+    "[default: the last of Whisper, or 3/4 of the way up another model]",
 )
 @json_option
 @writes()

@@ -84,7 +84,7 @@ def compare_optimizers(
     True
     """
     if (dev_data is None) != (graph_dir is None):
-        raise LoglinError("`dev_data` and `graph_dir` go together")
+        raise LoglinError("give both `dev_data` and `graph_dir`, or neither")
     sources, options = Sources(data, ali_dir), options or CompareOptions()
     wer = (
         word_error_rate(dev_data, graph_dir, ali_dir, transform_dir, options)

@@ -17,11 +17,13 @@ class CompareOptions(Options):
     optimizers: tuple[str, ...] = option(
         (*OPTIMIZERS, SINGLE_RPROP), "The optimisers to compare.", choices=[*OPTIMIZERS, SINGLE_RPROP]
     )
-    sweeps: float = option(PRESETS["paper"]["sweeps"], "Sweeps of the stochastic ones.", above=0, maximum=1e6)
-    iterations: int = option(100, "Iterations of the batch ones.", minimum=1)
-    frames: int | None = option(None, "Train on so many frames, evenly spaced. [default: all]", minimum=1)
+    sweeps: float = option(
+        PRESETS["paper"]["sweeps"], "The number of epochs of the stochastic optimisers.", above=0, maximum=1e6
+    )
+    iterations: int = option(100, "The number of iterations of rprop and lbfgs.", minimum=1)
+    frames: int | None = option(None, "Train on this many frames, evenly spaced. [default: all]", minimum=1)
     utterances: int | None = option(
-        None, "Decode so many utterances, evenly spaced. [default: all]", minimum=1
+        None, "Decode this many utterances, evenly spaced. [default: all]", minimum=1
     )
     alpha: float = inherited(TrainOptions, "alpha")
     batch_size: int = inherited(TrainOptions, "batch_size", PRESETS["paper"]["batch_size"])

@@ -141,7 +141,7 @@ def _locate(name: str, download: bool) -> tuple[Path, str | None]:
     if not download:
         raise InputError(name, "is not on this machine; name it, or a folder that holds it, as `encoder`")
     log.info("downloading %s from Hugging Face", name)
-    with _reported(name, "is no folder, and could not be downloaded"):
+    with _reported(name, "is not a folder, and could not be downloaded"):
         folder = Path(fetch())
     return folder, folder.name
 

@@ -40,7 +40,7 @@ class ExtractOptions(FrontEndOptions):
     vtln: bool = option(False, "Train a VTLN model on these speakers, warp them, and save it as vtln.model.")
     layer: tuple[int, ...] = option(
         (),
-        "The encoder's layers to store, from 1. [default: Whisper's last; else 3/4 of the way up]",
+        "Store these layers, from 1. [default: the last of Whisper, or 3/4 of the way up another model]",
         minimum=1,
     )
     skip_short: bool = option(True, "Leave out utterances shorter than a frame, instead of failing.")
@@ -53,7 +53,7 @@ class ExtractOptions(FrontEndOptions):
         if self.encoder and self.vtln:
             raise LoglinError("`vtln` is for MFCCs, not for an `encoder`")
         if self.layer and not self.encoder:
-            raise LoglinError("`layer` chooses among those of an `encoder`, and none is given")
+            raise LoglinError("`layer` needs an `encoder`")
 
 
 class Extracted(NamedTuple):

@@ -106,13 +106,17 @@ def model_front_end(directory: Path, trained: Description | None, options: Front
         made = FrontEndDescription(mfcc, voicedness, vtln.fingerprint if vtln else None)
         if trained.other_columns and made.dim < trained.dim:
             is_pitch = trained.other_columns > 1
-            remedy = "for pitch, use `loglin decode`" if is_pitch else "give `voicedness` if the last is that"
+            remedy = (
+                "for pitch, use `loglin decode`"
+                if is_pitch
+                else "give `voicedness` if that is the last feature"
+            )
             cause = f"takes {trained.dim} features, of which only {made.dim} are known; {remedy}"
             raise InputError(directory, cause)
         if differences := made.differences(trained):
             cause = (
                 f"was trained on other features than these, where {'; '.join(differences)}. Leave out the "
-                f"options for the front end or, if the model's {own_config.name} is wrong, put that right"
+                f"options for the front end or, if the model's {own_config.name} is wrong, correct it"
             )
             raise InputError(directory, cause)
         if trained.vtln == GIVEN_WARPS and not vtln:

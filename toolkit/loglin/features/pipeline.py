@@ -37,8 +37,8 @@ OPTION_FILES = {
 }
 UNSUPPORTED_FILES = {"online_cmvn": "online CMVN", "raw_trans.1": "fMLLR on raw features"}
 NO_ESTIMATOR = (
-    "the system uses fMLLR, and the model cannot estimate transforms. Name them by `transform_dir`, or give "
-    "it the means: loglin am train DATA ALI_DIR NEW_DIR --initial MODEL_DIR --sweeps 0"
+    "the system uses fMLLR, and the model cannot estimate transforms. Give `transform_dir`, or make a model "
+    "that can: loglin am train DATA ALI_DIR NEW_DIR --initial MODEL_DIR --sweeps 0"
 )
 _delta_matrix = lru_cache(maxsize=4)(delta_matrix)
 
@@ -163,9 +163,9 @@ class FeaturePipeline:
         if self.front_end is None or (found := describe_features(data, mfcc_config)) is None:
             return
         if differences := found.differences(self.front_end):
-            whole, remedy = unsplit(Path(data)), "Make them as the model's were"
+            whole, remedy = unsplit(Path(data)), "Make them with the model's options"
             if not found.source or not found.source.is_dir():  # known from a configuration, not from a record
-                remedy += f", or if they are, put that configuration in {whole / CONFIG}"
+                remedy += f". If they were so made, put that configuration in {whole / CONFIG}"
             cause = f"its features ({found.source}) are not the model's ({self.front_end.source})"
             raise InputError(whole, f"{cause}: {'; '.join(differences)}. {remedy}")
 

@@ -16,7 +16,7 @@ from loglin.runtime.parallel import ordered_map
 
 BIAS_SHARE = 0.1  # of the rate
 METRICS_BLOCK = 4 * INT8_BLOCK  # each thread holds the scores of so many frames
-MAX_INT8_LOSS = 0.02  # nats a frame; on speech, quantising costs a tenth of that
+MAX_INT8_LOSS = 0.02  # nats per frame; on speech, quantising costs a tenth of that
 
 
 def frame_metrics(model: Classifier, frames: FrameSet, limit: int, options: FitOptions) -> FrameMetrics:

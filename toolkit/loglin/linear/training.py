@@ -32,12 +32,12 @@ CHECKS = 8
 CHECK_COPIES = 5  # of the model, made while checking, shrinking and saving
 PATIENCE = 4  # checks in a row that get worse
 SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)  # of the way from the start, to which a model may shrink
-CLEAR_GAIN = 0.05  # nats a frame
+CLEAR_GAIN = 0.05  # nats per frame
 # One trial of a rate is as long as the run divided by these, within limits. From zero it may be a long one.
 TRIALS_IN_A_RUN, LONG_TRIALS_IN_A_RUN = 64, 12
 FEWEST_TRIAL_STEPS, WARM_TRIAL_STEPS, COLD_TRIAL_STEPS = 8, 24, 100
 TRIAL_FRAMES = 1_000_000  # at most
-TRIAL_NOISE = 0.02  # nats a frame; a rate that won by less would, once raised, be too high
+TRIAL_NOISE = 0.02  # nats per frame; a rate that won by less would, once raised, be too high
 
 
 def prepare(

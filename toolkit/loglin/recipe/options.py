@@ -24,21 +24,27 @@ class RecipeOptions(Options):
 
     stage: int = option(1, "The first stage to run.", minimum=0, maximum=LAST_STAGE)
     stop_stage: int = option(LAST_STAGE, "The last stage to run.", minimum=1)
-    title: str = option("", "The heading of the table; by default the egs directory's name.")
-    system: str = option("tri2b", "The GMM system: exp/SYSTEM has graph and decode_SET; exp/SYSTEM_ali too.")
+    title: str = option("", "The heading of the table. [default: the egs directory's name]")
+    system: str = option(
+        "tri2b", "The GMM system. Its graph is in exp/SYSTEM, and its alignments are in exp/SYSTEM_ali."
+    )
     train: str = option("train", "The training set, under data/.")
-    dev: str = option("dev", "The set that weights are chosen on. If empty: on the other test speakers.")
+    dev: str = option(
+        "dev", "Tune the weights on this set. With '', tune each test speaker's on the other speakers."
+    )
     test: str = option("test", "The test set.")
-    lang: Path = option(Path("data/lang"), "The lang directory, with oov.txt (and L.fst, to realign).")
+    lang: Path = option(Path("data/lang"), "The lang directory. It needs oov.txt, and L.fst to realign.")
     old_lm: Path = option(Path("data/lang_test/G.fst"), "The language model that the graph was made with.")
     lm_dir: str = option(
-        "lm", "Holds train.txt[.gz], dev.txt, and maybe vocab.txt. If empty: use transcripts."
+        "lm", "The directory of train.txt, dev.txt and any vocab.txt. With '', use the transcripts."
     )
     adapt: bool | None = option(
         None, "Adapt to the speakers by fMLLR. [default: if the typical speaker of each set has 15 seconds]"
     )
     encoder: str = option("", "Train on this pretrained encoder's features, from each set's wav.scp.")
-    realign: int = option(0, "Rounds of realigning with the acoustic model and training it again.", minimum=0)
+    realign: int = option(
+        0, "Realign with the acoustic model and train it again, this many times.", minimum=0
+    )
     features_options: str = option("", "More options for `loglin features`, with --encoder.")
     am_options: str = option("", "More options for `loglin am train`.")
     decode_options: str = option("", "More options for `loglin decode`.")
@@ -46,7 +52,7 @@ class RecipeOptions(Options):
     lm_options: str = option("", "More options for `loglin lm train`.")
     rescore_options: str = option("", "More options for `loglin lattice rescore`.")
     score_options: str = option("", "More options for `loglin score`.")
-    launcher: str = option("", "Starts the two trainers on MPI ranks, such as 'mpiexec -n 4'.")
+    launcher: str = option("", "Start both trainers on MPI ranks with this, such as 'mpiexec -n 4'.")
     threads: int = threads_option()
 
     def __post_init__(self) -> None:

@@ -94,7 +94,7 @@ class Runner:
             cause = f"the step {step.name} is out of date, as its input {min(changed)} changed"
             raise LoglinError(f"{cause}; start from an earlier `stage`")
         if record["command"] != list(map(str, step.arguments)):
-            log.warning("%s is kept as it was made, with other options; its log has them", step.name)
+            log.warning("%s was made with other options, and is kept; its log has them", step.name)
 
     def run(self, step: Step, outdates: Path) -> None:
         """Runs the step unless it is up to date, first removing a file that it `outdates`."""

@@ -10,18 +10,18 @@ from loglin.runtime.options import Options, flag, inherited, option
 
 
 def _passed_on(command: str) -> Any:
-    return option(None, f"For `loglin {command}`, whose help gives the default.")
+    return option(None, f"This goes to `loglin {command}`, whose help gives the default.")
 
 
 def _unused(reason: str, default: object = "") -> Any:
-    return option(default, f"Has no effect, as {reason}.")
+    return option(default, f"This has no effect, as {reason}.")
 
 
 @dataclass(frozen=True)
 class StepOptions(Options):
-    cmd: str = option("run.pl", "How to run jobs: run.pl, slurm.pl or queue.pl, with its options.")
-    num_threads: int = option(1, "Threads of each job.", minimum=1, maximum=1024)
-    stage: int = option(0, "1 does nothing.")
+    cmd: str = option("run.pl", "Run jobs with this: run.pl, slurm.pl or queue.pl, with its options.")
+    num_threads: int = option(1, "The number of threads per job.", minimum=1, maximum=1024)
+    stage: int = option(0, "With 1, the script does nothing.")
 
     def words(self, name: str) -> list[str]:
         return shell_words(self, name)
@@ -33,14 +33,14 @@ class StepOptions(Options):
 
 @dataclass(frozen=True)
 class SplitStepOptions(StepOptions):
-    nj: int = option(4, "Jobs; at most the number of speakers.", minimum=1)
-    transform_dir: Path | None = option(None, "The fMLLR transforms. [default: estimated]")
+    nj: int = option(4, "The number of jobs, at most one per speaker.", minimum=1)
+    transform_dir: Path | None = option(None, "Read the fMLLR transforms from here. [default: estimated]")
 
 
 @dataclass(frozen=True)
 class EncodeStepOptions(StepOptions):
     nj: int = inherited(SplitStepOptions, "nj")
-    encoder: str = option("", "A folder, or a Hugging Face name to download. It must be given.")
+    encoder: str = option("", "The encoder's folder or Hugging Face name. It is required.")
     layer: str | None = option(None, "The layers to store, such as 4,6; as for `loglin features`.")
 
     def __post_init__(self) -> None:
@@ -51,11 +51,13 @@ class EncodeStepOptions(StepOptions):
 
 @dataclass(frozen=True)
 class TrainStepOptions(StepOptions):
-    train_opts: str = option("", "For `loglin am train`, such as '--sweeps 2'.")
-    launcher: str = option("", "Trains on MPI ranks, such as 'mpiexec -n 4'; --cmd asks for their machines.")
-    cmvn_opts: str = option("", "Must be as it was for the alignments.")
-    delta_opts: str = option("", "Must be as it was for the alignments.")
-    context_opts: str = option("", "Must be as it was for the alignments.")
+    train_opts: str = option("", "More options for `loglin am train`, such as '--sweeps 2'.")
+    launcher: str = option(
+        "", "Start MPI ranks with this, such as 'mpiexec -n 4'. --cmd asks for their machines."
+    )
+    cmvn_opts: str = option("", "This must be as it was for the alignments.")
+    delta_opts: str = option("", "This must be as it was for the alignments.")
+    context_opts: str = option("", "This must be as it was for the alignments.")
     boost_silence: str = _unused("training does not realign")
     beam: str = _unused("training does not realign")
     retry_beam: str = _unused("training does not realign")
@@ -68,20 +70,20 @@ class AlignStepOptions(SplitStepOptions):
     beam: float | None = _passed_on("am align")
     retry_beam: float | None = _passed_on("am align")
     boost_silence: float | None = _passed_on("am align")
-    scale_opts: str = option("", "For `loglin am align`, such as '--self-loop-scale=0.1'.")
+    scale_opts: str = option("", "More options for `loglin am align`, such as '--self-loop-scale=0.1'.")
     use_graphs: bool = _unused("the graphs are compiled from the transcripts", False)
-    careful: bool = option(False, "Must be false.", choices=[False])
+    careful: bool = option(False, "This must be false.", choices=[False])
 
 
 @dataclass(frozen=True)
 class ScoredStepOptions(StepOptions):
     skip_scoring: bool = option(False, "Leave the lattices unscored.")
-    scoring_opts: str = option("", "For local/score.sh or, where there is none, for `loglin score`.")
+    scoring_opts: str = option("", "More options for local/score.sh or, without one, for `loglin score`.")
 
 
 @dataclass(frozen=True)
 class DecodeStepOptions(SplitStepOptions, ScoredStepOptions):
-    stage: int = option(0, "1 only scores.")
+    stage: int = option(0, "With 1, the script only scores.")
     srcdir: Path | None = option(None, "The model's directory. [default: the one above DECODE_DIR]")
     model: Path | None = option(None, "The model's final.loglin or final.mdl, in place of --srcdir.")
     iter: str = option("final", "Training keeps only the final model.", choices=["final"])
@@ -102,7 +104,7 @@ class DecodeStepOptions(SplitStepOptions, ScoredStepOptions):
 
 @dataclass(frozen=True)
 class RescoreStepOptions(ScoredStepOptions):
-    stage: int = option(1, "2 only scores.")
-    lm: str = option("", "RNNMEs or n-grams, parted by spaces, in place of NEW_LANG/G.carpa.")
-    weights: str | None = option(None, "Their weights, such as 0.6,0.4. [default: equal]")
+    stage: int = option(1, "With 2, the script only scores.")
+    lm: str = option("", "The new models, separated by spaces. [default: NEW_LANG/G.carpa]")
+    weights: str | None = option(None, "The interpolation weights, such as 0.6,0.4. [default: equal]")
     rescore_opts: str = option("", "More options for `loglin lattice rescore`.")

@@ -234,7 +234,7 @@ def _check_as_aligned(alignments: Path, options: TrainStepOptions) -> None:
         asked = {key: value or "true" for key, _, value in (word.partition("=") for word in words)}
         if _as_flags(defaults) | asked != _as_flags(found):
             made = " ".join(f"{key}={value}" for key, value in _as_flags(found).items())
-            cause = f"was made with '{made}', which the model keeps, so `{name}` cannot be otherwise"
+            cause = f"was made with '{made}', which the model keeps, so `{name}` must be the same"
             raise InputError(alignments, cause)
 
 
