@@ -6,7 +6,7 @@ speakers. `LIBRISPEECH` names a folder with the FLAC files of libri's dev set.
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle, groupby
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from loglin.scoring.wer import count_errors
 COLUMNS = ("job", "CPU time", "peak MB", "WER %", "WER % in utterances", "words outside speech")
 RATE, HOUR = 16000, 3600
 HISS = 3e-4  # of full scale
-Utterance = tuple[Path, str]  # the audio and the words
+INTERLUDE = 120  # seconds between speakers
 
 
 def _interlude(seconds: float, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -33,13 +33,13 @@ def _interlude(seconds: float, random: np.random.Generator) -> Iterator[np.ndarr
         yield random.normal(0, size, len(time)) * np.exp(-decay * time)
 
 
-def record(utterances: list[Utterance], hours: float, interlude: float) -> list[tuple[float, float, int]]:
+def record(utterances: list[Path], hours: float) -> list[tuple[float, float, int]]:
     """Writes `long.wav`, with the utterances as often as they fit. Returns each one's span and number."""
     random, spans, length = np.random.default_rng(0), [], round(hours * HOUR * RATE)
-    speakers = groupby(enumerate(utterances), lambda each: each[1][0].name.partition("-")[0])
+    speakers = groupby(enumerate(utterances), lambda each: each[1].name.partition("-")[0])
     with soundfile.SoundFile("long.wav", "w", RATE, 1, "PCM_16") as file:
         for own in cycle([list(own) for _, own in speakers]):
-            speech = [(number, soundfile.read(path, dtype="int16")[0]) for number, (path, _) in own]
+            speech = [(number, soundfile.read(path, dtype="int16")[0]) for number, path in own]
             needed = sum(len(samples) + RATE for _, samples in speech)
             if file.frames + needed > length:
                 break
@@ -47,7 +47,7 @@ def record(utterances: list[Utterance], hours: float, interlude: float) -> list[
                 spans.append((file.frames / RATE, (file.frames + len(samples)) / RATE, number))
                 file.write(samples)
                 file.write(random.normal(0, HISS, RATE))
-            for sound in _interlude(min(interlude, (length - file.frames) / RATE), random):
+            for sound in _interlude(min(INTERLUDE, (length - file.frames) / RATE), random):
                 file.write(sound)
         file.write(random.normal(0, HISS, max(length - file.frames, 0)))
     return spans
@@ -65,40 +65,52 @@ def costs(timing: Timing) -> tuple[str, str]:
     return figure(timing.cpu_seconds, "s"), f"{timing.peak_mb:,.0f}"
 
 
-def transcribed(job: str, system: str, utterances: list[Utterance], hours: float, interlude: float) -> Row:
-    """A word counts for the utterance that is nearest in time. The same files are also transcribed singly."""
-    starts, ends, numbers = map(np.array, zip(*record(utterances, hours, interlude), strict=True))
-    command = f"{LOGLIN} transcribe {system} --threads 2 --json"
-    timing, heard, outside = run(f"{command} long.wav"), [""] * len(starts), 0
+def transcripts(part: str) -> list[list[str]]:
+    return [line.split(maxsplit=1) for line in lines_of(f"data/{part}/text")]
+
+
+def decoded(bench: Bench, model: Path, graph: Path, part: str) -> dict[str, str]:
+    """The words of each utterance, as `decode` finds them. It knows the speakers."""
+    name = f"decoded-{model.name}-{part}"
+    lattices = bench.cached(name, f"{LOGLIN} decode {model} {graph} data/{part} {name}")
+    best = run(f"{LOGLIN} lattice best-path {lattices} --words {graph}/words.txt").stdout
+    return {key: " ".join(words) for key, *words in map(str.split, best.splitlines())}
+
+
+def transcribed(
+    bench: Bench, job: str, model: Path, graph: Path, part: str, files: Callable[[str], Path], hours: float
+) -> Row:
+    """A word counts for the utterance that is nearest in time."""
+    keys, said = zip(*transcripts(part), strict=True)
+    starts, ends, numbers = map(np.array, zip(*record(list(map(files, keys)), hours), strict=True))
+    timing = run(f"{LOGLIN} transcribe {model} {graph} long.wav --threads 2 --json")
+    write(bench.cache / f"{hours}-hours.json", [timing.stdout])
+    heard, outside = [""] * len(starts), 0
     for word in json.loads(timing.stdout)["words"]:
         middle = (word["start"] + word["end"]) / 2
         nearest = np.searchsorted((ends[:-1] + starts[1:]) / 2, middle)
         heard[nearest] += f" {word['word']}"
         outside += not starts[nearest] <= middle <= ends[nearest]
-    singly = run(f"{command} {' '.join(str(path) for path, _ in utterances)}").stdout.splitlines()
-    references = [utterances[number][1] for number in numbers]
-    in_utterances = error_rate(references, [json.loads(singly[number])["text"] for number in numbers])
-    job += f", {np.sum(ends - starts) / hours / HOUR:.0%} speech".replace("%", " %")
+    references, singly = [said[number] for number in numbers], decoded(bench, model, graph, part)
+    in_utterances = error_rate(references, [singly[keys[number]] for number in numbers])
+    job += f", {100 * np.sum(ends - starts) / hours / HOUR:.0f} % speech"
     return job, *costs(timing), error_rate(references, heard), in_utterances, str(outside)
-
-
-def transcripts(part: str) -> list[list[str]]:
-    return [line.split(maxsplit=1) for line in lines_of(f"data/{part}/text")]
 
 
 def one_hour(bench: Bench) -> Rows:
     if "LIBRISPEECH" not in os.environ:
         raise Missing("LIBRISPEECH is not set")
     files = {path.stem: path for path in Path(os.environ["LIBRISPEECH"]).rglob("*.flac")}
-    utterances = [(files[key.lstrip("0")], words) for key, words in transcripts("dev")]
-    system = f"{bench.trained('am')} {bench.graph()}"
-    yield transcribed("`transcribe`, one hour, libri", system, utterances, 1, 120)
+    system = bench.trained("am"), bench.graph(), "dev"
+    yield transcribed(bench, "`transcribe`, one hour, libri", *system, lambda key: files[key.lstrip("0")], 1)
 
 
 def ten_hours(bench: Bench) -> Rows:
     bench.enter("an4")
-    utterances = [(Path(f"audio/test/{key}.flac"), words) for key, words in transcripts("test")]
-    yield transcribed("`transcribe`, ten hours, AN4", f"{bench.an4_model()} {GMM}/graph", utterances, 10, 20)
+    system = bench.an4_model(), Path(GMM, "graph"), "test"
+    yield transcribed(
+        bench, "`transcribe`, ten hours, AN4", *system, lambda key: Path(f"audio/test/{key}.flac"), 10
+    )
 
 
 def one_utterance(bench: Bench) -> Rows:
