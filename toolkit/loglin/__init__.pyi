@@ -50,7 +50,8 @@ from loglin.scoring.comparison import WerOptions, compute_wer
 from loglin.scoring.directory import score_directory
 from loglin.scoring.sweep import SweepOptions
 from loglin.scoring.tuning import tune_rescoring
-from loglin.transcribe.recognizer import Recognizer, RecognizerOptions
+from loglin.transcribe.options import RecognizerOptions
+from loglin.transcribe.recognizer import Recognizer
 from loglin.transcribe.stream import Stream
 
 __version__: str

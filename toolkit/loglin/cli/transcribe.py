@@ -9,7 +9,8 @@ import click
 
 from loglin.cli.common import PATH, options_from, unknown_option, writes
 from loglin.cli.process import interrupt_ends_input
-from loglin.transcribe.recognizer import OUTPUT_FORMATS, Recognizer, RecognizerOptions
+from loglin.transcribe.options import RecognizerOptions
+from loglin.transcribe.recognizer import OUTPUT_FORMATS, Recognizer
 from loglin.transcribe.transcript import Form, form_of
 
 

@@ -1,6 +1,7 @@
 """From audio to words."""
 
-from loglin.transcribe.recognizer import Recognizer, RecognizerOptions
+from loglin.transcribe.options import RecognizerOptions
+from loglin.transcribe.recognizer import Recognizer
 from loglin.transcribe.stream import Stream
 from loglin.transcribe.transcript import Segment, Transcript
 

@@ -1,17 +1,13 @@
 """Recognition of audio that arrives in chunks."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loglin.errors import LoglinError, naming_input
 from loglin.features.audio import Audio
+from loglin.transcribe.engine import Engine
 from loglin.transcribe.segments import Batch, Batcher, Segmenter, Speech
 from loglin.transcribe.transcript import Segment
-
-if TYPE_CHECKING:
-    from loglin.transcribe.recognizer import Recognizer
 
 NAME = "the stream"
 UNSETTLED_FRAMES = 10  # the last ones, whose features will change with what follows
@@ -35,10 +31,10 @@ class Stream:
     [Segment(...)]
     """
 
-    def __init__(self, recognizer: Recognizer, rate: int) -> None:
-        recognizer._mono(Audio.from_array(np.zeros((1, 1 + (recognizer.options.channel or 0))), rate), NAME)
-        self._recognizer, self._rate = recognizer, rate
-        self._segmenter, self._batcher = Segmenter(rate, recognizer.options), Batcher(0)
+    def __init__(self, engine: Engine, rate: int) -> None:
+        engine.mono(Audio.from_array(np.zeros((1, 1 + (engine.options.channel or 0))), rate), NAME)
+        self._engine, self._rate = engine, rate
+        self._segmenter, self._batcher = Segmenter(rate, engine.options), Batcher(0)
         self._is_finished = False
         self._guesser: _Guesser | None = None
 
@@ -46,14 +42,14 @@ class Stream:
         """Takes samples as `Recognizer.transcribe_samples` does, and returns the segments that they end."""
         if self._is_finished:
             raise LoglinError("the stream is finished; make another")
-        mono = self._recognizer._mono(Audio.from_array(samples, self._rate), NAME)
+        mono = self._engine.mono(Audio.from_array(samples, self._rate), NAME)
         return self._final(self._segmenter.accept(mono))
 
     def partial(self) -> str:
         """The first pass's best words for the segment that is still open. Later audio may change them."""
         if self._is_finished or (speech := self._segmenter.unfinished()) is None:
             return ""
-        self._guesser = self._guesser or _Guesser(self._recognizer)
+        self._guesser = self._guesser or _Guesser(self._engine)
         with naming_input(NAME):
             return self._guesser.words(Batch([speech], list(self._batcher.recent)))
 
@@ -64,27 +60,28 @@ class Stream:
 
     def _final(self, ended: list[Speech]) -> list[Segment]:
         batches = self._batcher.accept(ended, self._segmenter.settled)
-        return [segment for batch in batches for segment in self._recognizer._recognize(batch, NAME)]
+        return [segment for batch in batches for segment in self._engine.recognize(batch, NAME)]
 
 
 class _Guesser:
     """Searches only the frames that are new since the last call, unless the speaker is estimated again."""
 
-    def __init__(self, recognizer: Recognizer) -> None:
-        self._recognizer, self._decoder = recognizer, recognizer._decoders.new_decoder()
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._decoder = engine, engine.decoders.new_decoder()
         self._start, self._estimated_on = -1.0, 0.0
 
     def words(self, batch: Batch) -> str:
-        recognizer, (speech,) = self._recognizer, batch.segments
-        sound, heard = recognizer._sound(speech), sum(each.seconds for each in [*batch.context, speech])
+        engine, (speech,) = self._engine, batch.segments
+        sound, heard = engine.sound(speech), sum(each.seconds for each in [*batch.context, speech])
         if sound.is_steady():
             return ""
         if speech.start != self._start or self._estimated_on < min(heard / 2, SETTLED_SECONDS):
-            self._speaker = recognizer._speaker_of([*map(recognizer._sound, batch.context), sound])
+            sounds = [*map(engine.sound, batch.context), sound]
+            self._speaker = engine.speaker(lambda: sounds)
             self._start, self._estimated_on = speech.start, heard
             self._decoder.restart()
-        features = recognizer._features(sound.samples, self._speaker)
+        features = engine.features(sound.samples, self._speaker)
         self._decoder.accept_features(
-            features[self._decoder.frames : -UNSETTLED_FRAMES], recognizer._decoders.scorer
+            features[self._decoder.frames : -UNSETTLED_FRAMES], engine.decoders.scorer
         )
-        return " ".join(self._decoder.partial().spelled(recognizer._symbols.words))
+        return " ".join(self._decoder.partial().spelled(engine.symbols.words))
