@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 type Results[Result] = Iterator[tuple[str, Result]]
 SLF = "slf:"
+GROUP_ARCS = 20_000  # given to a thread at once; one usual lattice takes less time than handing it over
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,16 @@ class LatticeOptions(CtmOptions):
 
     check_words: bool = check_words_option()
     threads: int = threads_option()
+
+
+def _groups(lattices: Iterable[Keyed]) -> Iterator[list[Keyed]]:
+    group, arcs = [], 0
+    for keyed in lattices:
+        group.append(keyed)
+        if (arcs := arcs + 1 + keyed[1].num_arcs) >= GROUP_ARCS:
+            yield group
+            group, arcs = [], 0
+    yield group
 
 
 class LatticeReader:
@@ -120,8 +132,9 @@ class LatticeReader:
                 return item[0], function(*item)
 
         items = self if keep_empty else self._not_empty()
-        # Nothing here calls BLAS, and looking for it would take a tenth of a small job's time.
-        return map(apply, items) if threads == 1 else ordered_map(apply, items, threads)
+        if threads == 1:  # nothing here calls BLAS, and looking for it takes a tenth of a small job's time
+            return map(apply, items)
+        return chain.from_iterable(ordered_map(lambda group: [*map(apply, group)], _groups(items), threads))
 
     def _not_empty(self) -> Iterator[Keyed]:
         found = False
