@@ -42,6 +42,16 @@ def test_a_streamed_wav_is_read_to_its_end(read, speech, riff, data, piped):
     np.testing.assert_array_equal(read(wav, piped), speech)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "ULAW"])  # only the first is read without soundfile
+def test_wav_samples_are_libsndfiles(tmp_path, speech, subtype, channels):
+    wav = encoded(speech[:3000].reshape(-1, channels), "WAV", subtype)
+    (path := tmp_path / "audio").write_bytes(wav + b"LIST\4\0\0\0INFO")
+    expected, rate = soundfile.read(io.BytesIO(wav), dtype="int16", always_2d=True)
+    np.testing.assert_array_equal(read_audio(path).samples, expected)
+    assert read_audio(path).rate == rate
+
+
 def test_a_streamed_rf64_is_read_to_its_end(read, speech):
     wav = encoded(speech, "RF64")
     wav[20:44] = bytes(24)

@@ -37,6 +37,15 @@ def test_spectra_against_numpy(each_variant, length, size):
     np.testing.assert_allclose(energy, [(centred**2).sum(axis=1), (windowed**2).sum(axis=1)], 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize("frames", [1, 16, 37])
+def test_filters_against_numpy(variant, frames):
+    random = np.random.default_rng(frames)
+    filters = np.triu(np.tril(random.random((12, 9), "f4"), 2), -2)  # the last is empty
+    power, out = random.random((9, frames), "f4"), np.empty((12, frames), "f4")
+    kernels.load("spectrum", variant).apply_filters(filters, power, 0.1, out)
+    np.testing.assert_allclose(out, np.maximum(filters.astype(float) @ power, 0.1), rtol=1e-6)
+
+
 def test_dither_is_white_noise_of_the_stated_size(each_variant):
     analyser = Analyser(np.ones(256, "f4"), 100, 256, dither=3, remove_mean=False)
     first, second = (np.hstack([p for p, _ in analyser.blocks(np.zeros(1, "f4"), 0, 4000)]) for _ in "12")

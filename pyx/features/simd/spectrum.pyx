@@ -2,10 +2,10 @@
 
 from libc.stdint cimport uint32_t
 from libcpp.vector cimport vector
-from rows cimport LINE_FLOATS, blocks, line_aligned
+from rows cimport LINE_FLOATS, blocks, line_aligned, load_part, store_part
 from vector cimport (
-    LANES, load, load_int, multiply_add, next_random, shift_right_unsigned, splat, store, store_first,
-    to_float, vfloat, vint,
+    LANES, load, load_int, maximum, multiply_add, next_random, shift_right_unsigned, splat, store,
+    store_first, to_float, vfloat, vint,
 )
 
 
@@ -170,4 +170,24 @@ def power_spectra(
 
             spectrum = fft(x, x + 2 * size * LANES, size, &roots[0])
             for i in range(size + 1):
-                store_first(&power[i, first], power_at(spectrum, size, i, &roots[0]), count)
+                store_part(&power[i, 0], first, frames, power_at(spectrum, size, i, &roots[0]))
+
+
+def apply_filters(const float[:, ::1] filters, const float[:, ::1] power, float floor, float[:, ::1] out):
+    """out = max(filters @ power, floor). It skips the zeros on either side of each mel filter."""
+    cdef Py_ssize_t frames = power.shape[1], row, low, high, block, i
+    cdef vfloat total
+    with nogil:
+        for row in range(filters.shape[0]):
+            low, high = 0, filters.shape[1]
+            while low < high and filters[row, low] == 0:
+                low += 1
+            while low < high and filters[row, high - 1] == 0:
+                high -= 1
+            for block in range(blocks(frames, LANES)):
+                total = splat(0)
+                for i in range(low, high):
+                    total = multiply_add(
+                        splat(filters[row, i]), load_part(&power[i, 0], block * LANES, frames, 0), total
+                    )
+                store_part(&out[row, 0], block * LANES, frames, maximum(splat(floor), total))

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loglin.errors import InputError, LoglinError
-from loglin.features.containers import extent, wave_samples
+from loglin.features.containers import extent, pcm16_layout, wave_samples
 from loglin.features.mfcc_options import HIGHEST_RATE, LOWEST_RATE
 from loglin.io.files import PathLike, open_binary
 from loglin.kaldi.source import Source
@@ -166,6 +166,18 @@ def _is_stored(name: PathLike) -> bool:
     return os.path.isfile(name) and os.path.getsize(name) > 0
 
 
+def _usual_wave(file: io.BufferedReader) -> Audio | None:
+    """On a short file, soundfile takes as long to open and read it as its MFCCs take. Others give None."""
+    if not (layout := pcm16_layout(os.pread(file.fileno(), WAVE_HEADER, 0), os.fstat(file.fileno()).st_size)):
+        return None
+    start, frames, channels, rate = layout
+    if channels > MAX_CHANNELS or not LOWEST_RATE <= rate <= HIGHEST_RATE:
+        return None
+    file.seek(start)
+    samples = np.frombuffer(file.read(2 * channels * frames), "<i2")
+    return Audio(samples.reshape(-1, channels).astype(np.float32), rate)
+
+
 def read_audio(name: PathLike) -> Audio:
     """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
     # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
@@ -173,6 +185,8 @@ def read_audio(name: PathLike) -> Audio:
         name = Path(flac[1])
     if _is_stored(name):
         with open_seekable(os.fspath(name)) as file:
+            if audio := _usual_wave(file):
+                return audio
             blocks = list(_blocks(name, file.fileno(), is_piped=False))
     else:
         blocks = list(_blocks(name, _contents(name), is_piped=not split_offset(name)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 Contents = bytes | mmap
 UNKNOWN_SIZE = 0x7F000000  # a 32-bit size past this was written before the size was known
 HELD_BYTES = 1 << 22  # of a mapped file, while it is gone through
+_FORMAT = struct.Struct("<IHHIIHH")
 SPHERE_HEADER = 1024
 _SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
 SHORTEST_MP3_FRAME = 24  # bytes
@@ -79,6 +80,17 @@ def wave_samples(head: bytes) -> tuple[int, int | None] | None:
     except struct.error:
         return None
     return start, None if _is_streamed(head, size) else size
+
+
+def pcm16_layout(head: bytes, file_size: int) -> tuple[int, int, int, int] | None:
+    """The first byte, the frames, the channels and the rate of a whole WAV file of plain 16-bit samples."""
+    is_wave = head.startswith(b"RIFF") and head[8:16] == b"WAVEfmt " and len(head) >= 16 + _FORMAT.size
+    if not (is_wave and (place := wave_samples(head))):
+        return None
+    (start, size), (length, kind, channels, rate, _, width, bits) = place, _FORMAT.unpack_from(head, 16)
+    if length >= 16 and (kind, width, bits) == (1, 2 * channels, 16) and channels and size:
+        return (start, size // width, channels, rate) if start + size <= file_size else None
+    return None
 
 
 def _wave(file: Contents) -> Extent:

@@ -10,10 +10,11 @@ from loglin.errors import LoglinError
 from loglin.features.audio import resample
 from loglin.features.mfcc_options import LOUDEST, MfccOptions
 from loglin.features.spectrum import Analyser
+from loglin.kernels.simd import spectrum
 from loglin.runtime.arrays import Floats
 from loglin.runtime.extras import extra
 
-FLOOR = np.finfo(np.float32).eps
+FLOOR = float(np.finfo(np.float32).eps)
 
 
 def _cepstral_matrix(options: MfccOptions) -> Floats:
@@ -111,11 +112,13 @@ class Mfcc:
         done = 0
         for power, energy in self.analyser.blocks(samples, first, frames):
             block = features[:, done : done + power.shape[1]]
-            log_mel = np.log(np.maximum(filters @ power, FLOOR)).reshape(len(warps), options.num_mel_bins, -1)
+            mel = np.empty((len(filters), power.shape[1]), np.float32)
+            spectrum.apply_filters(filters, power, FLOOR, mel)
+            log_mel = np.log(mel, out=mel).reshape(len(warps), options.num_mel_bins, -1)
             np.matmul(log_mel.mT, self._cepstral.T, out=block)
             if options.use_energy:
                 chosen = energy[0 if options.raw_energy else 1]
-                block[..., 0] = np.log(np.maximum(chosen, max(float(FLOOR), options.energy_floor)))
+                block[..., 0] = np.log(np.maximum(chosen, max(FLOOR, options.energy_floor)))
             done += power.shape[1]
         return np.roll(features, -1, axis=2) if options.htk_compat else features
 
