@@ -17,9 +17,11 @@ from loglin.errors import InputError
 from loglin.features import encoder as encoders
 from loglin.features.audio import read_audio
 from loglin.features.encoder import OVERLAP, WINDOW, Encoder, windows
+from loglin.features.encoder_int8 import BLOCK, Int8Linear
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import compress_matrix, read_matrices, read_matrix
 from loglin.kaldi.record import read_record
+from loglin.kernels.simd import quantised
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 32}
 SIZES |= {"conv_dim": [8] * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
@@ -101,8 +103,8 @@ def test_whispers_parts_give_what_its_own_forward_does(tmp_path, monkeypatch):
     samples *= 1 + np.sin(np.arange(len(samples)) / 500, dtype=np.float32)
     inputs = transformers.WhisperFeatureExtractor()(samples[200:], sampling_rate=16000, return_tensors="pt")
     states = model.encoder(inputs.input_features, output_hidden_states=True).hidden_states
-    found = Encoder(str(tmp_path), [2, 1])(samples * 32768)
-    assert error(found, np.hstack([normalised(states[1]), normalised(states[2])])) < 0.03
+    found = Encoder(str(tmp_path), [2, 1], int8=False)(samples * 32768)
+    assert error(found, np.hstack([normalised(states[1]), normalised(states[2])])) < 1e-3
 
 
 @pytest.mark.parametrize("family", ["wav2vec2", "hubert", "wavlm"])
@@ -111,8 +113,27 @@ def test_the_wav2vec_family_gives_its_hidden_states(family, stable, tmp_path, sp
     model = save(tmp_path, family, do_stable_layer_norm=stable, initializer_range=0.2)
     inputs = sys.modules["torch"].from_numpy((speech - speech.mean()) / speech.std())[None]
     expected = [normalised(each) for each in model(inputs, output_hidden_states=True).hidden_states]
-    found = Encoder(str(tmp_path))(speech)
-    assert error(found, expected[3]) < 0.05 < error(found, expected[2])
+    found = Encoder(str(tmp_path), int8=False)(speech)
+    assert error(found, expected[3]) < 0.01 and error(found, expected[2]) > 0.2
+    assert error(Encoder(str(tmp_path))(speech), found) < 0.2
+
+
+@pytest.mark.parametrize("frames", [1, BLOCK + 1])
+def test_huge_constant_inputs_cost_the_8_bit_products_little(frames):
+    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
+    weights, typical, inputs = (random.normal(size=(rows, 70)).astype(np.float32) for rows in (9, 99, frames))
+    typical[:, 3] += 500
+    inputs[:, 3] += 500
+    found = Int8Linear(weights, 2.0, typical)(torch.from_numpy(inputs[None]))[0].numpy()
+    assert np.abs(found - (inputs.astype(float) @ weights.T + 2)).max() < 0.1 * 70**0.5
+
+
+@pytest.mark.skipif(not quantised.FAST, reason="this CPU has no fast 8-bit products")
+def test_8_bit_products_are_kept_only_if_accurate(whisper, speech, monkeypatch):
+    exact = Encoder(str(whisper), int8=False)(speech)
+    assert 0 < error(Encoder(str(whisper))(speech), exact) < 0.1
+    monkeypatch.setattr("loglin.features.encoder_int8.MAX_ERROR", 1e-4)
+    np.testing.assert_array_equal(Encoder(str(whisper))(speech), exact)
 
 
 @pytest.mark.parametrize(("samples", "frames"), [(0, 0), (399, 0), (400, 1), (719, 1), (720, 2), (16000, 49)])

@@ -16,6 +16,7 @@ import numpy as np
 from loglin.errors import InputError, LoglinError
 from loglin.features.audio import FULL_SCALE
 from loglin.features.description import EncoderDescription
+from loglin.features.encoder_int8 import quantise
 from loglin.runtime.arrays import Floats
 from loglin.runtime.extras import extra
 
@@ -50,20 +51,25 @@ class Encoder:
         the one three quarters of the way up.
     download : bool
         Whether to fetch a name that is not in Hugging Face's cache.
+    int8 : bool
+        Whether to allow 8-bit products, where they are faster and accurate.
     """
 
-    def __init__(self, name: str, layers: Sequence[int] = (), download: bool = True) -> None:
+    def __init__(
+        self, name: str, layers: Sequence[int] = (), download: bool = True, int8: bool = True
+    ) -> None:
         folder, revision = _locate(name, download)
         checksum = _checksum(folder, name)
         with extra("encoder"):
             import torch
         torch.set_num_threads(1)
-        self._dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
         with _reported(name, "cannot be loaded"):
-            self._network, self._preprocess, chosen = _load(folder, name, layers, self._dtype)
+            self._network, self._preprocess, chosen = _load(folder, name, layers)
         name = name.partition("@")[0] if revision else str(folder)
         dim = self._network.config.hidden_size * len(chosen)
         self.description = EncoderDescription(name, revision, checksum, chosen, dim)
+        if int8:
+            quantise(self._network, self._encode)
 
     def __call__(self, samples: Floats) -> Floats:
         """[frames, dim], from samples at 16 kHz on the scale of 16-bit integers."""
@@ -86,13 +92,13 @@ class Encoder:
         whisper = self._network.config.model_type == "whisper"
         with torch.inference_mode():
             states = (self._whisper_states if whisper else self._wav2vec_states)(samples / FULL_SCALE)
-            chosen = (states[layer][0].float() for layer in self.description.layers)
+            chosen = (states[layer][0] for layer in self.description.layers)
             normalised = [torch.nn.functional.layer_norm(state, state.shape[1:]) for state in chosen]
             return torch.cat(normalised, dim=1).numpy()
 
     def _inputs(self, samples: Floats) -> Any:
         batch = self._preprocess(samples, sampling_rate=SAMPLE_RATE, padding=False, return_tensors="pt")
-        return batch[self._preprocess.model_input_names[0]].to(self._dtype)
+        return batch[self._preprocess.model_input_names[0]]
 
     def _wav2vec_states(self, samples: Floats) -> Any:
         return self._network(self._inputs(samples), output_hidden_states=True).hidden_states
@@ -159,8 +165,7 @@ def _reported(name: str, fault: str) -> Iterator[None]:
 
 
 def _checksum(folder: Path, name: str) -> str:
-    paths = sorted(path for pattern in WEIGHT_FILES for path in folder.glob(pattern))
-    if not paths:
+    if not (paths := _weight_files(folder)):
         raise InputError(
             name, "has no model.safetensors; weights in other formats can hold code, and are not read"
         )
@@ -185,7 +190,7 @@ def _quiet(transformers: Any) -> Iterator[None]:
             transformers.logging.enable_progress_bar()
 
 
-def _load(folder: Path, name: str, layers: Sequence[int], dtype: Any) -> tuple[Any, Any, tuple[int, ...]]:
+def _load(folder: Path, name: str, layers: Sequence[int]) -> tuple[Any, Any, tuple[int, ...]]:
     """The network up to the last layer that is wanted, what prepares its input, and those layers."""
     with extra("encoder"):
         import torch
@@ -212,13 +217,14 @@ def _load(folder: Path, name: str, layers: Sequence[int], dtype: Any) -> tuple[A
         model, report = model_class.from_pretrained(
             folder,
             config=config,
-            dtype=dtype,
+            dtype=torch.float32,
             use_safetensors=True,
-            attn_implementation="eager" if dtype == torch.bfloat16 or family == "wavlm" else "sdpa",
+            attn_implementation="eager" if family == "wavlm" else "sdpa",
             output_loading_info=True,
         )
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("decoder.")):
         raise InputError(name, f"lacks weights, such as {missing[0]}")
     if getattr(config, "do_stable_layer_norm", False):  # it belongs after the last layer only
         model.encoder.layer_norm = torch.nn.Identity()
+    model.requires_grad_(False)
     return model.encoder if whisper else model, prepare, chosen
