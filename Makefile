@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNEL_SOURCES := $(shell find pyx -type f)
 
-.PHONY: build demo test test-oldest lint docs site clean
+.PHONY: build demo test test-oldest test-encoder lint docs site clean
 
 build: $(VENV)/built
 
@@ -18,6 +18,10 @@ test: build $(VENV)/with-test
 # The same tests, with each dependency at the lower bound that pyproject.toml gives it.
 test-oldest: build $(VENV)/with-test $(VENV)/oldest/installed
 	PYTHONPATH=$(CURDIR)/$(VENV)/oldest $(BIN)/pytest -q -n auto
+
+# The tests that `make test` skips. This installs PyTorch and downloads the smallest Whisper.
+test-encoder: build $(VENV)/with-test $(VENV)/encoder
+	LOGLIN_TEST_ENCODER=openai/whisper-tiny $(BIN)/pytest -q tests/features/test_encoder.py
 
 lint: build site $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -47,6 +51,10 @@ $(VENV)/created:
 $(VENV)/built: $(VENV)/created pyproject.toml setup.py $(KERNEL_SOURCES)
 	@echo "Building the kernels and KenLM; this takes a few minutes."
 	$(PIP) install --editable '.[audio,graph,plot]'
+	touch $@
+
+$(VENV)/encoder: $(VENV)/built
+	$(PIP) install --editable '.[encoder]'
 	touch $@
 
 $(VENV)/with-%: $(VENV)/created pyproject.toml
