@@ -1,5 +1,6 @@
 import io
 import struct
+import subprocess
 
 import numpy as np
 import pytest
@@ -67,6 +68,8 @@ def test_a_pipe_may_overstate_its_length(read, speech, caplog):
 
 
 def test_common_voices_pipe_against_kaldi(kaldi, speech, tmp_path):
+    if " mp3 " not in subprocess.getoutput("sox --help"):
+        pytest.skip("needs sox with its MP3 handler")
     (mp3 := tmp_path / "x.mp3").write_bytes(encoded(speech, "MP3"))
     pipe = f"sox -D {mp3} -t wav - |"
     kaldi(f"{pipe} cat > {tmp_path}/sox.wav")

@@ -78,7 +78,7 @@ def _layers(model: AcousticModel) -> dict[str, list[Item]]:
     factors = np.concatenate([left, right])
     # Row i of these gives z[i], and the last row the constant 1.
     slopes = np.eye(dim + 1, dim) * feature_map.input_scale
-    offsets = np.append(-feature_map.input_mean * feature_map.input_scale, 1)
+    offsets = np.r_[-feature_map.input_mean * feature_map.input_scale, 1]
     weights = parameters.astype(np.float64) * feature_map.scale
     biases = weights[:, -1] - weights @ feature_map.mean
     nothing = np.empty(0, np.float32)

@@ -166,7 +166,7 @@ def _read_text(source: Source) -> Lattice:
         return Lattice.empty()
     arcs, plain = lattice_parse.parse_text(lines)
     # The last lattice needs no blank line. One that was cut has arcs to states whose lines are lost.
-    if not blank and not np.isin(arcs[1], np.append(arcs[0], FINAL)).all():
+    if not blank and not np.isin(arcs[1], np.r_[arcs[0], FINAL]).all():
         raise source.error("is cut short: its last lattice has arcs to states that it lacks")
     lattice = Lattice.from_arcs(*arcs, start=int(lines[:64].split()[0]))
     return fold(lattice) if plain else lattice

@@ -110,7 +110,7 @@ def _is_chain(paths: Iterable[Ints]) -> bool | None:
     """
     states, falls_twice = 0, False
     for ids in paths:
-        before = np.append(0, ids[:-1])
+        before = np.r_[0, ids[:-1]]
         if ((ids % 2 == 1) & (before != ids) & (before != ids + 1)).any():
             return False
         falls = np.diff(ids[ids % 2 == 0]) < 0

@@ -57,11 +57,11 @@ def lift_finals(lattice: Lattice, lifted: Bools) -> Lattice:
     if not lifted.any():
         return lattice
     return Lattice.from_arcs(
-        np.append(lattice.source, lattice.num_states),
-        np.append(np.where(lattice.is_final & ~lifted, FINAL, lattice.target), FINAL),
-        np.append(lattice.word, 0),
-        np.append(lattice.graph, 0),
-        np.append(lattice.acoustic, 0),
-        np.append(lattice.id_start, lattice.id_start[-1]),
+        np.r_[lattice.source, lattice.num_states],
+        np.r_[np.where(lattice.is_final & ~lifted, FINAL, lattice.target), FINAL],
+        np.r_[lattice.word, 0],
+        np.r_[lattice.graph, 0],
+        np.r_[lattice.acoustic, 0],
+        np.r_[lattice.id_start, lattice.id_start[-1]],
         lattice.transition_ids,
     )

@@ -33,7 +33,7 @@ class UnknownShare(NamedTuple):
         return self.where(*unknown_words(model, words))
 
     def where(self, is_lacked: Bools, is_token: Bools) -> Floats:
-        return np.append(self.lacked * is_lacked + self.token * is_token, 0).astype(np.float32)
+        return np.r_[self.lacked * is_lacked + self.token * is_token, 0].astype(np.float32)
 
 
 def unknown_words(model: LanguageModel, words: Sequence[str]) -> tuple[Bools, Bools]:

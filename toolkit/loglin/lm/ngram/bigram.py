@@ -51,12 +51,12 @@ class BigramStatistics:
         first, second = train.words()
         contexts, _ = test.words()
         places = np.searchsorted(train.keys, test.keys)
-        found = np.append(train.keys, -1)[places] == test.keys
+        found = np.r_[train.keys, -1][places] == test.keys
         kinds = 4 * first.astype(np.int64) + np.minimum(train.counts, 3)
         return BigramStatistics(
             np.bincount(second, minlength=vocabulary_size),
             count_counts(train.counts),
-            np.append(train.counts, 0)[places] * found,
+            np.r_[train.counts, 0][places] * found,
             np.bincount(first, train.counts, vocabulary_size)[contexts].astype(np.int64),
             np.bincount(kinds, minlength=4 * vocabulary_size).reshape(-1, 4)[contexts],
         )

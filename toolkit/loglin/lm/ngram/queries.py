@@ -52,7 +52,7 @@ class _SuccessorScorer(CheckedScorer):
     @cached_property
     def _all_words(self) -> Successors:
         _, distinct = np.unique(self._ids, return_index=True)
-        return Successors(self._states, np.append(distinct, END).astype(np.int32))
+        return Successors(self._states, np.r_[distinct, END].astype(np.int32))
 
     def draw(self, states: Ints, random: np.random.Generator) -> Ints:
         drawn = self._all_words.draw(checked(states, len(self._states)), int(random.integers(2**63)))
