@@ -209,6 +209,12 @@ def test_the_command_writes_a_data_directory(loglin, whisper, speech, demo, tmp_
     assert "MFCCs" in loglin(*features, "--encoder", whisper, "--voicedness", fails=True)
 
 
+def test_the_libraries_print_nothing(whisper, demo, tmp_path):
+    command = [sys.executable, "-m", "loglin", "-q", "features", "data/samples", tmp_path / "out"]
+    done = subprocess.run([*command, "--encoder", whisper], cwd=demo, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_stopped_run_goes_on_to_the_same_result(loglin, whisper, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(demo)
     options, calls, encode = ["--encoder", whisper, "--threads", 1], [], Encoder.__call__

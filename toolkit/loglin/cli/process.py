@@ -122,6 +122,8 @@ def as_a_process() -> Iterator[None]:
     # An exit, unlike the default action, unwinds the stack and so removes unfinished outputs.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(50_000)  # imports and word lists make many objects, and hardly any cycles
+    # PyTorch would load this GPU compiler, which prints a page of leaks at exit after `gc.freeze`.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     _fill_closed_streams()
     output = io.BufferedWriter(_StandardOutput(sys.stdout.fileno(), "w", closefd=False))
     sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape", line_buffering=output.isatty())
