@@ -32,7 +32,7 @@ def test_projection_draws_a_transform_for_each_run(variant, dim):
     out = np.empty((50, dim), np.float32)
     expansion.project(source, starts, transforms, 5, out)
     for i, start in enumerate(starts):
-        window = np.append(source[start : start + 20], 1).astype(np.float64)
+        window = np.r_[source[start : start + 20], 1].astype(np.float64)
         np.testing.assert_allclose(out[i], window @ transforms[(5 + i) // 12 % 3, :, :dim], atol=1e-4)
 
 

@@ -26,7 +26,7 @@ WORDS = 2**21 + 64
 
 def test_an_rnnme_learns_and_scores_in_the_slots_that_the_hash_names(tmp_path):
     size, slots = 2048, 2**33 + 10**9
-    class_start = np.append(np.arange(0, WORDS, size), WORDS).astype(np.int32)
+    class_start = np.r_[np.arange(0, WORDS, size), WORDS].astype(np.int32)
     sizes = Architecture("sigmoid", WORDS, len(class_start) - 1, 1, 0, 1, 3, slots)
 
     def sparse(name, shape, dtype=np.float32):

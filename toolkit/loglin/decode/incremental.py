@@ -62,7 +62,7 @@ class LatticePieces:
     def _joined(self) -> Lattice:
         *arcs, counts, ids = (np.concatenate(self._columns.pop(0)) for _ in range(7))
         source, target, word, graph, acoustic = arcs
-        return Lattice.from_arcs(source, target, word, graph, acoustic, np.append(0, np.cumsum(counts)), ids)
+        return Lattice.from_arcs(source, target, word, graph, acoustic, np.r_[0, np.cumsum(counts)], ids)
 
     def _determinized(self, lattice: Lattice, beam: float, spare_work: int = SPARE_WORK) -> Lattice:
         result, narrowest = determinize_quietly(lattice, beam, self._scale, spare_work=spare_work)

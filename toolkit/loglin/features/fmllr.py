@@ -100,7 +100,7 @@ class StateGaussians:
         # NumPy sorts 16-bit keys by radix, several times faster.
         order = kept[np.argsort(states[kept].astype(np.min_scalar_type(len(self.means))), kind="stable")]
         present, firsts = np.unique(states[order], return_index=True)
-        bounds = np.append(firsts, len(order))
+        bounds = np.r_[firsts, len(order)]
         extended = np.ones((len(states), dim + 1), np.float32)
         extended[:, :dim] = frames
         products, upper = np.zeros((dim, dim + 1)), np.zeros((dim, dim + 1, dim + 1))

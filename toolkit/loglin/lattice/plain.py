@@ -12,7 +12,7 @@ def fold(lattice: Lattice) -> Lattice:
     if not lattice.num_states:
         return lattice
     links, first = lattice_shape.find_chains(lattice)
-    bounds = np.append(first, len(links))
+    bounds = np.r_[first, len(links)]
     heads, tails = links[first], links[bounds[1:] - 1]
     id_start, transition_ids = lattice.ids_of(links)
     return Lattice.from_arcs(
@@ -39,7 +39,7 @@ def unfold(lattice: Lattice) -> Lattice:
     target[last] = np.where(lattice.is_final, FINAL, lattice.target)
     word, graph, acoustic = np.zeros_like(source), np.zeros(len(source)), np.zeros(len(source))
     word[first], graph[first], acoustic[first] = lattice.word, lattice.graph, lattice.acoustic
-    id_start = np.append(0, np.cumsum(np.repeat(lengths > 0, links)))
+    id_start = np.r_[0, np.cumsum(np.repeat(lengths > 0, links))]
     return Lattice.from_arcs(source, target, word, graph, acoustic, id_start, lattice.transition_ids)
 
 

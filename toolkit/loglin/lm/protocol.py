@@ -196,7 +196,7 @@ def sentence_starts(tokens: Ints) -> Ints:
     """Where each sentence starts, in a text that has END after every one."""
     if len(tokens) and tokens[-1] != END:
         raise ValueError("the last token must be END")
-    return np.append(0, np.flatnonzero(tokens == END) + 1)[:-1].astype(np.int32)
+    return np.r_[0, np.flatnonzero(tokens == END) + 1][:-1].astype(np.int32)
 
 
 def checked(indices: Ints, size: int, lowest: int = 0) -> Ints:

@@ -60,7 +60,7 @@ class Vocabulary:
 
     def by_frequency(self) -> Vocabulary:
         """Return the same words with the most frequent first, after </s>."""
-        order = np.append(0, 1 + np.argsort(-self.counts[1:], kind="stable"))
+        order = np.r_[0, 1 + np.argsort(-self.counts[1:], kind="stable")]
         return Vocabulary([self.words[i] for i in order.tolist()], self.unknown, self.counts[order])
 
 

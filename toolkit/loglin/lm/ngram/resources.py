@@ -51,7 +51,7 @@ def require_budget(needed: int, memory: int, condition: str = "") -> None:
 
 def word_ranges(counts: Longs, rows: int) -> Longs:
     """The bounds of ranges whose counts sum to `rows` at most, or that have one word."""
-    before = np.append(0, np.cumsum(counts))
+    before = np.r_[0, np.cumsum(counts)]
     bounds = [0]
     while (start := bounds[-1]) < len(counts):
         bounds.append(max(start + 1, int(np.searchsorted(before, before[start] + rows, "right")) - 1))

@@ -36,7 +36,7 @@ def by_clustering(text: Iterable[Ints], words: int, classes: int) -> Ints:
     """The class of each word, such that a bigram of classes fits the text well."""
     if classes < 3:
         return np.minimum(np.arange(words, dtype=np.int32), classes - 1)
-    word_class = np.append(0, 1 + np.arange(words - 1) % (classes - 1)).astype(np.int32)
+    word_class = np.r_[0, 1 + np.arange(words - 1) % (classes - 1)].astype(np.int32)
     bigrams = BigramCounts.merge([BigramCounts.of(ids) for ids in text])
     first, second = bigrams.words()
     differ = first != second  # a word's repeats of itself say nothing of where it belongs
@@ -59,5 +59,5 @@ def by_clustering(text: Iterable[Ints], words: int, classes: int) -> Ints:
 
 def _side(own: Ints, neighbours: Ints, counts: Floats, words: int, pairs: Floats) -> clustering.Side:
     order = np.argsort(own, kind="stable")
-    start = np.append(0, np.cumsum(np.bincount(own, minlength=words)))
+    start = np.r_[0, np.cumsum(np.bincount(own, minlength=words))]
     return clustering.Side(start, neighbours[order], counts[order], pairs)

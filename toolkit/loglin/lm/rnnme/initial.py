@@ -38,7 +38,7 @@ def new_model(
         word_class = classes.by_frequency(vocabulary.counts, sizes.classes)
     order = np.argsort(word_class, kind="stable")
     vocabulary = _renumber(corpora, [vocabulary.words[i] for i in order.tolist()], vocabulary.unknown)
-    class_start = np.append(0, np.cumsum(np.bincount(word_class))).astype(np.int32)
+    class_start = np.r_[0, np.cumsum(np.bincount(word_class))].astype(np.int32)
 
     sizes = replace(sizes, classes=len(class_start) - 1)
     contexts = _frequent_contexts(corpora, sizes, choose_min_count(options))
@@ -121,7 +121,7 @@ def initial_statistics(model: Rnnme, trained: bool) -> Arrays:
     shapes = model.architecture.shapes
     statistics = {name: aligned_array((2, *shapes[name])) for name in ("cell", "cell_bias", "projection")}
     counts = model.arrays["counts"]
-    class_counts = np.diff(np.append(0, np.cumsum(counts))[model.arrays["class_start"]])
+    class_counts = np.diff(np.r_[0, np.cumsum(counts)][model.arrays["class_start"]])
     seen = np.append(counts, class_counts) * trained
     for name, first in INITIAL_ACCUMULATORS.items():
         sums = statistics[name] = aligned_array(shapes[name][:1], first)

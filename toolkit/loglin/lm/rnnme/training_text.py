@@ -30,7 +30,7 @@ class TrainingText:
         cuts = [np.zeros(1, np.int64)]
         for ids in self.corpora[number].blocks():
             ends = np.flatnonzero(ids == BOUNDARY) + 1
-            wanted = np.append(np.arange(size, len(ids), size), len(ids))
+            wanted = np.r_[np.arange(size, len(ids), size), len(ids)]
             cuts.append(cuts[-1][-1] + np.unique(ends[np.searchsorted(ends, wanted)]))
         bounds = np.concatenate(cuts)
         too_long = np.flatnonzero(np.diff(bounds) > CHUNK_TOKENS)
