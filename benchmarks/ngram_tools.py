@@ -21,10 +21,10 @@ def model(bench: Bench, name: str = "whole", rule: str = "1") -> Path:
     return bench.cached(arpa, f"awk '{rule}' {text} | {LOGLIN} ngram train - {UNKNOWN} --output {arpa}")
 
 
-def perplexity(*models: Path | str) -> float:
+def perplexity(*models: Path | str, kind: str = "perplexity") -> float:
     write("dev", (line.partition(" ")[2] for line in lines_of("data/dev/text")))
     named = " ".join(f"--lm {each}" for each in models)
-    return json.loads(run(f"{LOGLIN} lm perplexity dev {named} {UNKNOWN} --json").stdout)["perplexity"]
+    return json.loads(run(f"{LOGLIN} lm perplexity dev {named} {UNKNOWN} --json").stdout)[kind]
 
 
 def size(arpa: str) -> int:
@@ -66,8 +66,12 @@ def merge(bench: Bench) -> Rows:
     first, second = model(bench, "first", f"NR <= {half}"), model(bench, "second", f"NR > {half}")
 
     def perplexities(*_: Timing) -> str:
-        ours, theirs, mixed = perplexity("ours"), perplexity("theirs"), perplexity(first, second)
-        return f"perplexity {ours:.1f}; {theirs:.1f} (the mixture's is {mixed:.1f})"
+        """A model shares its unknown word with the words that it lacks, and OpenGrm's does not."""
+        ours, theirs = (perplexity(each, kind="perplexity_known") for each in ("ours", "theirs"))
+        whole = f"with unknown words {perplexity('ours'):.1f}; {perplexity('theirs'):.1f}"
+        return (
+            f"perplexity {ours:.1f}; {theirs:.1f}; {whole}, and the mixture's {perplexity(first, second):.1f}"
+        )
 
     yield race(
         "`ngram merge`, models of the text's two halves",
