@@ -23,10 +23,11 @@ PRIMES = """108641969 116049371 125925907 133333309 145678979 175308587 19753079
 716048933 718518067 725925469 733332871 753085943 755555077 782715551 790122953 812345159 814814293 893826581
 923456189 940740127 953085797 985184539 990122807"""
 P = list(map(int, PRIMES.split()))
+LARGE = ("lstm", 203, 197, 1, 0, 0)  # enough for products in bytes, and no multiple of their blocks
 
 
 def random_model(kind):
-    cell, *sizes = KINDS[kind]
+    cell, *sizes = LARGE if kind == "large" else KINDS[kind]
     architecture = Architecture(cell, len(WORDS), len(CLASS_START) - 1, *sizes)
     arrays = initial_weights(architecture, np.arange(len(WORDS), 0, -1), CLASS_START, seed=1)
     random = np.random.default_rng(2)

@@ -73,6 +73,68 @@ def test_every_variant_finds_the_same_gradients(kind, variant):
         assert np.linalg.norm(found[name] - gradient) < 0.02 * np.linalg.norm(gradient), name
 
 
+@pytest.mark.parametrize("streams", [1, 67])  # the larger batch is summed in two parts
+def test_a_large_cell_finds_nearly_the_same_gradients_in_bytes(streams, variant):
+    model, tokens = random_model("large"), random_text([5, 2] * streams)
+    exact = kernel_gradients(kernels.load("rnnme", "portable"), model, tokens, streams)
+    found = kernel_gradients(kernels.load("rnnme", variant), model, tokens, streams)
+    for name, gradient in exact.items():
+        assert np.linalg.norm(found[name] - gradient) < 0.06 * np.linalg.norm(gradient), name
+    assert not found["projection"][203:].any() and not found["projection"][:, 197:].any()
+
+
+@pytest.mark.parametrize("pattern", ["equal", "opposite", "peaks", "one block", "one half"])
+def test_sums_of_bytes_do_not_overflow_where_all_products_agree(pattern, variant):
+    kernel, model = kernels.load("rnnme", variant), random_model("large")
+    places = np.arange(model.architecture.width)
+    shapes = {"peaks": np.isin(places, (0, 8)), "one block": places < 128, "one half": places % 32 < 16}
+    shape = shapes.get(pattern, 1) * (places < model.architecture.projection)
+    arrays = writable_copy(model.arrays)
+    arrays["output"][:] = shape * arrays["output"][:, :1]
+    arrays["cell"][: len(places)] = np.outer(shape, arrays["cell"][0]) / shape.sum()
+    arrays["cell"] *= -30 if pattern == "opposite" else 30
+    arrays["cell"][len(places) :] = 0
+    tokens = random_text([9] * 4)
+    scores = np.empty(len(tokens), np.float32)
+    scorer = kernel.Scorer(kernel.ScoringWeights(kernel.Network(model.architecture, arrays), rounded=True))
+    scorer.score_text(tokens, scores)
+    np.testing.assert_allclose(scores, log_probabilities(model.architecture, arrays, tokens), 0.05, 0.2)
+
+
+def test_sampled_small_errors_have_the_exact_gradient_as_their_mean():
+    kernel, model, tokens = kernels.load("rnnme", "portable"), random_model("lstm"), random_text([5, 2])
+    rare = np.setdiff1d(np.arange(model.architecture.words), tokens)
+    model.arrays["output_bias"][rare] -= 8
+    changes = []
+    for seed in range(300):
+        learner, arrays, statistics = learner_of(kernel, model, 1, len(tokens))
+        arrays["output"][rare] = 0  # so that the least change shows
+        statistics["output"][:] = statistics["output_bias"][:] = 1e12
+        learner.learn(tokens, 0, replace(STILL, rows=1e6 * STEP), 1, seed)
+        changes.append(-arrays["output"][rare] / STEP)
+    start = writable_copy(model.arrays)
+    start["output"][rare] = 0
+    mean, direction = np.mean(changes, axis=0), np.zeros(start["output"].shape)
+    direction[rare] = 1e-3 * mean / np.linalg.norm(mean)
+    above, below = (
+        -log_probabilities(model.architecture, start | {"output": start["output"] + step}, tokens).sum()
+        for step in (direction, -direction)
+    )
+    assert (above - below) / 2e-3 == pytest.approx(np.linalg.norm(mean), rel=0.1)
+    assert np.count_nonzero(changes[0]) < np.count_nonzero(mean) / 2
+
+
+def test_rounded_scores_are_near_the_reference_whatever_their_batch(variant):
+    kernel, model = kernels.load("rnnme", variant), random_model("large")
+    tokens = random_text([30, *[2, 5, 3] * 8])
+    scorer = kernel.Scorer(kernel.ScoringWeights(kernel.Network(model.architecture, model.arrays), True))
+    scores, alone = np.empty(len(tokens), np.float32), np.empty(31, np.float32)
+    scorer.score_text(tokens, scores)
+    scorer.score_text(tokens[:31], alone)
+    np.testing.assert_allclose(scores, log_probabilities(model.architecture, model.arrays, tokens), atol=0.12)
+    np.testing.assert_allclose(alone, scores[:31], atol=1e-5)
+
+
 def test_gradient_under_dropout_is_that_of_its_own_loss():
     kernel, model, tokens = kernels.load("rnnme", "portable"), random_model("lstm"), random_text([5, 2] * 4)
     gradients = kernel_gradients(kernel, model, tokens, 4, dropout=0.4)

@@ -7,7 +7,7 @@ import pytest
 
 from loglin.errors import LoglinError
 from loglin.lm.corpus import TextCorpus
-from loglin.lm.rnnme import Rnnme, loop, training
+from loglin.lm.rnnme import Rnnme, defaults, loop, training
 from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 from loglin.lm.rnnme.training_text import TrainingText
 
@@ -75,6 +75,19 @@ def test_a_resumed_run_equals_an_unbroken_one(texts, tmp_path, monkeypatch, capl
         assert not (tmp_path / f"{name}.training").exists()
         assert (tmp_path / name).read_bytes() == (tmp_path / "whole").read_bytes()
     assert caplog.text.count("resuming after epoch 2") == caplog.text.count("starts afresh") == 1
+
+
+def test_a_resumed_run_keeps_the_default_length_that_it_began_with(texts, tmp_path, monkeypatch):
+    def interrupted(self):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(defaults, "EPOCHS", (4,) * 5)
+        patch.setattr(loop.TrainingLoop, "_learn_round", interrupted)
+        train(texts, tmp_path / "model", epochs=None)
+    monkeypatch.setattr(defaults, "EPOCHS", (2,) * 5)
+    resumed, fresh = (train(texts, tmp_path / name, epochs=None) for name in ("model", "fresh"))
+    assert resumed.notes["tokens_learned"] == 2 * fresh.notes["tokens_learned"]
 
 
 def test_a_second_run_on_one_output_is_refused(texts, tmp_path, monkeypatch):

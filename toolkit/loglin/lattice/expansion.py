@@ -122,7 +122,7 @@ class _Arcs(NamedTuple):
 def expand(lattices: Sequence[Lattice], replacement: Replacement, limits: Limits) -> list[Expansion]:
     """Expands the lattices together, for larger batches."""
     costs = [lattice.costs(limits.acoustic_scale) for lattice in lattices]
-    scorers = replacement.scorers()
+    scorers = replacement.scorers(pruned=limits.beam is not None)
     if limits.beam is not None and len(lattices) == 1:
         scorers = [
             scorer if model.order else BoundedScorer(scorer, CACHED_ARCS)

@@ -98,12 +98,14 @@ class Replacement:
             return "the old language model"
         return f"new language model {index + 1}" if len(self.new) > 1 else "the new language model"
 
-    def scorers(self) -> list[Scorer]:
+    def scorers(self, pruned: bool) -> list[Scorer]:
         """This thread's scorer of each model."""
-        if not hasattr(self._local, "scorers"):
-            self._local.scorers = [model.scorer(self.words) for model in self.models]
-        scorers: list[Scorer] = self._local.scorers
-        return scorers
+        made: dict[bool, list[Scorer]] = vars(self._local).setdefault("scorers", {})
+        if pruned not in made:
+            made[pruned] = [
+                (each.search_scorer if pruned else each.scorer)(self.words) for each in self.models
+            ]
+        return made[pruned]
 
     def check_spelling(self, lattice: Lattice) -> None:
         check_words(lattice, self.words)

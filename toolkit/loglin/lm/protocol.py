@@ -92,6 +92,10 @@ class LanguageModel(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.parts)) or repr(str(self.path))})"
 
+    def search_scorer(self, words: Sequence[str]) -> Scorer:
+        """For a pruned search, whose scores are approximate anyway, so that it may round for speed."""
+        return self.scorer(words)
+
     def sampler(self, words: Sequence[str]) -> Sampler | None:
         """For words that include all of its own, if it can draw one faster than by scoring them."""
         return None

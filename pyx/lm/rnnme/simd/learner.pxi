@@ -99,7 +99,7 @@ cdef class Learner:
                 self.projection.refresh()
                 for step in range(steps):
                     self.forward(step * self.streams)
-            loss = self.output.learn(&self.batch, &self.rates)
+            loss = self.output.learn(&self.batch, &self.rates, self.draw())
             if self.net.cell != NO_CELL:
                 for step in reversed(range(steps)):
                     self.backward(step * self.streams)

@@ -4,6 +4,9 @@ cdef enum:
     GROUP_BATCH = 384  # tokens of one group between updates
     MIN_ROWS_TO_PACK = 48
     LOOKAHEAD = 3
+    THINNING = 8
+
+cdef float SMALL_ERROR = 0.003  # of a word, summed over a group's tokens
 
 cdef struct Batch:
     Py_ssize_t tokens
@@ -22,6 +25,11 @@ cdef class OutputLearner:
     cdef OuterProducts outer
     cdef vector[uint64_t] queue  # group and token
     cdef vector[Py_ssize_t] places
+    cdef vector[int32_t] chosen
+    cdef uint64_t random
+    cdef float *magnitudes
+    cdef float *stands_for
+    cdef float *chosen_rows
     cdef Rows features[LOOKAHEAD + 1]
     cdef uint8_t *touched  # a mark for each block of the table that has changed, or NULL
     cdef float *row_squares
@@ -37,21 +45,27 @@ cdef class OutputLearner:
         self.net, self.scratch = net, Scratch()
         self.row_squares = <float *>address(statistics["output"])
         self.bias_squares = <float *>address(statistics["output_bias"])
-        self.packed_logits = Packed(net.width, net.largest_group, rows)
-        self.packed_errors = Packed(net.largest_group, net.width, rows)
-        self.outer = OuterProducts(net.largest_group, net.width)
+        # Bytes would round the many small errors of a softmax to zero, and all of those have one sign.
+        self.packed_logits = Packed(net.width, net.largest_group, NARROW, rows)
+        self.packed_errors = Packed(net.largest_group, net.width, NARROW, rows)
+        self.outer = OuterProducts(net.largest_group, net.width, NARROW)
         self.outputs = self.scratch.matrix(rows, net.width)
         self.output_errors = self.scratch.matrix(rows, net.width)
         self.logits = self.scratch.matrix(rows, net.largest_group)
         self.gradient = self.scratch.matrix(net.largest_group, net.width)
         self.bias_gradient = self.scratch.matrix(1, net.largest_group)
+        self.magnitudes = self.scratch.matrix(1, net.largest_group)
+        self.stands_for = self.scratch.matrix(1, net.largest_group)
+        self.chosen_rows = self.scratch.matrix(net.largest_group, net.width)
+        self.chosen.resize(net.largest_group)
         self.queue.reserve(2 * tokens)
         self.places.resize(net.classes + 1)
 
-    cdef double learn(self, const Batch *batch, const Rates *rates) noexcept nogil:
+    cdef double learn(self, const Batch *batch, const Rates *rates, uint32_t seed) noexcept nogil:
         """Updates the output rows and the table, fills in the batch's errors, and returns its loss."""
         cdef Py_ssize_t i, count, first = 0
         cdef double loss = 0
+        self.random = seed
         self.sort_tokens(batch)
         zero_row(batch.errors, batch.tokens * self.net.width)
         for i in range(LOOKAHEAD):
@@ -124,26 +138,74 @@ cdef class OutputLearner:
             return loss
 
         if count >= MIN_ROWS_TO_PACK:
-            self.packed_errors.pack(rows, size, width)
-            self.packed_errors.multiply(self.logits, count, self.output_errors)
-            self.outer.compute(self.logits, padded, self.outputs, width, count, self.gradient)
+            self.learn_all_rows(first_row, size, count, rates)
         else:
-            multiply(
-                plain(self.logits, padded), unpacked(rows, width), count, width, size, self.output_errors
-            )
-            multiply(
-                transposed(self.logits, padded), unpacked(self.outputs, width), size, width, count,
-                self.gradient,
-            )
+            self.learn_chosen_rows(first_row, size, count, rates)
         for i in range(count):
             token = low_half(self.queue[first + i])
             add_scaled(batch.errors + token * width, self.output_errors + i * width, 1, width)
+        return loss
+
+    cdef void learn_all_rows(
+        self, Py_ssize_t first_row, Py_ssize_t size, Py_ssize_t count, const Rates *rates
+    ) noexcept nogil:
+        cdef Py_ssize_t i, width = self.net.width
+        cdef float *rows = self.net.output_row(first_row)
+        self.packed_errors.pack(rows, size, width)
+        self.packed_errors.multiply(self.logits, count, self.output_errors)
+        self.outer.compute(self.logits, round_up(size, PADDING), self.outputs, width, count, self.gradient)
         for i in range(size):
             adagrad(
                 rows + i * width, self.gradient + i * width, width, self.row_squares + first_row + i,
                 rates.rows, rates.decay,
             )
-        return loss
+
+    cdef Py_ssize_t choose_rows(self, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
+        """With few tokens, most words of a class have next to no error. One in THINNING of those stands for
+        the rest, so the expected gradient stays the same. Leaves only the chosen columns in the errors."""
+        cdef Py_ssize_t i, j, chosen = 0, padded = round_up(size, PADDING)
+        cdef float *errors
+        cdef vfloat error
+        zero_row(self.magnitudes, padded)
+        for i in range(count):
+            for j from 0 <= j < padded by LANES:
+                error = load(self.logits + i * padded + j)
+                store(self.magnitudes + j, load(self.magnitudes + j) + maximum(error, -error))
+        self.random += 1
+        cdef uint64_t drawn = scramble(self.random)
+        for j in range(size):
+            self.chosen[chosen] = j
+            chosen += (self.magnitudes[j] >= SMALL_ERROR) | ((drawn + j) % THINNING == 0)
+        for j in range(chosen):
+            self.stands_for[j] = 1 if self.magnitudes[self.chosen[j]] >= SMALL_ERROR else THINNING
+        for i in range(count):
+            errors = self.logits + i * padded
+            for j in range(chosen):
+                errors[j] = errors[self.chosen[j]] * self.stands_for[j]
+        return chosen
+
+    cdef void learn_chosen_rows(
+        self, Py_ssize_t first_row, Py_ssize_t size, Py_ssize_t count, const Rates *rates
+    ) noexcept nogil:
+        cdef Py_ssize_t j, row, width = self.net.width, padded = round_up(size, PADDING)
+        cdef Py_ssize_t chosen = self.choose_rows(size, count)
+        cdef float thinned_decay = 1 - pow(1 - rates.decay, THINNING)
+        for j in range(chosen):
+            copy_row(self.chosen_rows + j * width, self.net.output_row(first_row + self.chosen[j]), width)
+        multiply(
+            plain(self.logits, padded), unpacked(self.chosen_rows, width), count, width, chosen,
+            self.output_errors,
+        )
+        multiply(
+            transposed(self.logits, padded), unpacked(self.outputs, width), chosen, width, count,
+            self.gradient,
+        )
+        for j in range(chosen):
+            row = first_row + self.chosen[j]
+            adagrad(
+                self.net.output_row(row), self.gradient + j * width, width, self.row_squares + row,
+                rates.rows, rates.decay if self.stands_for[j] == 1 else thinned_decay,
+            )
 
     cdef inline float logits_to_errors(
         self, const Batch *batch, Py_ssize_t place, float *logits, const Rates *rates

@@ -1,14 +1,21 @@
-# Operands laid out for products. Learning narrows them to 16 bits where that is faster: to bfloat16, or else
-# to shorts. A lane then pairs index k of the summed dimension with k + LANES, in blocks of 2 * LANES.
+# Operands laid out for products. They are narrowed where that is faster: to bytes (quads.pxi), to bfloat16 or
+# to shorts. A lane of 16 bits pairs index k of the summed dimension with k + LANES, in blocks of 2 * LANES.
 #
 # For shorts, each vector along the summed dimension is scaled to the norm SHORT_NORM. So every element fits
 # 16 bits and, by Cauchy and Schwarz, every sum fits 32.
 
 cdef enum:
-    OUTER_DEPTH = 256  # rows that OuterProducts packs at a time
+    OUTER_LANES = 128  # the depth that OuterProducts packs at a time
     SHORT_NORM = 32000
+    LARGE_MATRIX = 192  # rows and columns, from which a layer's products take most of the time
 
-cdef float LEAST_NORM = 1e-12
+cdef enum Precision:
+    FLOATS
+    PAIRS
+    QUADS
+
+cdef Precision NARROW = PAIRS if FAST_BFLOAT or FAST_SHORTS else FLOATS
+cdef Precision NARROWEST = QUADS if FAST_INT8 else NARROW
 
 
 cdef inline Py_ssize_t paired(Py_ssize_t depth) noexcept nogil:
@@ -19,14 +26,23 @@ cdef inline vint pair(vfloat first, vfloat second, vfloat scale) noexcept nogil:
     return short_pairs(first * scale, second * scale) if FAST_SHORTS else bfloat_pairs(first, second)
 
 
-cdef inline void multiply_pairs(
-    Matrix left, Matrix right, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth, float *out,
-    bint accumulate,
+cdef inline Py_ssize_t lanes_for(Precision precision, Py_ssize_t depth) noexcept nogil:
+    return quartered(depth) if precision == QUADS else paired(depth) if precision == PAIRS else depth
+
+
+cdef inline void multiply_packed(
+    Precision precision, Matrix left, Matrix right, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth,
+    float *out, bint accumulate,
 ) noexcept nogil:
-    if FAST_SHORTS:
-        multiply_as(<short_pair *>NULL, left, right, rows, columns, paired(depth), out, accumulate)
+    cdef Py_ssize_t lanes = lanes_for(precision, depth)
+    if precision == FLOATS:
+        multiply_as(<float *>NULL, left, right, rows, columns, lanes, out, accumulate)
+    elif precision == QUADS:
+        multiply_bytes(left, right, rows, columns, lanes, out, accumulate)
+    elif FAST_SHORTS:
+        multiply_as(<short_pair *>NULL, left, right, rows, columns, lanes, out, accumulate)
     else:
-        multiply_as(<bfloat_pair *>NULL, left, right, rows, columns, paired(depth), out, accumulate)
+        multiply_as(<bfloat_pair *>NULL, left, right, rows, columns, lanes, out, accumulate)
 
 
 cdef void pair_along_rows(
@@ -66,19 +82,22 @@ cdef void scales_of_columns(
 
 
 cdef void pack_rows(
-    const float *source, Py_ssize_t rows, Py_ssize_t width, Matrix target, bint narrow
+    const float *source, Py_ssize_t rows, Py_ssize_t width, Matrix target, Precision precision, bint is_right
 ) noexcept nogil:
     """Packs a matrix whose rows are summed over."""
     cdef Py_ssize_t lane, row, column
     cdef vfloat first, second
     cdef float *place
+    cdef bint narrow = precision == PAIRS
+    if precision == QUADS:
+        quads_along_columns(source, rows, width, target, is_right)
+        return
     if narrow and FAST_SHORTS:
         scales_of_columns(source, rows, width, target.units)
     for lane in range(paired(rows) if narrow else rows):
         row = lane + lane // LANES * LANES if narrow else lane
         for column from 0 <= column < width by LANES:
-            place = target.data + lane * target.row
-            place += <size_t>column // TILE_COLUMNS * target.column + <size_t>column % TILE_COLUMNS
+            place = place_in_panels(target, lane, column)
             first = load(source + row * width + column) if row < rows else splat(0)
             if narrow:
                 second = load(source + (row + LANES) * width + column) if row + LANES < rows else splat(0)
@@ -97,33 +116,43 @@ cdef class Packed:
     cdef Scratch scratch
     cdef Matrix panels
     cdef Py_ssize_t depth, columns
-    cdef bint narrow
-    cdef float *pairs
+    cdef Precision precision
+    cdef float *narrowed
     cdef float *left_units
 
-    def __init__(self, Py_ssize_t depth, Py_ssize_t columns, Py_ssize_t rows=0):
-        """The largest sizes to come. Given the left side's rows, it uses 16 bits if that is faster."""
-        self.scratch = Scratch()
-        self.narrow = (FAST_BFLOAT or FAST_SHORTS) and rows > 0
-        depth = round_up(depth, 2 * PADDING)
+    def __init__(self, Py_ssize_t depth, Py_ssize_t columns, Precision precision=FLOATS, Py_ssize_t rows=0):
+        """The largest sizes to come. Any precision but FLOATS needs the left side's rows."""
+        self.scratch, self.precision = Scratch(), precision
+        depth = lanes_for(precision, round_up(depth, PADDING))
         columns = round_up(columns, TILE_COLUMNS)
         self.panels = Matrix(
-            self.scratch.matrix(depth, columns), TILE_COLUMNS, 0, self.scratch.matrix(columns, 1)
+            self.scratch.matrix(depth, columns), TILE_COLUMNS, 0, self.scratch.matrix(columns, 1),
+            self.scratch.matrix(blocks_of(depth), columns),
         )
         self.left_units = self.scratch.matrix(rows, 1)
-        self.pairs = self.scratch.matrix(
-            max(rows, <Py_ssize_t>TILE_COLUMNS) if self.narrow else 0, depth // 2
+        self.narrowed = self.scratch.matrix(
+            0 if precision == FLOATS else max(rows, <Py_ssize_t>TILE_COLUMNS), depth
         )
 
     cdef inline Py_ssize_t resize(self, Py_ssize_t depth, Py_ssize_t columns) noexcept nogil:
-        cdef Py_ssize_t lanes = paired(depth) if self.narrow else depth
+        cdef Py_ssize_t lanes = lanes_for(self.precision, depth)
         self.depth, self.columns = depth, round_up(columns, PADDING)
         self.panels.column = lanes * TILE_COLUMNS
         return lanes
 
+    cdef inline void narrow(
+        self, const float *source, Py_ssize_t rows, Py_ssize_t width, float *units, bint is_right
+    ) noexcept nogil:
+        if self.precision == QUADS:
+            quads_along_rows(source, rows, width, self.narrowed, units, is_right)
+        else:
+            pair_along_rows(source, rows, width, self.narrowed, units)
+
     cdef void pack(self, const float *source, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-        self.resize(rows, width)
-        pack_rows(source, rows, width, self.panels, self.narrow)
+        cdef Py_ssize_t lanes = self.resize(rows, width)
+        pack_rows(source, rows, width, self.panels, self.precision, True)
+        if self.precision == QUADS:
+            find_offsets(self.panels, lanes, self.columns)
 
     cdef void pack_transposed(self, const float *source, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t first, count, i, k, lanes = self.resize(width, rows)
@@ -131,25 +160,24 @@ cdef class Packed:
         cdef float *panel = self.panels.data
         for first from 0 <= first < rows by TILE_COLUMNS:
             block, count = source + first * width, min(<Py_ssize_t>TILE_COLUMNS, rows - first)
-            if self.narrow:
-                pair_along_rows(block, count, width, self.pairs, self.panels.units + first)
-                block = self.pairs
+            if self.precision != FLOATS:
+                self.narrow(block, count, width, self.panels.units + first, True)
+                block = self.narrowed
             for k from 0 <= k < lanes by LANES:
                 for i in range(count):
                     scatter_lanes(panel + k * TILE_COLUMNS + i, block + i * lanes + k)
             panel += self.panels.column
+        if self.precision == QUADS:
+            find_offsets(self.panels, lanes, self.columns)
 
     cdef void multiply(self, const float *left, Py_ssize_t rows, float *out) noexcept nogil:
         """out = left * this, where the rows of `left` are padded."""
         cdef Py_ssize_t width = round_up(self.depth, PADDING)
-        if not self.narrow:
-            multiply(plain(left, width), self.panels, rows, self.columns, self.depth, out)
-            return
-        pair_along_rows(left, rows, width, self.pairs, self.left_units)
-        multiply_pairs(
-            Matrix(self.pairs, paired(width), 1, self.left_units), self.panels, rows, self.columns,
-            self.depth, out, False,
-        )
+        cdef Matrix strips = plain(left, width)
+        if self.precision != FLOATS:
+            self.narrow(left, rows, width, self.left_units, False)
+            strips = Matrix(self.narrowed, lanes_for(self.precision, width), 1, self.left_units, NULL)
+        multiply_packed(self.precision, strips, self.panels, rows, self.columns, self.depth, out, False)
 
 
 cdef inline void scatter_lanes(float *column, const float *row) noexcept nogil:
@@ -163,12 +191,14 @@ cdef class OuterProducts:
     """Sums of outer products, as the gradient of a matrix is."""
 
     cdef Packed right
+    cdef Py_ssize_t depth
     cdef float *left
     cdef float *left_units
 
-    def __init__(self, Py_ssize_t left_width, Py_ssize_t right_width):
-        self.right = Packed(OUTER_DEPTH, right_width, 1)
-        self.left = self.right.scratch.matrix(OUTER_DEPTH, left_width + PADDING)
+    def __init__(self, Py_ssize_t left_width, Py_ssize_t right_width, Precision precision):
+        self.depth = OUTER_LANES * (4 if precision == QUADS else 2 if precision == PAIRS else 1)
+        self.right = Packed(self.depth, right_width, precision)
+        self.left = self.right.scratch.matrix(OUTER_LANES, left_width + PADDING)
         self.left_units = self.right.scratch.matrix(left_width, 1)
 
     cdef void compute(
@@ -178,15 +208,13 @@ cdef class OuterProducts:
         """out = transpose(left) * right."""
         cdef Py_ssize_t first, count
         cdef Py_ssize_t stride = left_width | PADDING  # a power of two would crowd a few cache sets
-        cdef Matrix packed = Matrix(self.left, stride, TILE_COLUMNS, self.left_units)
-        cdef Matrix strips = Matrix(self.left, 1, stride, self.left_units)
-        for first from 0 <= first < rows by OUTER_DEPTH:
-            count = min(<Py_ssize_t>OUTER_DEPTH, rows - first)
-            pack_rows(left + first * left_width, count, left_width, packed, self.right.narrow)
+        cdef Matrix packed = Matrix(self.left, stride, TILE_COLUMNS, self.left_units, NULL)
+        cdef Matrix strips = Matrix(self.left, 1, stride, self.left_units, NULL)
+        cdef Precision precision = self.right.precision
+        for first from 0 <= first < rows by self.depth:
+            count = min(self.depth, rows - first)
+            pack_rows(left + first * left_width, count, left_width, packed, precision, False)
             self.right.pack(right + first * right_width, count, right_width)
-            if self.right.narrow:
-                multiply_pairs(strips, self.right.panels, left_width, right_width, count, out, first > 0)
-            else:
-                multiply_as(
-                    <float *>NULL, strips, self.right.panels, left_width, right_width, count, out, first > 0
-                )
+            multiply_packed(
+                precision, strips, self.right.panels, left_width, right_width, count, out, first > 0
+            )

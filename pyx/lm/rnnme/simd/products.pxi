@@ -10,19 +10,26 @@ cdef struct Matrix:
     # in panels of TILE_COLUMNS, at data[i * row + j // TILE_COLUMNS * column + j % TILE_COLUMNS].
     float *data
     Py_ssize_t row, column
-    float *units  # of shorts: what 1 stands for in each row on the left, or in each column on the right
+    float *units  # of integers: what 1 stands for in each row on the left, or in each column on the right
+    float *offsets  # of bytes on the right: what the sums start from
+
+cdef float LEAST_NORM = 1e-12
+
+
+cdef inline float *place_in_panels(Matrix matrix, Py_ssize_t row, size_t column) noexcept nogil:
+    return matrix.data + row * matrix.row + column // TILE_COLUMNS * matrix.column + column % TILE_COLUMNS
 
 
 cdef inline Matrix plain(const float *data, Py_ssize_t width) noexcept nogil:
-    return Matrix(<float *>data, width, 1, NULL)
+    return Matrix(<float *>data, width, 1, NULL, NULL)
 
 
 cdef inline Matrix transposed(const float *data, Py_ssize_t width) noexcept nogil:
-    return Matrix(<float *>data, 1, width, NULL)
+    return Matrix(<float *>data, 1, width, NULL, NULL)
 
 
 cdef inline Matrix unpacked(const float *data, Py_ssize_t width) noexcept nogil:
-    return Matrix(<float *>data, width, TILE_COLUMNS, NULL)
+    return Matrix(<float *>data, width, TILE_COLUMNS, NULL, NULL)
 
 
 cdef inline void multiply_row(
@@ -63,6 +70,7 @@ cdef void multiply_as(
     cdef const operand *strip
     cdef const operand *panel
     cdef float *corner
+    cdef bint scaled = operand is short_pair
     for column from 0 <= column < columns by TILE_COLUMNS:
         panel = <operand *>(right.data + column // TILE_COLUMNS * right.column)
         width = min(<Py_ssize_t>TILE_COLUMNS, columns - column)
@@ -70,7 +78,7 @@ cdef void multiply_as(
             strip = <operand *>(left.data + row * left.row)
             height = min(<Py_ssize_t>TILE_ROWS, rows - row)
             corner = out + row * columns + column
-            if operand is not short_pair and height == TILE_ROWS and width == TILE_COLUMNS:
+            if not scaled and height == TILE_ROWS and width == TILE_COLUMNS:
                 multiply_tile(
                     strip, left.row, left.column, panel, right.row, depth, corner, columns, accumulate
                 )
@@ -86,7 +94,7 @@ cdef void multiply_as(
                     strip, left.row, left.column, panel, right.row, depth, edge, TILE_COLUMNS, False
                 )
             for i in range(height):
-                if operand is short_pair:
+                if scaled:
                     scale_row(
                         corner + i * columns, edge + i * TILE_COLUMNS, left.units[row + i],
                         right.units + column, width, accumulate,

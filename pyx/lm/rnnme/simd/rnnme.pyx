@@ -14,15 +14,17 @@ from numbering cimport Numbering, clear_numbering, number_of
 from product cimport TILE_COLUMNS, bfloat_pair, multiply_tile, short_pair
 from rows cimport LINE_FLOATS, line_aligned, prefetch_row, round_up
 from vector cimport (
-    FAST_BFLOAT, FAST_SHORTS, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load, load_first,
-    max_lanes, maximum, minimum, multiply_add, short_pairs, splat, square_root, store,
-    store_four_sums, store_int, sum_lanes, vfloat, vint
+    FAST_BFLOAT, FAST_INT8, FAST_SHORTS, LANES, TILE_ROWS, TILE_VECTORS, bfloat_pairs, exponential, load,
+    load_first, load_int, max_lanes, maximum, minimum, multiply_add, round_to_int, short_pairs, splat,
+    splat_int, splat_lane, square_root, store, store_first, store_four_sums, store_int, sum_lanes, to_float,
+    vfloat, vint
 )
 
 import numpy as np
 
 include "rows.pxi"
 include "products.pxi"
+include "quads.pxi"
 include "packing.pxi"
 include "features.pxi"
 include "network.pxi"

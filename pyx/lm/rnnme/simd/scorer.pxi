@@ -38,15 +38,19 @@ cdef int sample(const float *scores, int size, const int32_t *starts, double uni
 
 @cython.final
 cdef class ScoringWeights:
-    """The dense matrices of a network as they are now, packed once for all its scorers."""
+    """The dense matrices of a network as they are now, packed once for all its scorers.
+
+    If `rounded`, a large cell has the precision that it was trained in, and serves only one thread.
+    """
 
     cdef Network network
     cdef Packed cell, projection, classes
 
-    def __init__(self, Network network):
+    def __init__(self, Network network, bint rounded=False):
+        cdef Precision precision = NARROWEST if rounded and network.width >= LARGE_MATRIX else FLOATS
         self.network = network
-        self.cell = Packed(network.inputs, network.gates)
-        self.projection = Packed(network.hidden, network.width)
+        self.cell = Packed(network.inputs, network.gates, precision, SCORER_BATCH)
+        self.projection = Packed(network.hidden, network.width, precision, SCORER_BATCH)
         self.classes = Packed(network.width, network.classes)
         self.refresh()
 

@@ -71,9 +71,10 @@ cdef class DenseLayer:
     def __init__(self, weights, moments, Py_ssize_t streams):
         self.weights, self.moments = <float *>address(weights), <float *>address(moments)
         self.inputs, self.outputs = weights.shape
-        self.forward = Packed(self.inputs, self.outputs, streams)
-        self.backward = Packed(self.outputs, self.inputs, streams)
-        self.outer = OuterProducts(self.inputs, self.outputs)
+        cdef Precision precision = NARROWEST if min(weights.shape) >= LARGE_MATRIX else NARROW
+        self.forward = Packed(self.inputs, self.outputs, precision, streams)
+        self.backward = Packed(self.outputs, self.inputs, precision, streams)
+        self.outer = OuterProducts(self.inputs, self.outputs, precision)
         self.gradient = self.forward.scratch.matrix(self.inputs, self.outputs)
 
     cdef void refresh(self) noexcept nogil:

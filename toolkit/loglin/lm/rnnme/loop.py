@@ -158,7 +158,7 @@ class TrainingLoop:
         merging = f" on {self.ranks.size} ranks, which merged {(self.ranks.sent - sent) / 1e6:,.1f} MB"
         log.info(
             "epoch %.4g: perplexity %.2f in training, %.2f on validation; %s words a second%s",
-            min(state.rounds / self.epoch_rounds, self.settings.epochs),
+            min(state.rounds / self.epoch_rounds, self.options.epochs or math.inf),
             math.exp(training_loss),
             math.exp(loss),
             f"{tokens / seconds:,.0f}",
@@ -175,7 +175,9 @@ class TrainingLoop:
         epoch, part = divmod(self.state.rounds, self.epoch_rounds)
         blocks = self.job.text.epoch(self.options.seed, epoch)
         blocks = np.array_split(blocks, min(self.epoch_rounds, len(blocks)))[part % len(blocks)]
-        left = min(self.state.rounds_left, self.settings.epochs * self.epoch_rounds - self.state.rounds)
+        # A run of the default length keeps the one that it began with, which another version may have chosen.
+        most = (self.options.epochs or math.inf) * self.epoch_rounds - self.state.rounds
+        left = min(self.state.rounds_left, most)
         return (blocks[: math.ceil(left * len(blocks))], 1.0) if left < 1 else (blocks, 1 / left)
 
     def _learn_round(self) -> tuple[float, int]:

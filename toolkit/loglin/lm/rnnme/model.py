@@ -140,6 +140,10 @@ class Rnnme(LanguageModel):
 
     sampler = scorer  # it need score only the words of the class that it draws
 
+    def search_scorer(self, words: Sequence[str]) -> RnnmeScorer:
+        weights = kernel.ScoringWeights(self.network, rounded=True)
+        return RnnmeScorer(kernel.Scorer(weights), self.numbering(words))
+
     def adapting(self, rate: float) -> LanguageModel:
         from loglin.lm.adapting import Adapting
 

@@ -16,7 +16,7 @@ def thread_bytes(sizes: Architecture, batch: int, largest_class: int) -> int:
     """A learner's buffers."""
     shapes = sizes.shapes
     layers = 4 * batch * (sum(shapes["cell"]) + 3 * shapes["start"][0]) + 20 * math.prod(shapes["cell"])
-    return layers + 4 * largest_class * (3 * sizes.width + 640)
+    return layers + 4 * largest_class * (4 * sizes.width + 640)
 
 
 def require_training_memory(sizes: Architecture, ranks: Ranks, buffers: int = 0) -> None:
