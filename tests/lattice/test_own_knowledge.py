@@ -77,6 +77,8 @@ def test_a_narrow_search_keeps_a_long_phrase(tmp_path):
         ("\n", "has no phrases"),
         ("STRANGER\n", "such as STRANGER"),
         (":2\n", "line 1"),
+        ("<eps>\n", "such as <eps>"),
+        pytest.param("x " * 101, "line 1: has 101 words", id="a whole text"),
         ("\nx :1000", "line 2"),
     ],
 )

@@ -63,6 +63,21 @@ def test_tuned_weights_favour_the_model_of_the_text(parts, tmp_path):
     assert merge_ngrams(parts[0], tmp_path / "m.bin", MergeOptions(tune=text)).weights[0] > 0.8
 
 
+def test_models_in_different_cases_are_merged_only_on_request(parts, tmp_path):
+    trained(tmp_path / "upper.arpa", [[word.upper() for word in each] for each in random_text(2)], order=2)
+    paths, output = [parts[0][0], tmp_path / "upper.arpa"], tmp_path / "m.arpa"
+    with pytest.raises(LoglinError, match=r"are not in .*upper\.arpa: they are there in upper case"):
+        merge_ngrams(paths, output)
+    assert not output.exists()
+    merge_ngrams(paths, output, MergeOptions(check_vocabulary=False))
+    assert {"w1", "W1"} <= set(load_model(output).words)
+
+
+def test_nothing_to_merge_is_refused(tmp_path):
+    with pytest.raises(LoglinError, match="no models"):
+        merge_ngrams([], tmp_path / "m.arpa")
+
+
 def stationary_frequencies(model, order):
     """Of every tuple of tokens, from the eigenvector of the chain over whole histories."""
     words = [gram[0] for gram in model if len(gram) == 1 and gram[0] not in ("<s>", "</s>")]

@@ -22,7 +22,7 @@ from loglin.lattice.old_model import RecordedModel, check_paths, check_perplexit
 from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
 from loglin.lattice.path_sample import ARCS, LATTICES, PathSample
 from loglin.lattice.paths import nbest_lattice
-from loglin.lattice.replacement import Replacement
+from loglin.lattice.replacement import NOT_A_WORD, Replacement
 from loglin.lattice.scale import find_scale, shown_scale
 from loglin.lm.boost import MAX_WEIGHT, PhraseBoost
 from loglin.lm.kaldi import ConstArpa, Grammar
@@ -219,7 +219,8 @@ class Rescorer:
         self.symbols = words if isinstance(words, SymbolTable) else SymbolTable(list(words), {})
         boost = None
         if options.boost:
-            boost = PhraseBoost.read(options.boost, options.boost_weight, set(self.symbols.words))
+            on_arcs = {word for word in self.symbols.words if not NOT_A_WORD.fullmatch(word)}
+            boost = PhraseBoost.read(options.boost, options.boost_weight, on_arcs)
         self._only_boosts = not new and old is None
         if boost and self._only_boosts:
             new, boost, options = [boost], None, replace(options, lm_scale=1, check_old_lm=False)

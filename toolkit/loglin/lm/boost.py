@@ -15,6 +15,7 @@ from loglin.runtime.arrays import Floats, Ints
 log = logging.getLogger(__name__)
 
 MAX_WEIGHT = 100
+MAX_WORDS = 100  # of a phrase: building the automaton takes the cube of that
 _WEIGHT = re.compile(r":[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)")
 
 Phrase = tuple[str, ...]
@@ -41,6 +42,9 @@ class PhraseBoost(LanguageModel):
             own = float(words.pop()[1:]) if _WEIGHT.fullmatch(words[-1]) else weight
             if not words or abs(own) > MAX_WEIGHT:
                 cause = f"expected a phrase, and optionally a weight from :-{MAX_WEIGHT} to :{MAX_WEIGHT}"
+                raise InputError(path, cause, f"line {number}")
+            if len(words) > MAX_WORDS:
+                cause = f"has {len(words):,} words, and a phrase may have {MAX_WORDS}; give each its own line"
                 raise InputError(path, cause, f"line {number}")
             if lacking := [word for word in words if word not in vocabulary]:
                 strangers.append(lacking[0])

@@ -140,6 +140,8 @@ class JointScorer:
 
 def checked_weights(weights: Sequence[float] | None, count: int) -> tuple[float, ...]:
     """Weights that sum to exactly one, from weights that do so as far as they were typed."""
+    if not count:
+        raise LoglinError("there are no models to mix")
     if weights is None:
         return (1 / count,) * count
     if len(weights) != count:

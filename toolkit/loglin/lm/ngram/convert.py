@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
 from loglin.errors import LoglinError
 from loglin.io.files import PathLike, atomic_path
 from loglin.kaldi.outputs import check_file
+from loglin.lm.coverage import require_coverage
 from loglin.lm.evaluate import tune_mixture
 from loglin.lm.mixture import checked_weights
 from loglin.lm.ngram.backoff import BackoffModel
@@ -18,6 +20,7 @@ from loglin.lm.ngram.output import format_of, write_tables
 from loglin.lm.ngram.prune import pruned
 from loglin.lm.ngram.recover import read_tables
 from loglin.lm.ngram.resources import ReadingBudget
+from loglin.lm.ngram.tables import Tables, expected_counts
 from loglin.runtime.options import option
 
 DEFAULT_THRESHOLD = 1e-8
@@ -107,6 +110,8 @@ def merge_ngrams(models: Sequence[PathLike], output: PathLike, options: MergeOpt
     )
     with atomic_path(output) as scratch:
         parts = [read_tables(path, budget.admit) for path in models]
+        if options.check_vocabulary:
+            _require_one_spelling(models, parts)
         if options.tune:
             opened = [NgramModel(path, tables=tables) for path, tables in zip(models, parts, strict=True)]
             weights = tune_mixture(opened, options.tune, check_vocabulary=options.check_vocabulary).weights
@@ -115,6 +120,12 @@ def merge_ngrams(models: Sequence[PathLike], output: PathLike, options: MergeOpt
         tables = model.tables()
         write_tables(tables, scratch, form, options.threads, options.temporary_directory(output))
     return Merged(tables.counts, weights)
+
+
+def _require_one_spelling(paths: Sequence[PathLike], models: Sequence[Tables]) -> None:
+    """A model in another case would share no word with the rest, and only take probability from them."""
+    for (path, model), (name, other) in permutations(zip(paths, models, strict=True), 2):
+        require_coverage(path, expected_counts(model), set(other.words), name, model.unknown, partial=True)
 
 
 def prune_ngram(model: PathLike, output: PathLike, options: PruneOptions | None = None) -> list[int]:

@@ -4,8 +4,6 @@ import logging
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from loglin.errors import InputError
 from loglin.io.files import PathLike
 from loglin.kaldi.formats import Format
@@ -14,7 +12,7 @@ from loglin.kaldi.symbols import read_symbols
 from loglin.lm.coverage import require_coverage
 from loglin.lm.ngram.const_arpa import write_const_arpa
 from loglin.lm.ngram.grammar import ngram_grammar, usable_grams, word_labels
-from loglin.lm.ngram.tables import Tables
+from loglin.lm.ngram.tables import Tables, expected_counts
 from loglin.lm.vocabulary import (
     BEGIN_WORD,
     DEFAULT_UNKNOWN,
@@ -27,7 +25,6 @@ log = logging.getLogger(__name__)
 
 BACKOFF_SYMBOL = "#0"
 NO_UNKNOWN = -1
-TOKENS_CHECKED = 100_000  # the size of the text, drawn by the unigrams, that words.txt must fit
 
 
 class KaldiWriter:
@@ -55,10 +52,9 @@ class KaldiWriter:
 
     def _check_words(self, tables: Tables, source: PathLike, check_vocabulary: bool) -> None:
         """As in Kaldi, a word that words.txt lacks is left out, with every n-gram that has it."""
-        symbols, words, scores = self._symbols, tables.words, -np.abs(tables.parts[0][0]().scores)
+        symbols, words = self._symbols, tables.words
         if check_vocabulary:
-            expected = np.rint(TOKENS_CHECKED * 10**scores).astype(int).tolist()
-            require_coverage(source, dict(zip(words, expected, strict=True)), symbols.ids, symbols.source)
+            require_coverage(source, expected_counts(tables), symbols.ids, symbols.source)
         if lacking := [
             word for word in words[1:] if word not in symbols.ids and word not in (BEGIN_WORD, END_WORD)
         ]:

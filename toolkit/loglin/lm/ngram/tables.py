@@ -32,3 +32,9 @@ def flag_scores(scores: Floats, is_suffix: Bools) -> Floats:
     """Log10 probabilities in the form of `Grams.scores`. Any above zero, from rounding, become zero."""
     flagged: Floats = np.copysign(np.minimum(scores, 0), is_suffix - np.float32(0.5))
     return flagged
+
+
+def expected_counts(tables: Tables, tokens: int = 100_000) -> dict[str, int]:
+    """Of the words of a text that the unigrams generate, by which a model's vocabulary can be checked."""
+    counts = np.rint(tokens * 10 ** -np.abs(tables.parts[0][0]().scores)).astype(int)
+    return dict(zip(tables.words, counts.tolist(), strict=True))
