@@ -14,12 +14,12 @@ from loglin.optim.base import BatchOptimizer, Schedule
 from loglin.optim.descent import Descent, DivergenceError
 from loglin.optim.lbfgs import Lbfgs
 from loglin.optim.methods import OPTIMIZERS
-from loglin.optim.rprop import Rprop, SinglePrecisionRprop
+from loglin.optim.rprop import Rprop
 from loglin.optim.sgd import Sgd
 from loglin.optim.tuning import line_search, tune
 from tests.linear.helpers import problem, reference_value
 
-every_method = pytest.mark.parametrize("method", [*OPTIMIZERS.values(), Int8Sgd, SinglePrecisionRprop])
+every_method = pytest.mark.parametrize("method", [*OPTIMIZERS.values(), Int8Sgd])
 
 
 @cache
@@ -122,6 +122,24 @@ def test_a_higher_rate_must_win_clearly(ends, rate):
         return SimpleNamespace(parameters=schedule.rate, advance=lambda *_: ())
 
     assert tune(method, objective, None, Schedule(1, 2.0, 1), 100, caution=0.02).rate == rate
+
+
+@pytest.mark.parametrize(("rate", "tau"), [(8, 1 / 32), (0.25, 4), (1, 0.5)])
+@pytest.mark.parametrize("power", [0.5, 0])
+def test_the_rate_and_tau_are_tuned_together_and_tau_again_on_a_longer_trial(rate, tau, power):
+    """The valley is diagonal. Its tau shrinks as a run gets longer, or stays where a model fits its data."""
+    objective, short = problem(), 1 / 32
+
+    def loss(trial, _):
+        best = tau * (short / trial.sweeps) ** power
+        return np.log2(trial.rate * trial.tau / (rate * best)) ** 2 + 0.1 * np.log2(trial.rate / rate) ** 2
+
+    def method(objective, start, schedule):
+        return SimpleNamespace(parameters=schedule, advance=lambda *_: ())
+
+    objective.value, objective.size = loss, 3200
+    found = tune(method, objective, None, Schedule(1, 1.0, 1, tau=0.5), 100)
+    assert (found.rate, found.tau) == pytest.approx((rate, tau * (2 * short) ** power / 2**0.5))
 
 
 @pytest.mark.parametrize("method", [Sgd, Int8Sgd])

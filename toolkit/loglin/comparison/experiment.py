@@ -6,30 +6,33 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import PRESETS, TrainOptions
 from loglin.acoustic.training_data import Sources, TrainingData
-from loglin.comparison.options import SINGLE_RPROP, CompareOptions
+from loglin.comparison.options import OTHER_PRECISIONS, CompareOptions
+from loglin.comparison.precision import in_precision
 from loglin.comparison.wer import word_error_rate
 from loglin.errors import LoglinError
 from loglin.io.files import PathLike
 from loglin.kaldi.outputs import Kind, check_directory, new_directory
 from loglin.kaldi.record import Record
 from loglin.linear.classifier import Classifier
-from loglin.linear.frames import FrameSet
+from loglin.linear.objective import CrossEntropy
 from loglin.linear.training import prepare, with_parameters
-from loglin.optim.base import BatchOptimizer
+from loglin.optim.base import BatchOptimizer, Optimizer, Schedule
 from loglin.optim.descent import Descent, DivergenceError
-from loglin.optim.rprop import SinglePrecisionRprop
 from loglin.runtime.extras import extra
 from loglin.runtime.parallel import single_threaded_blas
 
 log = logging.getLogger(__name__)
 
 POINTS = 10  # on each curve
+MEASURED_FRAMES = 1 << 17  # evenly spaced, and the same for every point
 COMPARISON = Kind("a comparison of optimisers", "points.jsonl", ("points.jsonl", "table.md", "objective.svg"))
+_Prepared = tuple[Classifier, CrossEntropy, type[Optimizer], Schedule]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Point:
     optimizer: str
     normalised: bool
     rate: float
+    tau: float | None  # as a share of the run
     sweep: float
     cpu_seconds: float
     objective: float
@@ -105,13 +109,18 @@ def compare_optimizers(
         model = AcousticModel(classifier, training.pipeline, training.transitions, Path(ali_dir))
         return wer(model) if wer else None
 
+    @cache
+    def prepared(optimizer: str, normalise: bool) -> _Prepared:
+        settings = replace(paper, optimizer=optimizer, normalise=normalise, sweeps=options.sweeps)
+        return prepare(frames, None, settings)
+
     points: list[Point] = []
     with new_directory(output_dir, COMPARISON, Record()) as scratch, single_threaded_blas():
         for name in options.optimizers:
-            for normalise in (True, False):
-                settings = replace(paper, optimizer=name.replace(SINGLE_RPROP, "rprop"), normalise=normalise)
+            optimizer, _, bits = name.partition("-float")
+            for normalise in (True,) if bits else (True, False):
                 try:
-                    points.extend(_curve(name, frames, settings, options, measure))
+                    points.extend(_curve(name, bits, prepared(optimizer, normalise), options, measure))
                 except DivergenceError as error:
                     log.warning("%s: %s", name, error)
         (scratch / "points.jsonl").write_text("".join(json.dumps(asdict(point)) + "\n" for point in points))
@@ -122,25 +131,27 @@ def compare_optimizers(
 
 def _curve(
     name: str,
-    frames: FrameSet,
-    settings: TrainOptions,
+    bits: str,
+    prepared: _Prepared,
     options: CompareOptions,
     measure_wer: Callable[[Classifier], float | None],
 ) -> Iterator[Point]:
-    start, objective, method, schedule = prepare(frames, None, replace(settings, sweeps=options.sweeps))
+    start, objective, method, schedule = prepared
     stops = [options.sweeps * (point + 1) / POINTS for point in range(POINTS)]
     if issubclass(method, BatchOptimizer):
         stops = [math.ceil(options.iterations * (point + 1) / POINTS) for point in range(POINTS)]
-    if name == SINGLE_RPROP:
-        method = SinglePrecisionRprop
+        schedule = replace(schedule, tau=None)  # they have no use for it
+    method, minimised = in_precision(f"float{bits}", method, objective) if bits else (method, objective)
     spent, resumed = 0.0, time.process_time()
-    descent = Descent(method, objective, start.parameters, schedule)
+    descent = Descent(method, minimised, start.parameters, schedule)
     for sweep, parameters in descent.through(sorted(set(stops))):
-        classifier = with_parameters(start, parameters, frames)
+        classifier = with_parameters(start, parameters, objective.frames)
         spent += time.process_time() - resumed
         in_table = sweep in (stops[POINTS // 2 - 1], stops[-1])
-        value = objective.value(classifier.parameters)
-        point = Point(name, settings.normalise, schedule.rate, sweep, spent, value, in_table)
+        value = objective.value(classifier.parameters, objective.evenly_spaced(MEASURED_FRAMES))
+        point = Point(
+            name, start.feature_map.normalised, schedule.rate, schedule.tau, sweep, spent, value, in_table
+        )
         if in_table:
             point = replace(point, wer=measure_wer(classifier))
             log.info("%s", point)
@@ -161,6 +172,7 @@ def table(points: Sequence[Point]) -> str:
         "|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for (name, sweep), both in cells.items():
-        halves = (both.get(normalised, " | diverged | ") for normalised in (True, False))
+        missing = " | | " if name in OTHER_PRECISIONS else " | diverged | "
+        halves = (both.get(normalised, missing) for normalised in (True, False))
         lines.append(f"| {name} | {sweep:g} | {' | '.join(halves)} |")
     return "\n".join(lines) + "\n"

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 from loglin.acoustic.options import PRESETS, TrainOptions
+from loglin.decode.corpus import DecodeOptions
 from loglin.optim.methods import OPTIMIZERS
 from loglin.runtime.options import Options, inherited, option, seed_option, threads_option
 
-SINGLE_RPROP = "rprop-float32"
+# Each of these runs on normalised features alone, with the rates that were tuned in the usual precision.
+OTHER_PRECISIONS = "sgd-float64", "slm-float64", "olbfgs-float64", "rprop-float32"
+METHODS = *OPTIMIZERS, *OTHER_PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -14,9 +17,7 @@ class CompareOptions(Options):
     """Which optimisers to compare, for how long, and on how much of the data."""
 
     threads: int = threads_option()
-    optimizers: tuple[str, ...] = option(
-        (*OPTIMIZERS, SINGLE_RPROP), "The optimisers to compare.", choices=[*OPTIMIZERS, SINGLE_RPROP]
-    )
+    optimizers: tuple[str, ...] = option(METHODS, "The optimisers to compare.", choices=list(METHODS))
     sweeps: float = option(
         PRESETS["paper"]["sweeps"], "The number of epochs of the stochastic optimisers.", above=0, maximum=1e6
     )
@@ -25,6 +26,9 @@ class CompareOptions(Options):
     utterances: int | None = option(
         None, "Decode this many utterances, evenly spaced. [default: all]", minimum=1
     )
+    beam: float = inherited(DecodeOptions, "beam")
+    lattice_beam: float = inherited(DecodeOptions, "lattice_beam")
+    max_active: int = inherited(DecodeOptions, "max_active")
     alpha: float = inherited(TrainOptions, "alpha")
     batch_size: int = inherited(TrainOptions, "batch_size", PRESETS["paper"]["batch_size"])
     lda_dim: int | None = inherited(TrainOptions, "lda_dim")

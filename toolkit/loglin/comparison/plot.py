@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from loglin.comparison.options import SINGLE_RPROP
+from loglin.comparison.options import OTHER_PRECISIONS
 
 if TYPE_CHECKING:
     from loglin.comparison.experiment import Point
@@ -23,7 +23,7 @@ def plot(points: Sequence[Point], path: Path) -> None:
         shown = (point for point in points if point.normalised == normalised)
         for name, curve in groupby(shown, lambda point: point.optimizer):
             sweeps, seconds, values = np.array([(p.sweep, p.cpu_seconds, p.objective) for p in curve]).T
-            style = "x--" if name == SINGLE_RPROP else "o-"
+            style = "x--" if name in OTHER_PRECISIONS else "o-"
             for panel, places in zip(row, (sweeps, seconds), strict=True):
                 panel.semilogx(places, values, style, markersize=3, label=name)
         row[0].set_ylabel(f"objective, {'normalised' if normalised else 'unnormalised'} features")

@@ -24,14 +24,15 @@ def word_error_rate(
     transform_dir: PathLike | None,
     options: CompareOptions,
 ) -> WordErrorRate:
-    """Decodes with default options, and scores at the best LM weight and penalty."""
+    """Decodes, and scores at the best LM weight and penalty."""
     keys = DataDir(data_dir).utterances
     chosen = Batch.evenly_spaced(len(keys), options.utterances or len(keys)).indices
     data = DataDir(data_dir, [keys[index] for index in chosen])
     graph = Graph.from_directory(graph_dir, read_transition_model(Path(ali_dir, "final.mdl")))
     words, ignore = read_words(graph_dir), unknown_words(graph_dir)
     references = {key: [w for w in said if w not in ignore] for key, said in data.transcripts().items()}
-    decoding, sweeping = DecodeOptions(threads=options.threads), SweepOptions(threads=options.threads)
+    shared = {name: getattr(options, name) for name in ("beam", "lattice_beam", "max_active", "threads")}
+    decoding, sweeping = DecodeOptions(**shared), SweepOptions(threads=options.threads)
 
     def measure(model: AcousticModel) -> float:
         features = model.pipeline.read(data, transform_dir)

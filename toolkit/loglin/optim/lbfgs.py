@@ -21,10 +21,11 @@ class InverseHessian:
     """A model made of the latest secants. Single precision is enough for a search direction."""
 
     history: ClassVar[int]
+    secant_precision: ClassVar[type[np.floating[Any]]] = np.float32
     secants: Sequence[Secant] = ()
 
     def add_secant(self, step: Array, change: Array) -> None:
-        step, change = step.astype(np.float32, copy=False), change.astype(np.float32, copy=False)
+        step, change = (each.astype(self.secant_precision, copy=False) for each in (step, change))
         product, length = float(np.vdot(step, change)), float(np.vdot(change, change))
         if product > 0 and length > 0:  # convexity promises this; rounding does not
             self.secants = [*self.secants, (step, change, product, product / length)][-self.history :]
@@ -35,7 +36,7 @@ class InverseHessian:
 
     def solve(self, gradient: Array, scale: float) -> Array:
         """H^-1 gradient by the two-loop recursion, starting from `scale` times the identity."""
-        result = gradient.astype(np.float32)
+        result = gradient.astype(self.secant_precision)
         shares = []
         for step, change, product, _ in reversed(self.secants):
             shares.append(float(np.vdot(step, result)) / product)

@@ -44,9 +44,3 @@ class Rprop(BatchOptimizer):
         signs *= ~flipped
         self.parameters -= signs * sizes
         self.last = sizes, signs, here.value
-
-
-class SinglePrecisionRprop(Rprop):
-    """Sums the gradient in float32, to show what that costs."""
-
-    precision = np.float32

@@ -13,7 +13,11 @@ from loglin.optim.objective import Array, Objective
 
 log = logging.getLogger(__name__)
 
-MAX_MOVES = 12
+MAX_MOVES, TAU_MOVES = 12, 4
+LONG_TRIAL_SAMPLES = 500_000  # at most, and at most half of the run
+TAU_RANGE = 1 / 64, 16  # as a share of a trial: beyond it the rate falls as 1 / t, or not at all
+# Factors of the rate and of tau. Late steps depend on their product, so the valley runs diagonally.
+NEIGHBOURS = (1, 2), (1, 0.5), (0.5, 2), (2, 0.5), (2, 1), (0.5, 1)
 
 
 def tune(
@@ -28,16 +32,15 @@ def tune(
 
     Each doubling above the schedule's own rate must gain at least `caution`.
     """
-    probe = objective.evenly_spaced(max(samples // 4, 2048))
 
     @cache
-    def outcome(rate: float, tau: float | None) -> float:
+    def outcome(rate: float, tau: float | None, samples: int = samples) -> float:
         trial = replace(schedule, sweeps=samples / objective.size, rate=rate, tau=tau)
         optimizer = method(objective, start, trial)
         with np.errstate(all="ignore"):  # too high a rate may overflow; it then loses
             for _ in optimizer.advance(0, trial.sweeps):
                 pass
-            value = objective.value(optimizer.parameters, probe)
+            value = objective.value(optimizer.parameters, objective.evenly_spaced(max(samples // 4, 2048)))
         log.debug("trial of rate %.3g, tau %s: %.4f", rate, tau, value)
         return value if math.isfinite(value) else math.inf
 
@@ -47,9 +50,25 @@ def tune(
     rate = line_search(cost, schedule.rate, 2)
     if schedule.tau is None:
         return replace(schedule, rate=rate)
-    tau = line_search(lambda tau: outcome(rate, tau), schedule.tau, 2, moves=1)
-    # SGD's best mean rate goes as one over the root of a run's length, so a longer run must fall further.
-    return replace(schedule, rate=rate, tau=tau * math.sqrt(samples / (schedule.sweeps * objective.size)))
+    rate, tau = _pattern_search(outcome, rate, schedule.tau)
+    # The best mean rate goes as one over the root of a run's length, so a longer run must fall further.
+    # That fails where a model can fit its few samples, so a longer trial has the last word on tau.
+    length = schedule.sweeps * objective.size
+    if (longer := round(min(length / 2, LONG_TRIAL_SAMPLES))) >= 2 * samples:
+        guess = tau * math.sqrt(samples / longer)
+        tau, samples = line_search(lambda tau: outcome(rate, tau, longer), guess, 2, TAU_MOVES), longer
+    return replace(schedule, rate=rate, tau=tau * math.sqrt(samples / length))
+
+
+def _pattern_search(loss: Callable[[float, float], float], rate: float, tau: float) -> tuple[float, float]:
+    """Moves to the first neighbour that is lower, until none is."""
+    for _ in range(2 * MAX_MOVES):
+        around = [(rate * a, tau * b) for a, b in NEIGHBOURS if TAU_RANGE[0] <= tau * b <= TAU_RANGE[1]]
+        lowest = loss(rate, tau)
+        if not (lower := next((each for each in around if loss(*each) < lowest), None)):
+            break
+        rate, tau = lower
+    return rate, tau
 
 
 def line_search(loss: Callable[[float], float], guess: float, factor: float, moves: int = MAX_MOVES) -> float:

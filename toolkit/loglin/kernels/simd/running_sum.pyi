@@ -1,0 +1,3 @@
+from loglin.runtime.arrays import Floats
+
+def add(errors: Floats, features: Floats, total: Floats) -> None: ...
