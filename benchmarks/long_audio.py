@@ -7,6 +7,7 @@ speakers. `LIBRISPEECH` names a folder with the FLAC files of libri's dev set.
 import json
 import os
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import cycle, groupby
 from pathlib import Path
 
@@ -21,16 +22,22 @@ from loglin.scoring.wer import count_errors
 COLUMNS = ("job", "CPU time", "peak MB", "WER %", "WER % in utterances", "words outside speech")
 RATE, HOUR = 16000, 3600
 HISS = 3e-4  # of full scale
+BEAT = np.arange(RATE // 2) / RATE
 INTERLUDE = 120  # seconds between speakers
 
 
+@cache
+def _chord(semitone: int) -> np.ndarray:
+    pitch = 220 * 2 ** (semitone / 12)
+    notes = [(pitch * ratio * n, 0.05 / n) for ratio in (1, 1.25, 1.5) for n in (1, 2, 3, 4)]
+    return sum(size * np.sin(2 * np.pi * hertz * BEAT) for hertz, size in notes) * np.exp(-4 * BEAT)
+
+
 def _interlude(seconds: float, random: np.random.Generator) -> Iterator[np.ndarray]:
-    time, count = np.arange(RATE // 2) / RATE, round(seconds / 2)
-    for pitch in 220 * 2 ** (random.integers(12, size=count) / 12):
-        notes = [(pitch * ratio * n, 0.05 / n) for ratio in (1, 1.25, 1.5) for n in (1, 2, 3, 4)]
-        yield sum(size * np.sin(2 * np.pi * hertz * time) for hertz, size in notes) * np.exp(-4 * time)
+    count = round(seconds / 2)
+    yield from map(_chord, random.integers(12, size=count))
     for size, decay in [(0.2, 30)] * count + [(0.02, 0)] * count + [(HISS, 0)] * count:
-        yield random.normal(0, size, len(time)) * np.exp(-decay * time)
+        yield random.normal(0, size, len(BEAT)) * np.exp(-decay * BEAT)
 
 
 def record(utterances: list[Path], hours: float) -> list[tuple[float, float, int]]:
