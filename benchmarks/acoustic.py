@@ -9,7 +9,7 @@ import json
 from importlib.util import find_spec
 
 from benchmarks.harness import LOGLIN, PYTHON, Missing, Rows, Timing, race, row, run
-from benchmarks.inputs import GMM, Bench, gmm_features, subset
+from benchmarks.inputs import GMM, NNET3_CHUNK, Bench, gmm_features, subset
 from loglin import kernels
 from loglin.kaldi.matrix import read_matrices
 
@@ -26,9 +26,9 @@ def need_torch() -> None:
         raise Missing("the peer needs torch")
 
 
-def train(sweeps: float, threads: int = 1) -> Timing:
+def train(sweeps: float) -> Timing:
     # No --dev-data: training would choose its scale on the set that judges both sides.
-    options = f"--sweeps {sweeps} --threads {threads} --json"
+    options = f"--sweeps {sweeps} --threads 1 --json"
     return run(f"rm -rf model && {LOGLIN} am train subset {GMM}_ali model {options}")
 
 
@@ -44,7 +44,11 @@ def training(bench: Bench) -> Rows:
     theirs = run(f"{PYTHON} -m benchmarks.acoustic_torch libri")
     peer = json.loads(theirs.stdout)
     name, hours = f"PyTorch, {peer['precision']}", peer["frames"] / FRAMES_AN_HOUR
-    for sweeps, job in (1, f"one sweep of {hours:.1f} hours"), (SHORT_RUN, f"{SHORT_RUN} sweeps against one"):
+    jobs = {
+        1: f"one sweep of {hours:.1f} hours each",
+        SHORT_RUN: f"{SHORT_RUN} sweeps against its one",
+    }
+    for sweeps, job in jobs.items():
         ours = train(sweeps)
         quality = f"dev cross-entropy {cross_entropy():.3f}; {peer['cross_entropy']:.3f}"
         peaks = f"{ours.peak_mb:,.0f}; {theirs.peak_mb:,.0f}"
@@ -60,18 +64,15 @@ def forward(bench: Bench) -> Rows:
         return f"scores within {max(abs(first - second).max() for (_, first), (_, second) in pairs):.1g}"
 
     features = gmm_features(transform=model / "final.mat")
-    yield race(
-        f"`am forward`, {count} utterances",
-        f"am forward {model} subset ark:ours.ark --threads 1",
-        ["nnet3-compute"],
-        f"nnet3-compute --use-gpu=no --use-priors nnet3.mdl {features} ark:theirs.ark",
-        difference,
-    )
-
-
-def two_threads(bench: Bench) -> Rows:
-    subset("train", bench.every(4))
-    yield row("`am train`, two threads", train(1, 2).seconds, "one thread", train(1).seconds, "s elapsed")
+    options = f"--use-gpu=no --use-priors --frames-per-chunk={NNET3_CHUNK}"
+    for flag in "", " --quick":
+        yield race(
+            f"`am forward{flag}`, {count} utterances",
+            f"am forward{flag} {model} subset ark:ours.ark --threads 1",
+            ["nnet3-compute"],
+            f"nnet3-compute {options} nnet3.mdl {features} ark:theirs.ark",
+            difference,
+        )
 
 
 def other_shapes(bench: Bench) -> Rows:
@@ -89,4 +90,4 @@ def other_shapes(bench: Bench) -> Rows:
 
 
 JOBS = [training, forward]
-FULL_JOBS = [two_threads, other_shapes]
+FULL_JOBS = [other_shapes]

@@ -116,12 +116,13 @@ def race(
     job: str,
     arguments: str,
     peers: Sequence[str],
-    line: str,
+    line: str | Sequence[str],
     quality: Callable[[Timing, Timing], str] = lambda ours, theirs: "",
 ) -> Row:
-    """`loglin ARGUMENTS` beside a shell line that uses the programs `peers`."""
+    """`loglin ARGUMENTS` beside a shell line that uses the programs `peers`, or the fastest of several."""
     need(*peers)
-    ours, theirs = timed(f"{LOGLIN} {arguments}"), timed(line)
+    ours, lines = timed(f"{LOGLIN} {arguments}"), [line] if isinstance(line, str) else line
+    theirs = min(map(timed, lines), key=lambda timing: timing.cpu_seconds)
     return compare(job, ours, ", ".join(f"`{peer}`" for peer in peers), theirs, quality(ours, theirs))
 
 

@@ -15,6 +15,7 @@ UNKNOWN = "--unknown '<OOV>'"
 GMM = "exp/tri2b"
 WORDS, GRAMMAR = "data/lang/words.txt", "data/lang_test/G.fst"
 QUICK_THINNING = 10
+NNET3_CHUNK = 300  # frames; with its default of 50, nnet3 takes a third longer
 
 
 @dataclass(frozen=True)

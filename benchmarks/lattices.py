@@ -1,6 +1,6 @@
 """Lattice tools
 
-On the GMM's 697 dev and test lattices.
+On the GMM's 697 dev and test lattices, which hold 84 minutes, and on five copies of them.
 """
 
 import json
@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Rows, Timing, race, same
-from benchmarks.inputs import GMM, WORDS, Bench, stored_lattices, to_ids, to_words, write
-from loglin.lattice.archive import read_lattices
+from benchmarks.inputs import GMM, WORDS, Bench, lines_of, stored_lattices, to_ids, to_words, write
+from loglin.lattice.archive import read_lattices, write_lattices
 from loglin.scoring.wer import read_transcripts, score
 
 SCALE = "--acoustic-scale=0.0625"
 MODEL, BOUNDARIES = f"{GMM}/final.mdl", f"{GMM}/graph/phones/word_boundary.int"
+SPELLED = f"--words {GMM}/graph/words.txt {SCALE}"
+COPIES = 5
 
 
 def same_lines(ours: Timing, theirs: Timing) -> str:
@@ -55,38 +57,55 @@ def same_times(ours: Timing, theirs: Timing) -> str:
     return f"the same words, {100 * np.mean(gaps < 0.011):.1f} % within 0.01 in times and confidence"
 
 
-def tools(bench: Bench) -> Rows:
-    stored_lattices("dev test", bench.every())
-    words = f"--words {GMM}/graph/words.txt {SCALE}"
+def light_tools(suffix: str = "") -> Rows:
+    """Those that do so little to a lattice that start-up matters."""
     yield race(
-        "`lattice copy`",
+        "`lattice copy`" + suffix,
         "lattice copy ark:lat ark:ours",
         ["lattice-copy"],
         "lattice-copy ark:lat ark:theirs",
         lambda *_: same("bytes", Path("ours").read_bytes() == Path("theirs").read_bytes()),
     )
     yield race(
-        "`lattice best-path`",
-        f"lattice best-path ark:lat {words}",
+        "`lattice best-path`" + suffix,
+        f"lattice best-path ark:lat {SPELLED}",
         ["lattice-best-path"],
         f"lattice-best-path {SCALE} ark:lat ark,t:- | {to_words()}",
         same_lines,
     )
-    count = 100 if bench.full else 20
     yield race(
-        f"`lattice nbest`, {count} each",
-        f"lattice nbest ark:lat -n {count} {words}",
-        ["lattice-to-nbest", "nbest-to-linear"],
-        f"lattice-to-nbest --n={count} {SCALE} ark:lat ark:- | "
-        f"nbest-to-linear ark:- ark:/dev/null ark,t:- | {to_words()}",
-        same_lines,
-    )
-    yield race(
-        "`lattice prune`",
+        "`lattice prune`" + suffix,
         f"lattice prune ark:lat ark:ours --beam 4 {SCALE}",
         ["lattice-prune"],
         f"lattice-prune --beam=4 {SCALE} ark:lat ark:theirs",
         arcs,
+    )
+    yield race(
+        "`lattice posteriors`" + suffix,
+        f"lattice posteriors ark:lat ours.post {SCALE}",
+        ["lattice-arc-post"],
+        f"lattice-arc-post {SCALE} --print-alignment=false {MODEL} ark:lat theirs.post",
+    )
+    yield race(
+        "`lattice mbr`" + suffix,
+        f"lattice mbr ark:lat {SPELLED} --threads 1",
+        ["lattice-mbr-decode"],
+        f"lattice-mbr-decode {SCALE} ark:lat ark,t:- | {to_words()}",
+        error_rates,
+    )
+
+
+def tools(bench: Bench) -> Rows:
+    stored_lattices("dev test", bench.every())
+    yield from light_tools()
+    count = 100 if bench.full else 20
+    yield race(
+        f"`lattice nbest`, {count} each",
+        f"lattice nbest ark:lat -n {count} {SPELLED}",
+        ["lattice-to-nbest", "nbest-to-linear"],
+        f"lattice-to-nbest --n={count} {SCALE} ark:lat ark:- | "
+        f"nbest-to-linear ark:- ark:/dev/null ark,t:- | {to_words()}",
+        same_lines,
     )
     yield race(
         "`lattice oracle`",
@@ -96,12 +115,6 @@ def tools(bench: Bench) -> Rows:
         same_errors,
     )
     yield race(
-        "`lattice posteriors`",
-        f"lattice posteriors ark:lat ours {SCALE}",
-        ["lattice-arc-post"],
-        f"lattice-arc-post {SCALE} --print-alignment=false {MODEL} ark:lat theirs",
-    )
-    yield race(
         "`lattice align-words`",
         f"lattice align-words {BOUNDARIES} {MODEL} ark:lat ark:ours --threads 1",
         ["lattice-align-words"],
@@ -109,15 +122,8 @@ def tools(bench: Bench) -> Rows:
         arcs,
     )
     yield race(
-        "`lattice mbr`",
-        f"lattice mbr ark:lat {words} --threads 1",
-        ["lattice-mbr-decode"],
-        f"lattice-mbr-decode {SCALE} ark:lat ark,t:- | {to_words()}",
-        error_rates,
-    )
-    yield race(
         "`lattice ctm`",
-        f"lattice ctm ark:lat --model {MODEL} {words} --threads 1",
+        f"lattice ctm ark:lat --model {MODEL} {SPELLED} --threads 1",
         ["lattice-align-words", "lattice-to-ctm-conf"],
         f"lattice-align-words {BOUNDARIES} {MODEL} ark:lat ark:- | "
         f"lattice-to-ctm-conf --decode-mbr=false {SCALE} ark:- - | {to_words(5, '5')}",
@@ -125,4 +131,12 @@ def tools(bench: Bench) -> Rows:
     )
 
 
-JOBS = [tools]
+def seven_hours(bench: Bench) -> Rows:
+    stored_lattices("dev test", bench.every())
+    lattices = list(read_lattices("ark:lat"))
+    write_lattices("ark:lat", ((f"{n}-{key}", each) for n in range(COPIES) for key, each in lattices))
+    write("ref", [f"{n}-{line}" for n in range(COPIES) for line in lines_of("ref")])
+    yield from light_tools(", seven hours")
+
+
+JOBS = [tools, seven_hours]

@@ -1,6 +1,7 @@
 """N-grams
 
-On libri's LM text, of 12 million words.
+On libri's LM text, of 12 million words. `query` is timed with each way of loading its model,
+and the fastest counts.
 """
 
 import filecmp
@@ -16,6 +17,10 @@ from benchmarks.inputs import UNKNOWN, Bench, lines_of
 from loglin.lm.load import load_model
 
 MILLION = 1_000_000
+
+
+def query(arguments: str) -> list[str]:
+    return [f"query -l {loading} {arguments}" for loading in ("lazy", "populate", "read")]
 
 
 def query_perplexity(timing: Timing) -> float:
@@ -45,7 +50,7 @@ def perplexity(job: str, text: Path | str, model: Path | str) -> Row:
         return f"perplexity {json.loads(ours.stdout)['perplexity']:.2f}; {query_perplexity(theirs):.2f}"
 
     arguments = f"lm perplexity {text} --lm {model} {UNKNOWN} --threads 1 --json"
-    return race(job, arguments, ["query"], f"query -v summary {model} < {text}", both)
+    return race(job, arguments, ["query"], query(f"-v summary {model} < {text}"), both)
 
 
 def estimate(bench: Bench) -> Rows:
@@ -72,7 +77,7 @@ def score(bench: Bench) -> Rows:
         "`lm score` of its sentences",
         arguments,
         ["query"],
-        f"query -v sentence {model} < {text}",
+        query(f"-v sentence {model} < {text}"),
         same_scores,
     )
 

@@ -1,6 +1,6 @@
 """Rescoring
 
-On the GMM's dev lattices. The peers first take the old model out with `lattice-lmrescore`.
+On the GMM's dev lattices. Both sides take the old model out and put the new one in.
 """
 
 import json
@@ -26,6 +26,7 @@ FIRST_PASS = f"--words {WORDS} --old-lm {GRAMMAR} {UNKNOWN} --threads 1"
 RESCORE = f"lattice rescore ark:lat ark:ours {FIRST_PASS}"
 RNNLM_SHARE = 0.5  # of the first-pass model's cost that the network replaces, as in Kaldi's scripts
 UNKNOWN_SHARE = 1e-4
+UNPRUNED = "--beam 1000 --merge-order 4 --max-arcs 50000000"  # the search of lattice-lmrescore-rnnlm
 BOOSTED, RARE = 1000, 20  # words in the list, and their most occurrences in the LM text
 
 
@@ -64,29 +65,17 @@ def const_arpa(bench: Bench) -> Path:
 
 
 def ngram(bench: Bench) -> Rows:
+    """Ours is exact. Kaldi's fastest rescorer prunes, here at the scale of its script."""
     count, carpa = stored_lattices("dev", bench.every()), const_arpa(bench)
-    models = {"the 4-gram": bench.trained("lm/ngram.bin")} | ({"G.carpa": carpa} if bench.full else {})
-    for name, model in models.items():
-        yield race(
-            f"`lattice rescore` with {name}, {count} lattices",
-            f"{RESCORE} --lm {model}",
-            ["lattice-lmrescore-const-arpa"],
-            f"{without_old_model(1)} | lattice-lmrescore-const-arpa ark:- {carpa} ark:theirs",
-            error_rates,
-        )
-
-
-def pruned_ngram(bench: Bench) -> Rows:
-    """Kaldi's one-pass rescorer, at the scale of its script. Ours is exact."""
-    count, carpa = stored_lattices("dev", bench.every()), const_arpa(bench)
-    options = "--acoustic-scale=0.1 --add-const-arpa"
-    yield race(
-        f"`lattice rescore` with the 4-gram as `G.carpa`, {count} lattices",
-        f"{RESCORE} --lm {carpa}",
-        ["lattice-lmrescore-pruned"],
-        f"lattice-lmrescore-pruned {options} {GRAMMAR} {carpa} ark:lat ark:theirs",
-        error_rates,
-    )
+    pruned = f"lattice-lmrescore-pruned --acoustic-scale=0.1 --add-const-arpa {GRAMMAR} {carpa} ark:lat"
+    exact = f"{without_old_model(1)} | lattice-lmrescore-const-arpa ark:- {carpa}"
+    for name, model, peers, line in [
+        ("`G.carpa`", carpa, ["lattice-lmrescore-pruned"], pruned),
+        ("KenLM's binary", bench.trained("lm/ngram.bin"), ["lattice-lmrescore-pruned"], pruned),
+        ("`G.carpa`", carpa, ["lattice-lmrescore", "lattice-lmrescore-const-arpa"], exact),
+    ]:
+        job = f"`lattice rescore` with the 4-gram as {name}, {count} lattices"
+        yield race(job, f"{RESCORE} --lm {model}", peers, f"{line} ark:theirs", error_rates)
 
 
 def boost(bench: Bench) -> Rows:
@@ -100,8 +89,8 @@ def boost(bench: Bench) -> Rows:
         said = set(rare).intersection(chain(*references.values()))
         others = random.Random(0).sample([word for word in rare if word not in said], BOOSTED - len(said))
         write("boost", (f"{word}\n" for word in [*sorted(said), *others]))
-        line, found = f"{LOGLIN} {RESCORE} --lm {model}", []
-        for options in "--boost boost", "":
+        line = f"{LOGLIN} {RESCORE} --lm {model}"
+        for name, options in ("with", "--boost boost"), ("without", ""):
             timing, hits, errors = timed(f"{line} {options}"), 0, 0
             for key, lattice in read_lattices("ark:ours"):
                 words = [
@@ -112,18 +101,14 @@ def boost(bench: Bench) -> Rows:
                 )
                 errors += count_errors(references[key], words).errors
             tokens = list(chain(*references.values()))
-            found.append(
-                (timing, 100 * hits / sum(word in said for word in tokens), 100 * errors / len(tokens))
-            )
-        timings, recalls, rates = zip(*found, strict=True)
-        quality = "recall {:.1f}; {:.1f}. WER {:.2f}; {:.2f}".format(*recalls, *rates)
-        job = f"the 4-gram with `--boost`, {BOOSTED:,} rare words, of which {part} has {len(said)}"
-        yield compare(job, timings[0], "without", timings[1], quality)
+            recall, rate = 100 * hits / sum(word in said for word in tokens), 100 * errors / len(tokens)
+            job = f"the 4-gram {name} `--boost`, {BOOSTED:,} rare words, of which {part} has {len(said)}"
+            yield alone(job, figure(timing.cpu_seconds, "s"), f"recall {recall:.1f}, WER {rate:.2f}")
 
 
 def rnnlm(bench: Bench) -> Rows:
     """The model: one pass over every 20th line of the text (600,000 words), 100 units, 20M hash slots."""
-    need("rnnlm")
+    need("rnnlm", "lattice-lmrescore-rnnlm")
     count = stored_lattices("dev", bench.every(3))
     shape = "-hidden 100 -class 150 -bptt 4 -bptt-block 10 -direct 20 -direct-order 4 -independent -binary"
     train = f"rnnlm -train {bench.text(20)} -one-iter -rnnlm small.rnnlm {shape} -rand-seed 1"
@@ -133,14 +118,13 @@ def rnnlm(bench: Bench) -> Rows:
     lacking = [word for word in read_symbols(WORDS).words if word not in known]
     write("unk.probs", ["<OOV> 1.0\n", *(f"{word} {UNKNOWN_SHARE}\n" for word in lacking)])
     options = f"--lm-scale={RNNLM_SHARE} --max-ngram-order=4 --unk-symbol='<OOV>'"
-    yield race(
-        f"`lattice rescore` with a small RNNME of rnnlm's, {count} lattices",
-        f"{RESCORE} --lm small.lm --lm-scale {RNNLM_SHARE} --unknown-share {UNKNOWN_SHARE}",
-        ["lattice-lmrescore-rnnlm"],
-        f"{without_old_model(RNNLM_SHARE)} | "
-        f"lattice-lmrescore-rnnlm {options} ark:unk.probs {WORDS} ark:- {model} ark:theirs",
-        error_rates,
-    )
+    peer = f"lattice-lmrescore-rnnlm {options} ark:unk.probs {WORDS} ark:- {model} ark:theirs"
+    theirs = timed(f"{without_old_model(RNNLM_SHARE)} | {peer}")
+    line = f"{LOGLIN} {RESCORE} --lm small.lm --lm-scale {RNNLM_SHARE} --unknown-share {UNKNOWN_SHARE}"
+    for name, search in ("both unpruned", UNPRUNED), ("pruned against unpruned", ""):
+        job = f"`lattice rescore` with a small RNNME of rnnlm's, {count} lattices, {name}"
+        ours = timed(f"{line} {search}")
+        yield compare(job, ours, "`lattice-lmrescore`, `lattice-lmrescore-rnnlm`", theirs, error_rates())
 
 
 def recipe_models(bench: Bench) -> str:
@@ -154,9 +138,6 @@ def mixture(bench: Bench) -> Rows:
     quality = f"WER {wer('ours'):.2f}, at {speech / ours.cpu_seconds:,.0f} times real time"
     job = f"`lattice rescore` with the recipe's RNNME and 4-gram at equal weights, {count} lattices"
     yield alone(job, figure(ours.cpu_seconds, "s"), quality, f"{ours.peak_mb:,.0f}")
-    if bench.full:
-        wide = run(f"{line.replace('ark:ours', 'ark:theirs')} --beam 9 --merge-order 24 --max-arcs 500000")
-        yield compare("the same", ours, "itself at beam 9, merge order 24", wide, error_rates())
 
 
 def hugging_face(bench: Bench) -> Rows:
@@ -191,5 +172,5 @@ def tune(bench: Bench) -> Rows:
     )
 
 
-JOBS = [ngram, pruned_ngram, boost, rnnlm, mixture]
+JOBS = [ngram, boost, rnnlm, mixture]
 FULL_JOBS = [tune, hugging_face]
