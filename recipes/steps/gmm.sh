@@ -44,6 +44,8 @@ mkdir -p conf
 set +u
 . ./path.sh
 set -u
+# Jobs fill the cores already, and BLAS threads that wait for one can slow transform-feats thirtyfold.
+export OPENBLAS_NUM_THREADS=${OPENBLAS_NUM_THREADS:-1} OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
 command -v gmm-est >/dev/null || fail "Kaldi's programs are neither built in $KALDI_ROOT nor on PATH"
 command -v loglin >/dev/null || fail "loglin is not on PATH"
 
