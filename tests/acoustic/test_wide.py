@@ -87,6 +87,17 @@ def test_every_optimiser_learns(loglin, system, wide, optimizer):
     assert cross_entropy(loglin, system.model, wide, system.ali) < 0.6 * np.log(8)
 
 
+def test_interpolated_frames_are_left_out_of_plentiful_data(loglin, system, wide, monkeypatch):
+    def frames(name):
+        loglin("am", "train", wide, system.ali, system.root / name, "--no-early-stopping", "--threads", 1)
+        assert cross_entropy(loglin, system.root / name, wide, system.ali) < 0.6 * np.log(8)
+        return AcousticModel.load(system.root / name).training["frames"]
+
+    scarce = frames("scarce")
+    monkeypatch.setattr("loglin.features.pipeline.SCARCE_FRAMES", scarce - 1)
+    assert frames("plentiful") == pytest.approx(scarce / 2, rel=0.03)
+
+
 def test_a_cache_on_disk_and_ranks_train_as_well(loglin, system, wide, mpiexec, monkeypatch, caplog):
     def trained(name):
         return json.loads(loglin("am", "evaluate", system.root / name, wide, system.ali, "--json"))[

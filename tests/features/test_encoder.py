@@ -267,7 +267,7 @@ def test_from_audio_to_words(loglin, egs, whisper, tmp_path, monkeypatch, pretra
     loglin("recipe", "--egs", ".", "--work", tmp_path, "--encoder", name, *sets, *training)
     model, graph = tmp_path / "am", "exp/tri2b/graph"
     loglin("score", "data/samples", graph, lattices := tmp_path / "decode/loglin_first_samples")
-    assert float((lattices / "scoring_kaldi/best_wer").read_text().split()[1]) < 25
+    assert (lattices / "scoring_kaldi/best_wer").read_text().startswith("%WER 0.00")
 
     audio = ["samples/test00-00.flac", "samples/test01-00.flac"]
     heard = loglin("transcribe", model, graph, *audio).split()

@@ -56,6 +56,7 @@ class Alignments:
         self._mismatched: list[str] = []
         self.lengths = self._checked_lengths()
         self.keys = [key for key in data.utterances if key in self.lengths]
+        self.frames = sum(self.lengths[key] for key in self.keys)
         missing = [key for key in data.utterances if key not in self.lengths]
         self._require_most(len(missing), "have no alignment", missing)
         self._quiet = quiet  # if they will be read again

@@ -76,9 +76,10 @@ class AlignedUtterances:
         The utterances are put in a fixed random order, so that every rank's share has many speakers.
         `by_speaker` is for a first, quiet reading, to estimate transforms: it gives each rank whole speakers.
         """
-        final, step = pipeline.fmllr or pipeline.takes_other_features, pipeline.training_step
+        final = pipeline.fmllr or pipeline.takes_other_features
         data, context = DataDir(data_dir), (0, 0) if final else pipeline.context
         alignments = Alignments(data, ali_dir, transitions, ranks, quiet=by_speaker)
+        step = pipeline.training_step(alignments.frames)
         keys = np.random.default_rng(0).permutation(np.array(alignments.keys, object)).tolist()
         keys = sorted(alignments.keys, key=data.speaker) if by_speaker else keys
         counts = {key: -(-alignments.lengths[key] // step) + sum(context) for key in keys}

@@ -107,9 +107,8 @@ def own_pipeline(
 
 def _sample(alignments: Alignments, pipeline: FeaturePipeline, dim: int) -> Iterator[tuple[Floats, Ints]]:
     """About SAMPLE_FRAMES spliced frames with their labels, from utterances all through the data."""
-    data, ratio, step = alignments.data.path, pipeline.frame_ratio, pipeline.training_step
-    total = sum(alignments.lengths[key] for key in alignments.keys) // step
-    chosen = set(alignments.keys[:: total // SAMPLE_FRAMES + 1])
+    data, ratio, step = alignments.data.path, pipeline.frame_ratio, pipeline.training_step(alignments.frames)
+    chosen = set(alignments.keys[:: alignments.frames // step // SAMPLE_FRAMES + 1])
     labels = {key: pdfs for key, pdfs in alignments.labels() if key in chosen}
     for key, features in pipeline.read_normalised(DataDir(data, only=chosen)):
         if len(features) and abs(round(len(features) * ratio) - len(labels[key])) <= length_tolerance(ratio):

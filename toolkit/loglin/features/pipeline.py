@@ -29,6 +29,7 @@ Transforms = dict[str, Floats]  # fMLLR matrices, by speaker
 
 MAX_CONTEXT = 100
 MAX_FRAME_RATIO = 16
+SCARCE_FRAMES = 250_000
 WIDE = 100  # dimensions, above which a frame is too wide for a second-order model
 OPTION_FILES = {
     "cmvn_opts": ("norm_means", "norm_vars"),
@@ -135,10 +136,9 @@ class FeaturePipeline:
         """Whether it is for wide features or another frame rate, and so projects each utterance just once."""
         return self.is_wide or self.frame_ratio != 1
 
-    @property
-    def training_step(self) -> int:
-        """Training takes every so-manyth frame, since those between are only interpolated."""
-        return max(int(self.frame_ratio), 1)
+    def training_step(self, aligned_frames: int) -> int:
+        """Training takes every so-manyth frame. The interpolated ones between help only if data is scarce."""
+        return max(int(self.frame_ratio), 1) if aligned_frames > SCARCE_FRAMES else 1
 
     def projection(self, dimension: int) -> Floats:
         """The matrix over spliced frames of this dimension, deltas being one too. It may be affine."""
