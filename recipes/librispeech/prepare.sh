@@ -19,7 +19,8 @@ test_speakers="1995:63 2961:40 4446:94 5105:51 7729:41 8455:60"
 utterances() {
   local speaker=${2%:*} count=0
   [[ $2 != *:* ]] || count=${2#*:}
-  find -L "$audio" -path "*/$1/$speaker/*" -name '*.trans.txt' -print0 | sort -z | xargs -0 -r awk -v count=$count '
+  # shellcheck disable=SC2016  # it is an awk program
+  find -L "$audio" -path "*/$1/$speaker/*" -name '*.trans.txt' -print0 | sort -z | xargs -0 -r awk -v count="$count" '
     !count || NR <= count { file = FILENAME; sub(/[^\/]*$/, $1 ".flac", file); split($1, id, "-"); $1 = ""
                             printf "%04d-%s-%s\t%s\t%s\n", id[1], id[2], id[3], file, substr($0, 2) }' |
     grep . || { echo "$0: $audio has no $1/$speaker" >&2; exit 1; }

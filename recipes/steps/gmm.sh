@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # From audio, transcripts and a lexicon to a tree, alignments and a graph, with Kaldi's stock scripts.
+# shellcheck disable=SC1091  # path.sh and utils/ are those of the egs directory and of Kaldi
 set -euo pipefail
 # shellcheck disable=SC2034  # Kaldi's parse_options.sh prints it
 help_message="Usage: KALDI_ROOT=... $0 [options] EGS
@@ -39,8 +40,6 @@ export KALDI_ROOT=$(printf %q "$KALDI_ROOT") LC_ALL=C
 export PATH=\$PWD/utils:\$KALDI_ROOT/tools/openfst/bin:\$PATH
 [ ! -f "\$KALDI_ROOT/tools/config/common_path.sh" ] || . "\$KALDI_ROOT/tools/config/common_path.sh"
 END
-mkdir -p conf
-[ -e conf/mfcc.conf ] || printf '%s\n' --use-energy=false --allow-downsample=true >conf/mfcc.conf
 set +u
 . ./path.sh
 set -u
@@ -55,12 +54,24 @@ jobs_for() { smaller "$nj" "$(wc -l <"$1/spk2utt")"; } # Kaldi splits by speaker
 align() { "steps/align_$1.sh" --nj "$(jobs_for data/train)" --cmd "$cmd" data/train data/lang "exp/$2" "exp/$2_ali"; }
 clean() { sed '1s/^\xef\xbb\xbf//; s/\r$//' "$@" | awk 'NF { $1 = $1; print }'; }
 
+# Of the first recording, from its WAV header, which follows its key and a blank.
+sample_rate() {
+  wav-copy "scp:head -n 1 data/train/wav.scp |" ark:conf/first.ark || return
+  od -An -tu4 -N4 -j $(($(awk '{ print $1; exit }' data/train/wav.scp | wc -c) + 24)) conf/first.ark
+  rm conf/first.ark
+}
+
 if runs 1; then
   for set in train $sets; do
     for file in data/"$set"/{wav.scp,text,utt2spk}; do
       sed -i '1s/^\xef\xbb\xbf//; s/\r$//; /^\s*$/d' "$file"
     done
     utils/fix_data_dir.sh "data/$set"
+    if [ ! -e conf/mfcc.conf ]; then
+      mkdir -p conf
+      rate=$(sample_rate) || fail "Kaldi reads WAV; for other audio, put a pipe in wav.scp: NAME sox FILE -t wav - |"
+      printf '%s\n' --use-energy=false --allow-downsample=true --sample-frequency="$(smaller "$rate" 16000)" >conf/mfcc.conf
+    fi
     steps/make_mfcc.sh --nj "$(jobs_for "data/$set")" --cmd "$cmd" "data/$set"
     steps/compute_cmvn_stats.sh "data/$set"
     utils/fix_data_dir.sh "data/$set"
