@@ -31,9 +31,7 @@ class EvaluateOptions(Options):
 class ForwardOptions(EvaluateOptions):
     """The options of `forward`."""
 
-    quick: bool = option(
-        False, "Use 8-bit products: three times as fast, and within about 0.1 of the exact scores."
-    )
+    quick: bool = option(False, "Use 8-bit products, which are faster. A score is then typically off by 0.1.")
 
 
 def evaluate(

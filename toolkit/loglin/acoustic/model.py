@@ -115,7 +115,7 @@ class AcousticModel:
     def log_likelihoods(self, features: Floats, int8: bool = False) -> Floats:
         """log p(pdf | frame) - log p(pdf) as [frames, pdfs], for features from `pipeline`.
 
-        `int8` allows 8-bit products: over three times as fast, and within about 0.1 of the exact scores.
+        `int8` allows 8-bit products: they are faster, and a score is typically off by 0.1.
         """
         return self.scorer(int8)(features)
 
