@@ -14,10 +14,13 @@ Its lm/train.txt[.gz] is the language model's text; without one, the training tr
   --stage 1           1 MFCCs, 2 lang, 3 mono, 4 tri1, 5 tri2b, 6 tri3b, 7 graph, 8 decoding
   --stop-stage 8      only the GMM's rows of the results, and fMLLR on MFCCs, need stage 8
   --nj N              jobs; by default the cores
-  --cmd run.pl"
+  --cmd run.pl
+  --overwrite false   replace features, lang directories and systems that this script did not make"
 system=tri3b sets="dev test" leaves=2500 gaussians=20000 prune=0 stage=1 stop_stage=8 nj=$(nproc) cmd=run.pl
+overwrite=false
 
 fail() { echo "$0: $1" >&2; exit 1; }
+case ${1:-} in -h | --help) echo "$help_message"; exit 0 ;; esac
 [ -d "${KALDI_ROOT:-}/egs/wsj/s5/steps" ] || fail "set KALDI_ROOT to a Kaldi checkout, which has egs/wsj/s5/steps"
 KALDI_ROOT=$(realpath "$KALDI_ROOT")
 set +u
@@ -32,6 +35,16 @@ for set in train $sets; do
   done
 done
 
+[[ $(realpath lexicon.txt) != "$(pwd -P)"/data/local/* ]] || fail "lexicon.txt links into data/local, which is made anew; copy it"
+if [ ! -e .made_by_gmm_sh ] && [ "$overwrite" != true ]; then
+  outputs=(data/{lang,lang_test} data/local/{dict,lang} data/train_short exp/{mono,tri1,tri2b,tri3b}{,_ali})
+  for set in train $sets; do outputs+=("data/$set/feats.scp"); done
+  for output in "${outputs[@]}"; do
+    [ ! -e "$output" ] || fail "$1/$output exists, and this script did not make it; --overwrite true replaces it"
+  done
+fi
+touch .made_by_gmm_sh
+
 for scripts in steps utils; do
   [ -e $scripts ] || ln -sfn "$KALDI_ROOT/egs/wsj/s5/$scripts" $scripts
 done
@@ -43,6 +56,7 @@ END
 set +u
 . ./path.sh
 set -u
+export LC_ALL=C
 # Jobs fill the cores already, and BLAS threads that wait for one can slow transform-feats thirtyfold.
 export OPENBLAS_NUM_THREADS=${OPENBLAS_NUM_THREADS:-1} OMP_NUM_THREADS=${OMP_NUM_THREADS:-1}
 command -v gmm-est >/dev/null || fail "Kaldi's programs are neither built in $KALDI_ROOT nor on PATH"
@@ -63,10 +77,13 @@ sample_rate() {
 
 if runs 1; then
   for set in train $sets; do
-    for file in data/"$set"/{wav.scp,text,utt2spk}; do
-      sed -i '1s/^\xef\xbb\xbf//; s/\r$//; /^\s*$/d' "$file"
+    # Not utils/fix_data_dir.sh, which deletes every line that another table lacks.
+    rm -rf data/"$set"/{feats.scp,cmvn.scp,utt2dur,utt2num_frames,reco2dur,split[0-9]*}
+    for file in data/"$set"/{wav.scp,text,utt2spk,segments}; do
+      [ ! -e "$file" ] || sed '1s/^\xef\xbb\xbf//; s/\r$//; /^\s*$/d' "$file" | sort -k1,1 -o "$file"
     done
-    utils/fix_data_dir.sh "data/$set"
+    utils/utt2spk_to_spk2utt.pl "data/$set/utt2spk" >"data/$set/spk2utt"
+    utils/validate_data_dir.sh --no-feats "data/$set" || fail "the tables in data/$set disagree, as shown above"
     if [ ! -e conf/mfcc.conf ]; then
       mkdir -p conf
       rate=$(sample_rate) || fail "Kaldi reads WAV; for other audio, put a pipe in wav.scp: NAME sox FILE -t wav - |"
@@ -74,7 +91,7 @@ if runs 1; then
     fi
     steps/make_mfcc.sh --nj "$(jobs_for "data/$set")" --cmd "$cmd" "data/$set"
     steps/compute_cmvn_stats.sh "data/$set"
-    utils/fix_data_dir.sh "data/$set"
+    utils/validate_data_dir.sh "data/$set" || fail "some recordings of data/$set gave no features; see data/$set/log"
   done
 fi
 
