@@ -90,7 +90,7 @@ def decode(bench: Bench) -> Rows:
     yield to_equal_wer(beams, points)
     ours = timed(f"{LOGLIN} decode {model} {graph} subset ours --threads 1")
     their_seconds, their_rate = points[-1][1]
-    job = f"`decode`, the defaults: beam {DecodeOptions.beam:g} against {beams[-1]}"
+    job = f"`decode`, the defaults: beam {DecodeOptions().resolved().beam:g} against {beams[-1]}"
     quality = f"WER {error_rate('ours', graph):.1f}; {their_rate:.1f}"
     yield row(job, ours.cpu_seconds, "`gmm-latgen-faster`", their_seconds, "s", quality)
     draw_curves(beams, points, bench.cache / "wer-rtf.svg")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from loglin.acoustic import memory_plan
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.wide import frame_ratio
+from loglin.decode.corpus import DecodeOptions
 from loglin.features.discriminant import discriminant_projection
 from loglin.features.pipeline import FeaturePipeline
 from loglin.features.transforms import resample_frames
@@ -123,6 +125,40 @@ def test_narrow_features_at_another_rate_keep_the_second_order(loglin, system):
     assert cross_entropy(loglin, system.model, system.data, system.ali) < 0.6 * np.log(8)
 
 
+def test_many_lda_dimensions_do_not_make_mfccs_wide(loglin, system):
+    dim = next(iter(system.features.values())).shape[1]
+    options = ["--lda-dim", 101, "--lda-context", 60 // dim + 1, "--sweeps", 0, "--threads", 1]
+    loglin("am", "train", system.data, system.ali, system.model, *options)
+    model = AcousticModel.load(system.model)
+    assert not model.pipeline.is_wide and model.classifier.feature_map.header()[-1] == "quadratic"
+
+
+def test_data_at_another_frame_shift_than_the_models_is_refused(loglin, system, wide):
+    (wide / "frame_shift").write_text("0.02\n")
+    loglin("am", "train", wide, system.ali, system.model, "--threads", 1)
+    assert read_record(system.model).frame_shift == 0.01
+    (wide / "frame_shift").write_text("0.01\n")
+    assert "takes them 0.02 s apart" in loglin(
+        "am", "forward", system.model, wide, "ark:/dev/null", fails=True
+    )
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_mfccs_at_half_the_rate_are_not_those_of_the_egs_directory(
+    loglin, demo, tmp_path, monkeypatch, stated
+):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "egs"))
+    halved = ((key, each[::2]) for key, each in DataDir("data/dev").features())
+    data = write_data(Path("data/half_mfcc"), Path("data/dev"), halved)
+    shutil.copy("data/dev/cmvn.scp", data)
+    if stated:
+        (data / "frame_shift").write_text("0.02\n")
+    shutil.copy("exp/tri2b_ali/final.mdl", "exp/tri2b_ali_dev")
+    loglin("am", "train", data, "exp/tri2b_ali_dev", "exp/half", "--sweeps", 0, "--threads", 1)
+    assert AcousticModel.load("exp/half").pipeline.front_end is None
+    assert read_record("exp/half").frame_shift == (0.01 if stated else None)
+
+
 def test_what_cannot_be_done_is_refused(loglin, system, wide):
     train = ["am", "train", wide, system.ali, system.model]
     assert "at most the 384 dimensions" in loglin(*train, "--lda-dim", 385, fails=True)
@@ -150,6 +186,7 @@ def test_kaldis_own_graph_decodes_and_aligns_at_its_own_rate(loglin, demo, tmp_p
     assert float((lattices / "scoring_kaldi/best_wer").read_text().split()[1]) < 35
 
     loglin("am", "align", model, "data/lang", dev, tmp_path / "ali")
+    loglin("am", "train", "data/dev", tmp_path / "ali", tmp_path / "mfcc", "--sweeps", 0, "--threads", 1)
     loglin("am", "forward", model, dev, f"ark:{tmp_path}/scores")
     pdfs, scores = AcousticModel.load(model).transitions.pdf, dict(read_matrices(tmp_path / "scores"))
     ours, theirs = (
@@ -164,3 +201,10 @@ def test_kaldis_own_graph_decodes_and_aligns_at_its_own_rate(loglin, demo, tmp_p
     before = cross_entropy(loglin, model, dev, tmp_path / "ali")
     loglin("am", "train", dev, tmp_path / "ali", tmp_path / "more", "--initial", model, "--no-early-stopping")
     assert cross_entropy(loglin, tmp_path / "more", dev, tmp_path / "ali") < before
+
+
+def test_the_search_suits_the_model_unless_it_is_given():
+    given = DecodeOptions(beam=15, lattice_beam=0).resolved(wide=True)
+    assert (given.beam, given.lattice_beam, given.max_active, given.acoustic_scale) == (15, 0, 3000, 0.14)
+    usual = DecodeOptions().resolved()
+    assert (usual.beam, usual.lattice_beam, usual.max_active, usual.acoustic_scale) == (15, 8, 6000, 0.1)

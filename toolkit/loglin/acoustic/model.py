@@ -15,7 +15,7 @@ from loglin.features.description import (
     FrontEndDescription,
     describe_unrecorded_model,
 )
-from loglin.features.pipeline import FeaturePipeline
+from loglin.features.pipeline import NEWER_FIELDS, FeaturePipeline
 from loglin.io import store
 from loglin.io.files import PathLike, atomic_file
 from loglin.kaldi.data import existing_directory
@@ -26,12 +26,11 @@ from loglin.kaldi.transitions import TransitionModel, read_transition_model
 from loglin.linear.classifier import Classifier
 from loglin.runtime.arrays import Floats, Ints
 
-# Version 2 adds the encoder and the frame ratio. A model that has neither is written as version 1.
+# Version 2 adds the encoder and the pipeline's NEWER_FIELDS. A model that has none is written as version 1.
 KIND, VERSION = "acoustic", 2
 MODEL_FILE = "final.loglin"
 GMM_FILE = "gmm.mdl"  # not final.mdl, with which Kaldi's scripts would decode in this model's name
 FRONT_END_FILES = ("mfcc.conf", "vtln.model")
-WIDE_SCALE = 0.14  # the acoustic scale of a model of wide features, which deserves more trust
 UNSEEN_PENALTY = 100.0  # nats, in place of the prior of a state that had no training frames
 
 
@@ -139,8 +138,7 @@ class AcousticModel:
         return Record(
             front_end=front_end.to_json() if front_end else None,
             tree=self.transitions.fingerprint,
-            frame_shift=front_end.frame_shift / self.pipeline.frame_ratio if front_end else None,
-            acoustic_scale=WIDE_SCALE if self.pipeline.is_wide else None,
+            frame_shift=self.pipeline.graph_shift(front_end.frame_shift if front_end else None),
         )
 
     def system_files(self) -> dict[str, bytes]:
@@ -148,7 +146,14 @@ class AcousticModel:
         return system_files(self.system_dir, with_gmm=not self.training.get("lda_dim"))
 
     def alignment_files(self) -> dict[str, bytes]:
-        files = self.system_files() | self.pipeline.kaldi_files()
+        pipeline = self.pipeline
+        if pipeline.takes_other_features:  # its matrix would mislead whatever trains on these alignments
+            pipeline = (
+                FeaturePipeline()
+                if pipeline.is_wide
+                else FeaturePipeline(pipeline.norm_means, pipeline.norm_vars)
+            )
+        files = self.system_files() | pipeline.kaldi_files()
         files["final.mdl"] = files.pop(GMM_FILE, files["final.mdl"])  # steps/train_sat.sh starts from the GMM
         return files
 
@@ -205,7 +210,7 @@ class AcousticModel:
         }
         if isinstance(self.front_end, EncoderDescription):
             header["encoder"] = self.front_end.to_json()
-        version = VERSION if "encoder" in header or "frame_ratio" in header["pipeline"] else 1
+        version = VERSION if "encoder" in header or NEWER_FIELDS & header["pipeline"].keys() else 1
         if files is None:
             own = (self.system_dir / MODEL_FILE).exists()
             files = self.system_files() | _files_in(self.system_dir, FRONT_END_FILES if own else ())

@@ -102,7 +102,9 @@ def own_pipeline(
         raise InputError(data, cause)
     message = "a stored frame lasts %g alignment frames; each %d are projected to %d features"
     log.info(message, ratio, 2 * context + 1, kept)
-    return replace(pipeline, matrix=matrix)
+    if is_wide := min(dim, kept) > WIDE:
+        log.info("the model is first-order and starts from the priors; `lda_dim` up to %d allows more", WIDE)
+    return replace(pipeline, matrix=matrix, stored_shift=DataDir(data).frame_shift(), is_wide=is_wide)
 
 
 def _sample(alignments: Alignments, pipeline: FeaturePipeline, dim: int) -> Iterator[tuple[Floats, Ints]]:

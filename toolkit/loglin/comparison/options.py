@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from loglin.acoustic.options import PRESETS, TrainOptions
-from loglin.decode.corpus import DecodeOptions
+from loglin.decode.corpus import USUAL_SEARCH
+from loglin.decode.decoder import SearchOptions
 from loglin.optim.methods import OPTIMIZERS
 from loglin.runtime.options import Options, inherited, option, seed_option, threads_option
 
@@ -26,9 +27,9 @@ class CompareOptions(Options):
     utterances: int | None = option(
         None, "Decode this many utterances, evenly spaced. [default: all]", minimum=1
     )
-    beam: float = inherited(DecodeOptions, "beam")
-    lattice_beam: float = inherited(DecodeOptions, "lattice_beam")
-    max_active: int = inherited(DecodeOptions, "max_active")
+    beam: float = inherited(SearchOptions, "beam", USUAL_SEARCH.beam)
+    lattice_beam: float = inherited(SearchOptions, "lattice_beam", USUAL_SEARCH.lattice_beam)
+    max_active: int = inherited(SearchOptions, "max_active", USUAL_SEARCH.max_active)
     alpha: float = inherited(TrainOptions, "alpha")
     batch_size: int = inherited(TrainOptions, "batch_size", PRESETS["paper"]["batch_size"])
     lda_dim: int | None = inherited(TrainOptions, "lda_dim")

@@ -3,9 +3,9 @@
 import logging
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 from loglin.decode.decoder import (
     USUAL_SCALE,
@@ -29,7 +29,7 @@ from loglin.kaldi.table import check_output, counter
 from loglin.lattice import archive
 from loglin.lattice.paths import BestPath
 from loglin.runtime.arrays import Floats
-from loglin.runtime.options import inherited, option, threads_option
+from loglin.runtime.options import option, threads_option
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import Total, progress
 
@@ -55,24 +55,35 @@ class GenerateOptions(SearchOptions):
     threads: int = threads_option()
 
 
+USUAL_SEARCH = SearchOptions(beam=15.0, lattice_beam=8.0, max_active=6000, acoustic_scale=USUAL_SCALE)
+# The scores of a model of wide features deserve more trust, and so need less search.
+WIDE_SEARCH = SearchOptions(beam=13.0, lattice_beam=6.0, max_active=3000, acoustic_scale=0.14)
+_BY_MODEL = "beam", "lattice_beam", "max_active", "acoustic_scale"
+
+
+def _by_model(name: str) -> Any:
+    metadata = SearchOptions.__dataclass_fields__[name].metadata
+    usual, wide = getattr(USUAL_SEARCH, name), getattr(WIDE_SEARCH, name)
+    text = f"{metadata['help'].partition(' [')[0]} [default: {usual:g}; {wide:g} on an encoder's features]"
+    return field(default=None, metadata=metadata | {"help": text})
+
+
 @dataclass(frozen=True)
 class DecodeOptions(SearchOptions):
     """The options of decoding, with defaults that suit the log-linear model."""
 
-    beam: float = inherited(SearchOptions, "beam", 15.0)
-    lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
-    max_active: int = inherited(SearchOptions, "max_active", 6000)
-    acoustic_scale: float | None = option(
-        None,
-        f"The scale of the acoustic log-likelihoods. [default: {USUAL_SCALE}; more on an encoder's features]",
-        minimum=1e-4,
-        maximum=1e4,
-    )
+    beam: float | None = _by_model("beam")  # type: ignore[assignment]
+    lattice_beam: float | None = _by_model("lattice_beam")  # type: ignore[assignment]
+    max_active: int | None = _by_model("max_active")  # type: ignore[assignment]
+    acoustic_scale: float | None = _by_model("acoustic_scale")
     threads: int = threads_option()
     quick: bool = int8_option()
 
-    def scale_for(self, model: HybridModel) -> float:
-        return self.acoustic_scale or model.record().acoustic_scale or USUAL_SCALE
+    def resolved(self, wide: bool = False) -> Self:
+        defaults = WIDE_SEARCH if wide else USUAL_SEARCH
+        return replace(
+            self, **{name: getattr(defaults, name) for name in _BY_MODEL if getattr(self, name) is None}
+        )
 
 
 @dataclass
@@ -221,16 +232,14 @@ def decode_directory(
     If that had other inputs or options it is an error, unless `restart_if_changed`.
     `DataDir(path, only=keys)` decodes a subset.
     """
-    options = options or DecodeOptions()
-    options = replace(options, acoustic_scale=options.scale_for(model))
+    options = (options or DecodeOptions()).resolved(model.pipeline.is_wide)
     graph.check_model(model.transitions)
     words, record = graph.read_words(), model.record()
-    stored_shift = None if record.frame_shift else data.frame_shift()
     record = replace(
         record,
         words=word_list(words) if words else None,
         acoustic_scale=options.acoustic_scale,
-        frame_shift=stored_shift / model.pipeline.frame_ratio if stored_shift else record.frame_shift,
+        frame_shift=record.frame_shift or model.pipeline.graph_shift(data.frame_shift()),
     )
     inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
     checkpoint = DecodingCheckpoint(decode_dir, identity_of(model, graph, options))

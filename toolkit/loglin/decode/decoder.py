@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,6 +50,10 @@ class SearchOptions(Options):
     )
     determinize: bool = option(True, "Keep only the best alignment of each word sequence.")
 
+    def resolved(self) -> Self:
+        """With values for the beams, which a subclass may leave to the model."""
+        return self
+
 
 class DeadEndError(LoglinError):
     """No path of the graph can take another frame."""
@@ -85,7 +90,7 @@ class Decoder:
     """
 
     def __init__(self, graph: Graph, options: SearchOptions | None = None) -> None:
-        self.graph, self.options = graph, options or SearchOptions()
+        self.graph, self.options = graph, (options or SearchOptions()).resolved()
         self.acoustic_scale = self.options.acoustic_scale or (1.0 if graph.is_chain else USUAL_SCALE)
         self._search = Search(
             graph.kernel,

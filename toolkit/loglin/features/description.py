@@ -1,5 +1,6 @@
 """How a data directory's features were made, and whether two front ends give the same features."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -187,7 +188,14 @@ def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -
             raise InputError(mfcc_config, cause)
         return _unrecorded(named, Path(mfcc_config), dim, origin or data.path)
     config = origin / CONFIG if origin else _egs_config(data.path, archive, dim)
-    if config and (found := _read_if_it_fits(config, dim)):
+    found = _read_if_it_fits(config, dim) if config else None
+    if (
+        config
+        and found
+        and math.isclose(
+            found.frame_shift / 1000, data.frame_shift() or found.frame_shift / 1000, rel_tol=0.01
+        )
+    ):
         return _unrecorded(found, config, dim, origin or data.path)
     return None
 

@@ -59,6 +59,10 @@ class FrontEnd:
         self.mfcc, self.vtln = Mfcc(mfcc), vtln
         self.voicedness = Voicedness(self.mfcc) if voicedness else None
 
+    @property
+    def frame_shift(self) -> float:
+        return self.mfcc.frame_shift
+
     def __call__(self, samples: Floats, warp: float | None = None) -> Floats:
         features = self.mfcc(samples, warp)
         return np.column_stack([features, self.voicedness(samples)]) if self.voicedness else features
@@ -70,6 +74,10 @@ class EncoderFrontEnd(FrontEnd):
     def __init__(self, encoder: Callable[[Floats], Floats]) -> None:
         super().__init__(ENCODER_AUDIO)
         self._encoder = encoder
+
+    @property
+    def frame_shift(self) -> float:
+        return EncoderDescription.frame_shift
 
     def __call__(self, samples: Floats, warp: float | None = None) -> Floats:
         return self._encoder(samples)

@@ -1,5 +1,6 @@
 """The features that a Kaldi system saw: CMVN, then deltas or splicing and a transform, then fMLLR."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
@@ -31,6 +32,7 @@ MAX_CONTEXT = 100
 MAX_FRAME_RATIO = 16
 SCARCE_FRAMES = 250_000
 WIDE = 100  # dimensions, above which a frame is too wide for a second-order model
+NEWER_FIELDS = {"frame_ratio", "stored_shift", "is_wide"}  # stored only if they are set
 OPTION_FILES = {
     "cmvn_opts": ("norm_means", "norm_vars"),
     "splice_opts": ("left_context", "right_context"),
@@ -61,6 +63,8 @@ class FeaturePipeline:
     # From a speaker's `speech_sample` to an fMLLR matrix. A model supplies it.
     estimator: Callable[[list[Floats]], Floats] | None = field(default=None, repr=False)
     frame_ratio: float = 1  # the graph's frames for each stored one; they are interpolated after the matrix
+    stored_shift: float | None = None  # in seconds, if the training data of such a pipeline stated it
+    is_wide: bool = False  # whether it takes and gives features of over WIDE dimensions
 
     @classmethod
     def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:
@@ -98,7 +102,8 @@ class FeaturePipeline:
         return files
 
     def header(self) -> dict[str, Any]:
-        left_out = ("matrix", "front_end", "estimator", *(["frame_ratio"] if self.frame_ratio == 1 else []))
+        usual = [name for name in NEWER_FIELDS if getattr(self, name) == getattr(FeaturePipeline, name)]
+        left_out = ("matrix", "front_end", "estimator", *usual)
         names = (each.name for each in fields(self) if each.name not in left_out)
         return {name: getattr(self, name) for name in names}
 
@@ -127,9 +132,14 @@ class FeaturePipeline:
             return (self.delta_order * self.delta_window,) * 2
         return self.left_context, self.right_context
 
-    @property
-    def is_wide(self) -> bool:
-        return self.matrix is not None and len(self.matrix) > WIDE
+    def graph_shift(self, stored_shift: float | None) -> float | None:
+        """The seconds of a frame after the pipeline, given those of a stored one, which must be its own."""
+        own = self.stored_shift
+        if own and stored_shift and not math.isclose(own, stored_shift, rel_tol=0.01):
+            raise LoglinError(
+                f"the frames are {stored_shift:g} s apart; the model takes them {own:g} s apart"
+            )
+        return shift / self.frame_ratio if (shift := own or stored_shift) else None
 
     @property
     def takes_other_features(self) -> bool:
@@ -160,6 +170,9 @@ class FeaturePipeline:
 
     def check_front_end(self, data: PathLike, mfcc_config: PathLike | None = None) -> None:
         """Refuses a data directory whose files show another front end. `mfcc_config` says what made it."""
+        if self.stored_shift and (shift := DataDir(data).frame_shift()):
+            with naming_input(data):
+                self.graph_shift(shift)
         if self.front_end is None or (found := describe_features(data, mfcc_config)) is None:
             return
         if differences := found.differences(self.front_end):

@@ -59,19 +59,21 @@ class Engine:
         if options.weights is not None and not lm:
             raise LoglinError("`weights` mixes the models of `lm`, and none is given")
         model: HybridModel = AcousticModel.load(model_dir)
-        scale = options.scale_for(model)
-        self.options = options = replace(options, acoustic_scale=scale)
+        self.options = options = options.resolved(model.pipeline.is_wide)
+        assert options.acoustic_scale
         self._pipeline, scorer = model.pipeline, model.scorer(options.quick)
         self._front_end = model_front_end(Path(model_dir), model.pipeline.front_end, options)
         self._check_model(scorer, model_dir)
+        with naming_input(model_dir):
+            shift = model.pipeline.graph_shift(self._front_end.frame_shift)
         graph = Graph.from_directory(graph_dir, model.transitions)
         self.decoders = ThreadDecoders(graph, replace(options, determinize=True), scorer)
         self.symbols = symbols = read_words(graph_dir, graph.name, graph.output_labels)
         self._costs = CtmOptions(
-            lm_weight=options.lm_weight or 1 / scale,
+            lm_weight=options.lm_weight or 1 / options.acoustic_scale,
             penalty=options.penalty,
             mbr=options.mbr,
-            frame_shift=model.record().frame_shift or self._front_end.mfcc.frame_shift,
+            frame_shift=shift or CtmOptions.frame_shift,
         )
         self._aligner = WordAligner.for_lang(model.transitions, graph_dir) if options.times else None
         self._rescorer = None
