@@ -36,13 +36,14 @@ USUAL = [
     "startup",
 ]
 LONG = ["growth", "long_audio"]
+LONGEST = ["kaldi_rnnlm"]  # only on request
 # These print tables of their own, and have more options as `python -m benchmarks.NAME`.
 PROGRAMS = ["rnnme_claims", *sorted(path.stem for path in Path(__file__).parent.glob("scale_*.py"))]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    choices = f"by default {', '.join(USUAL)}; on request {', '.join(LONG + PROGRAMS)}"
+    choices = f"by default {', '.join(USUAL)}; on request {', '.join(LONG + LONGEST + PROGRAMS)}"
     parser.add_argument("names", nargs="*", metavar="TABLE[.JOB]", help=choices)
     parser.add_argument("--data", type=absolute, required=True, help="holds corpora/libri and corpora/an4")
     parser.add_argument(
@@ -53,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     size.add_argument("--full", action="store_true", help="whole sets, more rows, and `growth`")
     size.add_argument("--quick", action="store_true", help="a tenth of the inputs, to see that all runs")
     arguments = parser.parse_args()
-    if unknown := {name.partition(".")[0] for name in arguments.names} - {*USUAL, *LONG, *PROGRAMS}:
+    if unknown := {name.partition(".")[0] for name in arguments.names} - {*USUAL, *LONG, *LONGEST, *PROGRAMS}:
         parser.error(f"there is no table {min(unknown)}")
     return arguments
 

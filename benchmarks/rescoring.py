@@ -59,9 +59,9 @@ def to_const_arpa(arpa: Path | str, carpa: str) -> str:
 
 def const_arpa(bench: Bench) -> Path:
     """The recipe's 4-gram."""
-    need("arpa-to-const-arpa")
     train = f"{LOGLIN} ngram train lm/train.txt.gz --vocab lm/vocab.txt {UNKNOWN} --output kn4.arpa"
-    return bench.cached("kn4.carpa", f"{train} && {to_const_arpa('kn4.arpa', 'kn4.carpa')}")
+    line = f"{train} && {LOGLIN} ngram compile kn4.arpa --words {WORDS} --output kn4.carpa"
+    return bench.cached("kn4.carpa", line)
 
 
 def ngram(bench: Bench) -> Rows:
