@@ -131,7 +131,8 @@ def test_rounded_scores_are_near_the_reference_whatever_their_batch(variant):
     scores, alone = np.empty(len(tokens), np.float32), np.empty(31, np.float32)
     scorer.score_text(tokens, scores)
     scorer.score_text(tokens[:31], alone)
-    np.testing.assert_allclose(scores, log_probabilities(model.architecture, model.arrays, tokens), atol=0.12)
+    errors = scores - log_probabilities(model.architecture, model.arrays, tokens)
+    assert np.sqrt(np.mean(errors**2)) < 0.06
     np.testing.assert_allclose(alone, scores[:31], atol=1e-5)
 
 

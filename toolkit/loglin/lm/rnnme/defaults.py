@@ -13,8 +13,8 @@ from loglin.lm.rnnme.options import ModelOptions, TrainingOptions
 # Between these sizes of text, defaults are interpolated by the logarithm of its size.
 TOKENS = (5e3, 1e5, 1e6, 1.2e7, 4e8)
 HIDDEN = (64, 128, 384, 512, 1024)
-EPOCHS = (15, 20, 12, 4, 2)
-DROPOUT = (0.4, 0.4, 0.3, 0.07, 0.0)
+EPOCHS = (15, 20, 12, 6, 2)
+DROPOUT = (0.4, 0.4, 0.3, 0.1, 0.0)
 STREAMS = (6, 12, 30, 48, 96)
 FEWEST_DECAY_STEPS = 30
 FINE_TUNING_EPOCHS, TABLE_ONLY_EPOCHS = 3, 4
