@@ -1,29 +1,28 @@
 #!/usr/bin/env bash
 # Makes a Kaldi system of speechocean762 (github.com/jimbozhang/speechocean762). Needs KALDI_ROOT.
 set -euo pipefail
-export LC_ALL=C
+# shellcheck source=../corpus.sh
+. "$(dirname "$0")/../corpus.sh"
 [ $# -ge 2 ] || { echo "Usage: $0 CORPUS EGS [options of steps/gmm.sh]" >&2; exit 2; }
 corpus=$(realpath "$1") egs=$2
-[ -f "$corpus/resource/lexicon.txt" ] || { echo "$0: $1 has no resource/lexicon.txt" >&2; exit 1; }
+[ -f "$corpus/resource/lexicon.txt" ] || fail "$1 has no resource/lexicon.txt"
 
 # make_set NAME PART CONDITION: the speakers of the corpus's PART whose rank meets the awk CONDITION.
 make_set() {
   local data=$egs/data/$1 part=$corpus/$2
   mkdir -p "$data"
-  sort "$part/spk2utt" | awk "$3"' { for (i = 2; i <= NF; i++) print $i, $1 }' | sort >"$data/utt2spk"
-  cut -d" " -f1 "$data/utt2spk" | join - <(sort "$part/text") >"$data/text"
-  sort "$part/wav.scp" | join -o 1.1,2.2 "$data/utt2spk" - |
+  clean "$part/spk2utt" | sort | awk "$3"' { for (i = 2; i <= NF; i++) print $i, $1 }' | sort >"$data/utt2spk"
+  cut -d" " -f1 "$data/utt2spk" | join - <(clean "$part/text" | sort) >"$data/text"
+  clean "$part/wav.scp" | sort | join -o 1.1,2.2 "$data/utt2spk" - |
     corpus=$corpus awk '{ print $1, ENVIRON["corpus"] "/" $2 }' >"$data/wav.scp"
 }
 make_set train train 'NR % 8'
 make_set dev train 'NR % 8 == 0'
 make_set test test 1
-# Three hours are too few to tell stressed vowels from the others.
-awk '{ for (i = 2; i <= NF; i++) sub(/[0-9]$/, "", $i); print }' "$corpus/resource/lexicon.txt" >"$egs/lexicon.txt"
+unstressed "$corpus/resource/lexicon.txt" >"$egs/lexicon.txt"
 
 for set in dev test; do
   awk -v set=$set '{ $1 = "" } NR == FNR { known[$0]; next } { seen += $0 in known }
     END { print seen, "of the", FNR, "prompts of", set, "also occur in train" }' "$egs"/data/{train,$set}/text
 done
-. "$(dirname "$0")/../path.sh"
-exec "$(dirname "$0")/../steps/gmm.sh" --leaves 1500 --gaussians 12000 "${@:3}" "$egs"
+exec "$gmm" --leaves 1500 --gaussians 12000 "${@:3}" "$egs"

@@ -161,6 +161,7 @@ def test_windows_are_joined_without_a_seam(whisper, monkeypatch):
         (lambda folder: (folder / "config.json").write_text('{"model_type": "bert"}'), "type bert"),
         (lambda folder: configure(folder, encoder_layers=3), "lacks weights"),
         (lambda folder: configure(folder, quantization_config={}), "quantised"),
+        (lambda folder: index_a_pickle(folder), "can hold code"),
         (shutil.rmtree, "neither a folder nor"),
     ],
 )
@@ -168,6 +169,28 @@ def test_a_bad_encoder_is_refused(whisper, tmp_path, damage, message):
     damage(shutil.copytree(whisper, tmp_path / "copy"))
     with pytest.raises(InputError, match=message):
         Encoder(str(tmp_path / "copy"))
+
+
+def index_a_pickle(folder):
+    (folder / "model.safetensors").rename(folder / "model-00001-of-00001.safetensors")
+    (folder / "pytorch_model.bin").touch()
+    (folder / encoders.INDEX).write_text(
+        json.dumps({"weight_map": {"encoder.conv1.bias": "pytorch_model.bin"}})
+    )
+
+
+def test_shards_are_read(whisper, tmp_path, speech):
+    save(tmp_path, "whisper").save_pretrained(tmp_path, max_shard_size="500KB")
+    (tmp_path / "model.safetensors").unlink(missing_ok=True)
+    np.testing.assert_array_equal(Encoder(str(tmp_path))(speech), Encoder(str(whisper))(speech))
+
+
+def test_other_settings_make_another_encoder(whisper, tmp_path):
+    folder, original = shutil.copytree(whisper, tmp_path / "copy"), Encoder(str(whisper)).description
+    configure(folder)
+    assert not Encoder(str(folder)).description.differences(original)
+    configure(folder, encoder_attention_heads=4)
+    assert Encoder(str(folder)).description.differences(original)
 
 
 def configure(folder, **settings):

@@ -1,6 +1,8 @@
 """recipes/steps/gmm.sh under Kaldi's own scripts, up to the lang directories."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -77,3 +79,39 @@ def test_the_users_own_dictionary_stays(egs):
     Path("lexicon.txt").symlink_to(own / "lexicon.txt")
     assert "copy it" in stages(2, "--overwrite", "true").stderr
     assert os.listdir(own) == ["lexicon.txt"] and "BELL" in Path("lexicon.txt").read_text()
+
+
+def write(path, text):
+    """As Windows saves it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+
+
+def test_speechocean_is_split_by_speaker(egs):
+    corpus, names = Path("corpus"), [f"s{number}" for number in range(8)]
+    write(corpus / "resource/lexicon.txt", "BELL\tB EH1 L\nTHE\tDH AH0\n")
+    for part in ("train", "test"):
+        write(corpus / part / "spk2utt", "".join(f"{name} {name}a\n" for name in names))
+        write(corpus / part / "text", "".join(f"{name}a\tTHE BELL\n" for name in names))
+        write(corpus / part / "wav.scp", "".join(f"{name}a\tWAVE/{name}.WAV\n" for name in names))
+    done = run(RECIPES / "speechocean762/prepare.sh", corpus, "made", "--stop-stage", "0")
+    assert "8 of the 8 prompts of test" in done.stdout
+    assert Path("made/data/dev/text").read_text() == "s7a THE BELL\n"
+    assert Path("made/lexicon.txt").read_text() == "BELL B EH L\nTHE DH AH\n"
+
+
+def test_librispeech_keeps_its_inputs_and_quotes_its_audio(egs):
+    script, audio = RECIPES / "librispeech/prepare.sh", Path("the reader's audio")
+    speakers = re.findall(
+        r"[\" ](\d+)(?=[:\" ])", " ".join(re.findall(r"_speakers=(.*)", script.read_text()))
+    )
+    for part, speaker in [("train-clean-5", "19"), *(("test-clean", each) for each in speakers)]:
+        (chapter := audio / part / speaker / "1").mkdir(parents=True)
+        (chapter / "1.trans.txt").write_text(f"{speaker}-1-0000 THE\n")
+    write(Path("lexicon.txt"), "BELL  B EH1 L\nRARE  R EH1 R\nTHE  DH AH0\n")
+    write(Path("books"), "BELL RARE BELL\n")
+    assert "keep the input elsewhere" in run(script, audio, "lexicon.txt", "books", ".").stderr
+    assert run(script, audio, "lexicon.txt", "books", "made", "--stop-stage", "0").returncode == 0
+    assert Path("made/lexicon.txt").read_text() == "BELL B EH L\nTHE DH AH\n"
+    first = shlex.split(Path("made/data/train/wav.scp").read_text().splitlines()[0])
+    assert first[3:] == [str(audio.resolve() / "train-clean-5/19/1/19-1-0000.flac"), "|"]

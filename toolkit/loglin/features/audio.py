@@ -41,7 +41,7 @@ SAMPLE_BYTES = {
     "FLOAT": 4,
     "DOUBLE": 8,
 }
-_FLAC_PIPE = re.compile(r"flac(?: -[cds]+)+ ([\w./+-]+\.flac) *\|")
+_FLAC_PIPE = re.compile(r"flac(?: -[cds]+)+ ('?)([\w./+-]+\.flac)\1 *\|")
 log = logging.getLogger(__name__)
 
 
@@ -182,7 +182,7 @@ def read_audio(name: PathLike) -> Audio:
     """WAV, FLAC or any format of libsndfile. A `str` may be a pipe, as in wav.scp; a `Path` is a file."""
     # The commonest pipe in a wav.scp costs more to start than its file costs to decode.
     if isinstance(name, str) and (flac := _FLAC_PIPE.fullmatch(name)):
-        name = Path(flac[1])
+        name = Path(flac[2])
     if _is_stored(name):
         with open_seekable(os.fspath(name)) as file:
             if audio := _usual_wave(file):

@@ -110,13 +110,20 @@ class EncoderDescription:
     name: str  # on Hugging Face, or a folder
     revision: str | None  # None for a folder
     checksum: str  # the SHA-256 of its weight files
+    settings: str  # a hash of its configuration files
     layers: tuple[int, ...]
     dim: int
     source: Path | None = field(default=None, compare=False)
     frame_shift: ClassVar[float] = 0.02
 
     def __str__(self) -> str:
-        return f"layer {' and '.join(map(str, self.layers))} of {self.name} (weights {self.checksum[:8]})"
+        digests = f"weights {self.checksum[:8]}, settings {self.settings[:8]}"
+        return f"layer {' and '.join(map(str, self.layers))} of {self.name} ({digests})"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """All that shapes the features."""
+        return self.checksum, self.settings, self.layers
 
     def to_json(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if name != "source"}
@@ -128,14 +135,22 @@ class EncoderDescription:
             case {"name": str(name), "revision": str() | None as revision, "checksum": str(checksum)}:
                 with suppress(KeyError, TypeError, ValueError, OverflowError):
                     layers = tuple(map(int, stored["layers"]))
-                    return cls(name, revision, checksum, layers, int(stored["dim"]), Path(source))
+                    return cls(
+                        name,
+                        revision,
+                        checksum,
+                        str(stored["settings"]),
+                        layers,
+                        int(stored["dim"]),
+                        Path(source),
+                    )
         raise InputError(source, "the description of its encoder cannot be read")
 
     def differences(self, expected: Description) -> list[str]:
-        """The weights decide, so that an encoder may be moved or renamed."""
+        """The weights and settings decide, so that an encoder may be moved or renamed."""
         if not isinstance(expected, EncoderDescription):
             return [f"they are from {self}, not MFCCs"]
-        same = (self.checksum, self.layers) == (expected.checksum, expected.layers)
+        same = self.identity == expected.identity
         return [] if same else [f"they are from {self}, not {expected}"]
 
 

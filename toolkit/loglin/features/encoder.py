@@ -26,7 +26,7 @@ MODEL_CLASSES = {
     "hubert": "HubertModel",
     "wavlm": "WavLMModel",
 }
-WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors")
+WEIGHTS, INDEX, SHARDS = "model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"
 CONFIG_FILES = ("config.json", "preprocessor_config.json")
 SAMPLE_RATE = 16000
 # In samples. Frame j is centred where Kaldi's frame 2j is, and there are half as many.
@@ -59,7 +59,8 @@ class Encoder:
         self, name: str, layers: Sequence[int] = (), download: bool = True, int8: bool = True
     ) -> None:
         folder, revision = _locate(name, download)
-        checksum = _checksum(folder, name)
+        with _reported(name, "cannot be loaded"):
+            checksums = _checksums(folder, name)
         with extra("encoder"):
             import torch
         torch.set_num_threads(1)
@@ -67,7 +68,7 @@ class Encoder:
             self._network, self._preprocess, chosen = _load(folder, name, layers)
         name = name.partition("@")[0] if revision else str(folder)
         dim = self._network.config.hidden_size * len(chosen)
-        self.description = EncoderDescription(name, revision, checksum, chosen, dim)
+        self.description = EncoderDescription(name, revision, *checksums, chosen, dim)
         if int8:
             quantise(self._network, self._encode)
 
@@ -126,7 +127,13 @@ def windows(frames: int) -> list[tuple[int, int]]:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    return sorted(path for pattern in WEIGHT_FILES for path in folder.glob(pattern))
+    """Those that Transformers would read; none unless all are there, in safetensors."""
+    if (folder / WEIGHTS).is_file():
+        return [folder / WEIGHTS]
+    if not (folder / INDEX).is_file():
+        return []
+    named = {folder / name for name in json.loads((folder / INDEX).read_bytes())["weight_map"].values()}
+    return sorted(named) if named <= set(folder.glob(SHARDS)) else []
 
 
 def _locate(name: str, download: bool) -> tuple[Path, str | None]:
@@ -138,7 +145,7 @@ def _locate(name: str, download: bool) -> tuple[Path, str | None]:
     with extra("encoder"):
         from huggingface_hub import snapshot_download
     repository, _, revision = name.partition("@")
-    patterns = [*CONFIG_FILES, *WEIGHT_FILES, "model.safetensors.index.json"]
+    patterns = [*CONFIG_FILES, WEIGHTS, INDEX, SHARDS]
     fetch = partial(snapshot_download, repository, revision=revision or None, allow_patterns=patterns)
     with suppress(OSError, ValueError):
         folder = Path(fetch(local_files_only=True))
@@ -164,7 +171,8 @@ def _reported(name: str, fault: str) -> Iterator[None]:
         raise InputError(name, f"{fault}: {cause}") from error
 
 
-def _checksum(folder: Path, name: str) -> str:
+def _checksums(folder: Path, name: str) -> tuple[str, str]:
+    """Of the weights, and of the settings, whatever their layout."""
     if not (paths := _weight_files(folder)):
         raise InputError(
             name, "has no model.safetensors; weights in other formats can hold code, and are not read"
@@ -173,7 +181,8 @@ def _checksum(folder: Path, name: str) -> str:
     for path in paths:
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+    settings = json.dumps([json.loads((folder / file).read_bytes()) for file in CONFIG_FILES], sort_keys=True)
+    return digest.hexdigest(), hashlib.sha256(settings.encode()).hexdigest()
 
 
 @contextmanager
@@ -198,8 +207,10 @@ def _load(folder: Path, name: str, layers: Sequence[int]) -> tuple[Any, Any, tup
     settings = json.loads((folder / "config.json").read_bytes())
     if (family := settings.get("model_type")) not in MODEL_CLASSES:
         raise InputError(name, f"is a model of the type {family}, not one of {', '.join(MODEL_CLASSES)}")
-    if "quantization_config" in settings or "transformers_weights" in settings:
-        raise InputError(name, "has quantised or renamed weights, which are not read")
+    if {"quantization_config", "transformers_weights"} & settings.keys() or (
+        folder / "adapter_config.json"
+    ).exists():
+        raise InputError(name, "has quantised, renamed or adapter weights, which are not read")
     model_class, whisper = getattr(transformers, MODEL_CLASSES[family]), family == "whisper"
     preparer = transformers.WhisperFeatureExtractor if whisper else transformers.Wav2Vec2FeatureExtractor
     with _quiet(transformers):

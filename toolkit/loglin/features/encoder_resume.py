@@ -28,7 +28,7 @@ def resumable(encoder: Encoder, output: Path) -> Iterator[Callable[[Floats], Flo
     Features are found by the checksum of the encoder and the samples, so nothing outdated is ever used.
     """
     path, lock, timer = output / DIRECTORY / "features.db", threading.Lock(), CheckpointTimer(MINUTES)
-    identity = f"{encoder.description.checksum} {encoder.description.layers}".encode()
+    identity = str(encoder.description.identity).encode()
 
     def encode(samples: Floats) -> Floats:
         key = hashlib.sha256(identity + samples.tobytes()).digest()

@@ -170,10 +170,10 @@ class FeaturePipeline:
 
     def check_front_end(self, data: PathLike, mfcc_config: PathLike | None = None) -> None:
         """Refuses a data directory whose files show another front end. `mfcc_config` says what made it."""
-        if self.stored_shift and (shift := DataDir(data).frame_shift()):
-            with naming_input(data):
-                self.graph_shift(shift)
         if self.front_end is None or (found := describe_features(data, mfcc_config)) is None:
+            if self.stored_shift and (shift := DataDir(data).frame_shift()):
+                with naming_input(data):
+                    self.graph_shift(shift)
             return
         if differences := found.differences(self.front_end):
             whole, remedy = unsplit(Path(data)), "Make them with the model's options"
