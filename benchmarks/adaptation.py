@@ -22,7 +22,7 @@ from loglin.kaldi.lang import read_words
 from loglin.runtime.arrays import Floats
 from loglin.scoring.sweep import SweepOptions, sweep_lattices, unknown_words
 
-SEARCH = DecodeOptions(beam=13, lattice_beam=4, max_active=4000, threads=1)
+SEARCH = DecodeOptions(beam=11, lattice_beam=3, max_active=2000, threads=1)
 
 
 def as_one_speaker(pipeline: FeaturePipeline, stored: Floats) -> Floats:
