@@ -83,7 +83,7 @@ if runs 1; then
       [ ! -e "$file" ] || sed '1s/^\xef\xbb\xbf//; s/\r$//; /^\s*$/d' "$file" | sort -k1,1 -o "$file"
     done
     utils/utt2spk_to_spk2utt.pl "data/$set/utt2spk" >"data/$set/spk2utt"
-    utils/validate_data_dir.sh --no-feats "data/$set" || fail "the tables in data/$set disagree, as shown above"
+    utils/validate_data_dir.sh --non-print --no-feats "data/$set" || fail "the tables in data/$set disagree, as shown above"
     if [ ! -e conf/mfcc.conf ]; then
       mkdir -p conf
       rate=$(sample_rate) || fail "Kaldi reads WAV; for other audio, put a pipe in wav.scp: NAME sox FILE -t wav - |"
@@ -91,7 +91,7 @@ if runs 1; then
     fi
     steps/make_mfcc.sh --nj "$(jobs_for "data/$set")" --cmd "$cmd" "data/$set"
     steps/compute_cmvn_stats.sh "data/$set"
-    utils/validate_data_dir.sh "data/$set" || fail "some recordings of data/$set gave no features; see data/$set/log"
+    utils/validate_data_dir.sh --non-print "data/$set" || fail "some recordings of data/$set gave no features; see data/$set/log"
   done
 fi
 

@@ -29,7 +29,7 @@ def stages(last, *options):
 
 def add(*keys, tables=("wav.scp", "text", "utt2spk")):
     for key in keys:
-        line = {"wav.scp": "noise.wav", "text": "BELL RINGS", "utt2spk": key[0]}
+        line = {"wav.scp": "noise.wav", "text": "BELL RINGS CAFÉ", "utt2spk": key[0]}
         for name in tables:
             with open(f"data/train/{name}", "a", newline="\r\n") as file:
                 print(key, line[name], file=file)

@@ -117,11 +117,7 @@ class TrainingData:
             own = own_pipeline(sources.data, sources.ali, transitions, options) if ranks.first else None
             if own := ranks.broadcast(own):
                 options = replace(options, lda_dim=None)  # that is done
-                if (
-                    isinstance(front_end, FrontEndDescription)
-                    and own.frame_ratio != 1
-                    and _is_guess(front_end, options)
-                ):
+                if isinstance(front_end, FrontEndDescription) and own.frame_ratio != 1 and front_end.is_guess:
                     front_end = None  # the egs directory's configuration made the alignments' features
             pipeline = own or FeaturePipeline.from_directory(sources.ali, cmvn_only=bool(options.lda_dim))
         if options.lda_dim:  # only the CMVN is kept
@@ -223,14 +219,6 @@ class TrainingData:
             return None
         log.info("simulating speakers by warping the MFCCs that %s describes", pipeline.front_end.source)
         return pipeline.front_end.mfcc
-
-
-def _is_guess(front_end: FrontEndDescription, options: TrainOptions) -> bool:
-    source = front_end.source
-    is_egs_config = (
-        source is not None and source.is_file() and source.resolve().parent == Path("conf").resolve()
-    )
-    return is_egs_config and not options.mfcc_config
 
 
 def estimates_transforms(options: TrainOptions, initial: AcousticModel | None) -> bool:

@@ -39,6 +39,7 @@ class FrontEndDescription:
     other_columns: int = 0  # appended by another program
     source: Path | None = field(default=None, compare=False)  # where this was found
     vtln_model: Path | None = field(default=None, compare=False)
+    is_guess: bool = field(default=False, compare=False)  # from the egs directory's configuration
 
     @property
     def dim(self) -> int:
@@ -203,16 +204,11 @@ def describe_features(data_dir: PathLike, mfcc_config: PathLike | None = None) -
             raise InputError(mfcc_config, cause)
         return _unrecorded(named, Path(mfcc_config), dim, origin or data.path)
     config = origin / CONFIG if origin else _egs_config(data.path, archive, dim)
-    found = _read_if_it_fits(config, dim) if config else None
-    if (
-        config
-        and found
-        and math.isclose(
-            found.frame_shift / 1000, data.frame_shift() or found.frame_shift / 1000, rel_tol=0.01
-        )
-    ):
-        return _unrecorded(found, config, dim, origin or data.path)
-    return None
+    if not config or not (mfcc := _read_if_it_fits(config, dim)):
+        return None
+    found = replace(_unrecorded(mfcc, config, dim, origin or data.path), is_guess=origin is None)
+    stated = data.frame_shift() or found.frame_shift
+    return found if math.isclose(found.frame_shift, stated, rel_tol=0.01) else None
 
 
 def _dimension(entries: list[Entry]) -> int:
