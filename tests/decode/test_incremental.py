@@ -15,6 +15,7 @@ SCALE = 0.3
 
 def cut_every(monkeypatch, frames):
     monkeypatch.setattr(decoding, "HELD_FRAMES", frames)
+    monkeypatch.setattr("loglin.decode.incremental.ARCS_AT_ONCE", 5)
     monkeypatch.setattr(decoding, "UNSETTLED_FRAMES", max(frames // 8, 1))
 
 

@@ -13,9 +13,9 @@ from loglin.features.fmllr import STATES_AT_ONCE, SpeakerPrior, StateGaussians, 
 from loglin.features.pipeline import Transforms
 from loglin.features.transforms import transform
 from loglin.kaldi.transitions import TransitionModel
-from loglin.linear.frames import Projections, ranges
+from loglin.linear.frames import Projections
 from loglin.optim.objective import Batch
-from loglin.runtime.arrays import Bools, Doubles, Floats, Ints, Longs
+from loglin.runtime.arrays import Bools, Doubles, Floats, Ints, Longs, ranges
 from loglin.runtime.parallel import READ_AHEAD, ordered_map, single_threaded_blas
 
 ROUNDS = 6

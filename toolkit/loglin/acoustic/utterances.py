@@ -15,8 +15,8 @@ from loglin.io.files import PathLike
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.transitions import TransitionModel
 from loglin.linear.cache import Cache, CachedFrames
-from loglin.linear.frames import Frames, FrameSet, Projections, ranges
-from loglin.runtime.arrays import Bools, Floats, Ints, Longs
+from loglin.linear.frames import Frames, FrameSet, Projections
+from loglin.runtime.arrays import Bools, Floats, Ints, Longs, ranges
 from loglin.runtime.ranks import ALONE, Ranks
 
 HELD_OUT_SHARE = 0.04

@@ -3,20 +3,24 @@
 The search cuts at a frame with few tokens. In a piece, each token at either end stands as a word of its own,
 weighted by its forward or backward cost, so determinization keeps apart the paths that join different tokens,
 and prunes by the cost of whole paths. Those arcs then lose the word and the weight, and join the pieces.
-What results is as small as a finished lattice, and one last determinization makes it that.
+What results is as small as a finished lattice, and one last determinization makes it that. There an arc's
+number stands for its transition-ids, which are most of the memory, so that they are copied only once.
 """
 
+from array import array
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from loglin.lattice.determinize import SPARE_WORK, determinize_quietly, warn_of_narrowing
 from loglin.lattice.lattice import FINAL, Lattice
-from loglin.runtime.arrays import Ints
+from loglin.runtime.arrays import Ints, ranges
 
 LAST_WORD = 2**31 - 1  # token t stands as the word LAST_WORD - t
 LEAST_BEAM = 0.1  # so that rounding cannot cut a path that may yet be the best
-WORK_PER_ID = 40  # in the last determinization, whose arcs each have many transition-ids
+WORK_PER_ARC = 1000  # in the last determinization
+ARCS_AT_ONCE = 4096
 Arrays = tuple[Any, ...]  # those that a Lattice is made of
 Entries = list[tuple[int, float]]
 Path = tuple[int, Ints]  # the token of the cut before, and the arcs from there
@@ -27,7 +31,8 @@ class LatticePieces:
         self._beam, self._narrowest_beam, self._scale = beam, beam, acoustic_scale
         self._paths: list[dict[int, Path]] = []
         # As for `Lattice.from_arcs`, but with each arc's count of ids.
-        self._columns: list[list[Any]] = [[] for _ in range(7)]
+        self._columns: list[list[Any]] = [[] for _ in range(6)]
+        self._ids = array("i")  # it grows in place
         self._first_token, self._states = 0, 1  # the tokens of a cut are states in a row; so is the start
 
     def add(self, arrays: Arrays, entries: Entries, paths: dict[int, Path]) -> None:
@@ -53,16 +58,26 @@ class LatticePieces:
     def finish(self, arrays: Arrays, entries: Entries, name: str) -> Lattice:
         """Takes what `Search.take_lattice` gives."""
         self._add_lattice(arrays, entries, is_last=True)
-        joined = self._joined()
-        result = self._determinized(joined, self._beam, SPARE_WORK + WORK_PER_ID * len(joined.transition_ids))
+        source, target, word, graph, acoustic, counts = (
+            np.concatenate(self._columns.pop(0)) for _ in range(6)
+        )
+        numbers, number_start = np.flatnonzero(counts), np.r_[0, np.cumsum(counts > 0)]
+        result = Lattice.from_arcs(source, target, word, graph, acoustic, number_start, numbers + 1)
+        result = self._determinized(result, self._beam, SPARE_WORK + WORK_PER_ARC * result.num_arcs)
         if self._narrowest_beam < self._beam:
             warn_of_narrowing(name, self._narrowest_beam)
-        return result
+        return self._with_ids(result, counts)
 
-    def _joined(self) -> Lattice:
-        *arcs, counts, ids = (np.concatenate(self._columns.pop(0)) for _ in range(7))
-        source, target, word, graph, acoustic = arcs
-        return Lattice.from_arcs(source, target, word, graph, acoustic, np.r_[0, np.cumsum(counts)], ids)
+    def _with_ids(self, lattice: Lattice, counts: Ints) -> Lattice:
+        """Puts each numbered arc's ids in the place of its number."""
+        numbers, stored = lattice.transition_ids - 1, np.frombuffer(self._ids, np.int32)
+        firsts, lengths = (np.cumsum(counts) - counts)[numbers], counts[numbers]
+        starts = np.r_[0, np.cumsum(lengths)]
+        ids = np.empty(starts[-1], np.int32)
+        for at in range(0, len(numbers), ARCS_AT_ONCE):
+            some = ranges(firsts[at : at + ARCS_AT_ONCE], lengths[at : at + ARCS_AT_ONCE])
+            ids[starts[at] : starts[at] + len(some)] = stored[some]
+        return replace(lattice, id_start=starts[lattice.id_start], transition_ids=ids)
 
     def _determinized(self, lattice: Lattice, beam: float, spare_work: int = SPARE_WORK) -> Lattice:
         result, narrowest = determinize_quietly(lattice, beam, self._scale, spare_work=spare_work)
@@ -104,6 +119,7 @@ class LatticePieces:
         # A final weight of the piece is zero and has no ids, so it need not be reached.
         target[leaving] = FINAL if is_last else self._first_token + exit_tokens
         target[piece.is_final] = FINAL
-        columns = source, target, word, graph, piece.acoustic, np.diff(piece.id_start), piece.transition_ids
+        columns = source, target, word, graph, piece.acoustic, np.diff(piece.id_start)
+        self._ids.frombytes(piece.transition_ids.tobytes())
         for column, values in zip(self._columns, columns, strict=True):
             column.append(values)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from loglin.io.scratch import ScratchArray
-from loglin.linear.frames import Frames, FrameSet, Projections, ranges
+from loglin.linear.frames import Frames, FrameSet, Projections
 from loglin.optim.objective import Batch
-from loglin.runtime.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Floats, Ints, Longs, ranges
 from loglin.runtime.ranks import Ranks
 
 CHUNKS = 2048  # runs of consecutive frames in a window

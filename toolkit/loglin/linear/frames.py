@@ -174,10 +174,3 @@ class Frames(FrameSet):
 @lru_cache(maxsize=1)  # the trials of rates and the run itself share their first sweep's order
 def _permutation(size: int, *seeds: int) -> Longs:
     return np.random.default_rng(seeds).permutation(size)
-
-
-def ranges(firsts: Longs, lengths: Longs) -> Longs:
-    """range(first, first + length) for each pair, end to end."""
-    joined = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
-    joined += np.arange(len(joined))
-    return joined

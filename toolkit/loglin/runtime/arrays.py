@@ -1,4 +1,4 @@
-"""Names for array types in annotations."""
+"""Names for array types in annotations, and indexing that several layers need."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +12,10 @@ Bytes = NDArray[np.uint8]
 Hashes = NDArray[np.uint64]
 Records = NDArray[np.void]
 ArcArrays = tuple[Ints, Ints, Ints, Floats, Floats, Ints, Ints]  # of a lattice, as kernels return them
+
+
+def ranges(firsts: Longs, lengths: Longs) -> Longs:
+    """range(first, first + length) for each pair, end to end."""
+    joined = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    joined += np.arange(len(joined))
+    return joined
