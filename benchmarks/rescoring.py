@@ -65,9 +65,9 @@ def const_arpa(bench: Bench) -> Path:
 
 
 def ngram(bench: Bench) -> Rows:
-    """Ours is exact. Kaldi's fastest rescorer prunes, here at the scale of its script."""
+    """Ours is exact. Kaldi's fastest rescorer prunes, here at the best LM weight, which is 15."""
     count, carpa = stored_lattices("dev", bench.every()), const_arpa(bench)
-    pruned = f"lattice-lmrescore-pruned --acoustic-scale=0.1 --add-const-arpa {GRAMMAR} {carpa} ark:lat"
+    pruned = f"lattice-lmrescore-pruned --acoustic-scale=0.0667 --add-const-arpa {GRAMMAR} {carpa} ark:lat"
     exact = f"{without_old_model(1)} | lattice-lmrescore-const-arpa ark:- {carpa}"
     for name, model, peers, line in [
         ("`G.carpa`", carpa, ["lattice-lmrescore-pruned"], pruned),
