@@ -68,14 +68,12 @@ def ngram(bench: Bench) -> Rows:
     """Ours is exact. Kaldi's fastest rescorer prunes, here at the best LM weight, which is 15."""
     count, carpa = stored_lattices("dev", bench.every()), const_arpa(bench)
     pruned = f"lattice-lmrescore-pruned --acoustic-scale=0.0667 --add-const-arpa {GRAMMAR} {carpa} ark:lat"
-    exact = f"{without_old_model(1)} | lattice-lmrescore-const-arpa ark:- {carpa}"
-    for name, model, peers, line in [
-        ("`G.carpa`", carpa, ["lattice-lmrescore-pruned"], pruned),
-        ("KenLM's binary", bench.trained("lm/ngram.bin"), ["lattice-lmrescore-pruned"], pruned),
-        ("`G.carpa`", carpa, ["lattice-lmrescore", "lattice-lmrescore-const-arpa"], exact),
-    ]:
-        job = f"`lattice rescore` with the 4-gram as {name}, {count} lattices"
-        yield race(job, f"{RESCORE} --lm {model}", peers, f"{line} ark:theirs", error_rates)
+    run(f"{LOGLIN} ngram compile lm/tg_pruned.arpa.gz --words {WORDS} --output old.carpa")
+    program = "lattice-lmrescore-const-arpa"  # it takes the old model out faster than lattice-lmrescore does
+    exact = f"{program} --lm-scale=-1 ark:lat old.carpa ark:- | {program} ark:- {carpa}"
+    job = f"`lattice rescore` with the 4-gram as `G.carpa`, {count} lattices"
+    for old, peer, line in ("old.carpa", program, exact), (GRAMMAR, "lattice-lmrescore-pruned", pruned):
+        yield race(job, f"{RESCORE} --old-lm {old} --lm {carpa}", [peer], f"{line} ark:theirs", error_rates)
 
 
 def boost(bench: Bench) -> Rows:
