@@ -20,6 +20,7 @@ from loglin.features.audio import audio_blocks, read_audio, resample
 from loglin.lattice.ctm import TimedWord
 from loglin.scoring.wer import count_errors
 from loglin.transcribe import Recognizer, RecognizerOptions
+from loglin.transcribe.detector import SpeechDetector
 from loglin.transcribe.segments import Batcher, Segmenter, SegmentOptions, Speech
 from loglin.transcribe.subtitles import Subtitles
 
@@ -174,6 +175,21 @@ def test_a_stream_gives_partial_results_and_the_same_final_ones(system, recogniz
         stream.accept(samples)
     with pytest.raises(LoglinError, match="8000 Hz"):
         recognizer.stream(8000)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_the_detector_starts_no_threads():
+    """OpenMP keeps a pool for each thread that calls it, so a new one would show any."""
+    detector, started = SpeechDetector(RATE), []
+
+    def detect():
+        before = set(os.listdir("/proc/self/task"))
+        detector(HISS[:5120].reshape(10, 512))
+        started.append(set(os.listdir("/proc/self/task")) - before)
+
+    (thread := threading.Thread(target=detect)).start()
+    thread.join()
+    assert started == [set()]
 
 
 def test_faint_speech_is_found(recognizer, speech):
