@@ -9,19 +9,22 @@ from functools import partial
 import numpy as np
 import pytest
 
-from loglin.acoustic import memory_plan
+from loglin.acoustic import adaptive_training, memory_plan
 from loglin.acoustic.inference import evaluate
 from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training import Sources, train
+from loglin.acoustic.utterances import AlignedUtterances
 from loglin.errors import LoglinError
-from loglin.features.pipeline import read_fmllr
+from loglin.features.pipeline import read_fmllr, write_fmllr
 from loglin.features.transforms import transform
 from loglin.kaldi.alignment import read_alignments
 from loglin.kaldi.data import DataDir
 from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.kaldi.outputs import DECODING, new_directory
 from loglin.kaldi.symbols import read_symbols
 from loglin.linear.checkpointer import Checkpointer
+from loglin.linear.frames import Frames
 
 GRAPH = "exp/tri2b/graph"
 SMALL = {"adapt": True, "lda_dim": 6, "lda_context": 0, "sweeps": 1, "threads": 1}
@@ -88,7 +91,8 @@ def test_ranks_estimate_what_one_process_does_even_if_one_has_no_speaker(distort
         (distorted.data / "utt2spk").write_text("".join(f"{key} s00\n" for key in distorted.features))
 
 
-def test_a_stopped_run_resumes_to_the_same_model(distorted, monkeypatch, caplog):
+@pytest.mark.parametrize("configuration_appears", [False, True])
+def test_a_stopped_run_resumes_to_the_same_model(distorted, monkeypatch, caplog, configuration_appears):
     expected, save = trained(distorted, "unbroken", sweeps=2), Checkpointer.save_if_due
 
     def stop(checkpointer, state):
@@ -100,6 +104,9 @@ def test_a_stopped_run_resumes_to_the_same_model(distorted, monkeypatch, caplog)
         trained(distorted, sweeps=2, checkpoint_minutes=0)
     with pytest.raises(LoglinError, match="adapt"):
         trained(distorted, sweeps=2, adapt=None)
+    if configuration_appears:
+        (distorted.data / "conf").mkdir()
+        (distorted.data / "conf/mfcc.conf").write_text("--use-energy=false\n")
     with caplog.at_level(logging.INFO, "loglin"):
         assert trained(distorted, sweeps=2).digest() == expected.digest()
     assert "resuming" in caplog.text
@@ -115,6 +122,59 @@ def test_an_initial_model_keeps_its_gaussians_and_dev_data_gets_transforms(disto
     assert_same_adapters(second, first, 0)
     error = evaluate(second, distorted.data, distorted.ali).frame_error
     assert error < 0.35 and history[-1]["held_out_frame_error"] == pytest.approx(error, abs=0.02)
+
+
+def test_another_systems_transforms_are_refused(distorted):
+    model, other = trained(distorted, "own"), trained(distorted, "other", lda_context=1)
+    data, directory = DataDir(distorted.data), distorted.root / "transforms"
+
+    def write(maker):
+        with new_directory(directory, DECODING, maker.record()) as scratch:
+            write_fmllr(scratch, maker.pipeline.transforms(data))
+            (scratch / "lat.1.gz").touch()
+
+    read = partial(AcousticModel.load(model.system_dir).pipeline.read_transforms, data, directory)
+    write(model)
+    assert len(read()) == 4
+    write(other)
+    with pytest.raises(LoglinError, match="of another system"):
+        read()
+    (directory / "loglin.json").unlink()  # as Kaldi leaves a decode directory
+    with pytest.raises(LoglinError, match="of another system"):
+        read()
+    (directory / "lat.1.gz").unlink()  # the user's own
+    assert len(read()) == 4
+
+
+def test_an_adapted_model_cannot_go_on_without_transforms(distorted):
+    first = trained(distorted, "first").system_dir
+    with pytest.raises(LoglinError, match="initial model takes fMLLR features; `adapt`"):
+        trained(distorted, initial=first, adapt=False, lda_dim=None)
+
+
+def test_blocks_are_bounded_and_early_rounds_on_a_sample_end_alike(distorted, monkeypatch):
+    monkeypatch.setattr(adaptive_training, "FEW_FRAMES", 0)
+    monkeypatch.setattr(adaptive_training, "AVERAGE_FRAMES", 2000)
+    monkeypatch.setattr(adaptive_training, "BLOCK", 2000)
+    monkeypatch.setattr(
+        "loglin.features.fmllr.PRIOR_FRAMES", 40
+    )  # as small beside the sample as it really is
+    expected, sizes, take = trained(distorted), [], Frames.take
+    monkeypatch.setattr(adaptive_training, "BLOCK", 50)
+    monkeypatch.setattr(adaptive_training, "EARLY_FRAMES", 700)
+    pipeline = replace(expected.pipeline, fmllr=False)
+    read = AlignedUtterances.read(
+        distorted.data, distorted.ali, pipeline, expected.transitions, by_speaker=True
+    )
+    monkeypatch.setattr(Frames, "take", lambda frames, batch: sizes.append(len(batch)) or take(frames, batch))
+    found, _ = adaptive_training.SpeakerFrames(read, 1).adapter(expected.transitions)
+    assert max(sizes) == 50 and len(read.frames) > 4 * 700
+    # The space may turn from round to round, so compare how far apart the states lie in it.
+    spreads = [
+        np.sum(each.gaussians.means.var(axis=0) / each.gaussians.variances)
+        for each in (found, expected.adapter)
+    ]
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.05)
 
 
 def test_constant_features_and_a_speaker_without_usable_utterances(system, caplog):
@@ -172,7 +232,8 @@ def test_decoding_adapts_and_writes_transforms_that_it_takes_again(models, wer, 
     assert adapted < wer(models / "plain")
     assert wer(models / "adapted", "data/dev", "--transform-dir", first) == adapted
     assert list(read_fmllr(first)) == ["dev00", "dev01", "dev02", "dev03"]
-    assert not (tmp_path / "decode/trans.1").exists()
+    assert wer(models / "adapted", "data/dev", "--transform-dir", tmp_path / "decode") == adapted  # in place
+    assert (tmp_path / "decode/trans.1").read_bytes() == (first / "trans.1").read_bytes()
 
 
 def test_kaldi_reads_the_transforms(models, wer, kaldi, tmp_path):

@@ -9,10 +9,10 @@ from loglin.acoustic.model import AcousticModel
 from loglin.acoustic.options import TrainOptions
 from loglin.acoustic.training_data import Sources, TrainingData
 from loglin.acoustic.utterances import AlignedUtterances
-from loglin.features.pipeline import FeaturePipeline
+from loglin.features.pipeline import FeaturePipeline, write_fmllr
 from loglin.kaldi.alignment import alignment_writer
 from loglin.kaldi.data import DataDir
-from loglin.kaldi.matrix import matrix_writer, read_matrices
+from loglin.kaldi.matrix import matrix_writer, read_matrices, read_matrix
 from loglin.kaldi.transitions import read_transition_model
 from loglin.optim.methods import OPTIMIZERS
 
@@ -331,6 +331,17 @@ def test_compare_writes_its_table_and_plot(system, loglin):
     ]
     assert float(rows[3][3]) < float(rows[2][3]) < np.log(8)
     assert "CPU seconds" in (system.model / "objective.svg").read_text()
+
+
+def test_compare_asks_for_the_dev_transforms_before_it_trains(demo, loglin, tmp_path, monkeypatch):
+    monkeypatch.chdir(demo)
+    ali = shutil.copytree("exp/tri2b_ali", tmp_path / "ali")
+    identity = np.eye(dim := len(read_matrix(ali / "final.mat")), dim + 1, dtype=np.float32)
+    write_fmllr(ali, dict.fromkeys(DataDir("data/train").speakers.values(), identity))
+    (ali / "trans.2").touch()
+    decoding = "--dev-data", "data/dev", "--graph-dir", "exp/tri2b/graph"
+    message = loglin("am", "compare", "data/train", ali, tmp_path / "out", *decoding, fails=True)
+    assert "--dev-data needs its --transform-dir" in message
 
 
 def test_compare_decodes_for_its_wer_columns(demo, loglin, tmp_path, monkeypatch):

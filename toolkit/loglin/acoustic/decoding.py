@@ -28,7 +28,7 @@ def decode_data(
     data : path
         A Kaldi data directory with features.
     decode_dir : path
-        Gets `lat.1.gz`, `num_jobs`, the record and any estimated transforms, as `trans.1`.
+        Gets `lat.1.gz`, `num_jobs`, the record and any transforms that were used, as `trans.1`.
     options : DecodeOptions, optional
         The beams and the acoustic scale.
     transform_dir : path, optional

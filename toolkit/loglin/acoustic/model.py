@@ -138,6 +138,7 @@ class AcousticModel:
         return Record(
             front_end=front_end.to_json() if front_end else None,
             tree=self.transitions.fingerprint,
+            fmllr_target=self.pipeline.fmllr_target,
             frame_shift=self.pipeline.graph_shift(front_end.frame_shift if front_end else None),
         )
 

@@ -130,10 +130,11 @@ def _frames_of_this_run(
     """
     unwarped = _identity(options, ranks, data.digests | {MFCC_CONFIG: 0})
     if data.digests[MFCC_CONFIG] and checkpointer.holds(unwarped):
-        log.info("no speakers are simulated: the unfinished run began without an MFCC configuration")
+        log.info("the unfinished run began without an MFCC configuration, and goes on without it")
         checkpointer.identify(unwarped)
-        return data.train
-    checkpointer.identify(_identity(options, ranks, data.digests))
+        data = replace(data, pipeline=replace(data.pipeline, front_end=None))
+    else:
+        checkpointer.identify(_identity(options, ranks, data.digests))
     return data.warped(options) if options.warps else data.train
 
 

@@ -123,7 +123,12 @@ class TrainingData:
         if options.lda_dim:  # only the CMVN is kept
             context, placeholder = options.lda_context, np.empty((0, 0), np.float32)
             pipeline = replace(
-                pipeline, left_context=context, right_context=context, fmllr=False, matrix=placeholder
+                pipeline,
+                left_context=context,
+                right_context=context,
+                fmllr=False,
+                fmllr_target=None,
+                matrix=placeholder,
             )
         files = front_end_files(front_end)
         digests: dict[str, object] = {
@@ -207,7 +212,7 @@ class TrainingData:
         pipeline = self.pipeline
         if not isinstance(pipeline.front_end, FrontEndDescription):
             log.info(
-                "no speakers are simulated: the data is not known to hold MFCCs; "
+                "no frequency warps: the data is not known to hold MFCCs; "
                 "if it does, name their `mfcc_config`"
             )
             return None
@@ -215,7 +220,7 @@ class TrainingData:
             cause = "frequency warps need CMVN that normalises only the means"
             if options.mfcc_config:
                 raise InputError(options.mfcc_config, cause)
-            log.info("no speakers are simulated: %s", cause)
+            log.info("no frequency warps: %s", cause)
             return None
         log.info("simulating speakers by warping the MFCCs that %s describes", pipeline.front_end.source)
         return pipeline.front_end.mfcc
@@ -273,6 +278,9 @@ class _Fmllr:
         if initial:
             initial.check_dimension(dim, sources.data)
         if not estimates_transforms(options, initial):
+            if not Path(sources.ali, "trans.1").exists():
+                cause = "holds no trans.1, and the initial model takes fMLLR features"
+                raise InputError(sources.ali, f"{cause}; `adapt` estimates the transforms")
             stored = read_fmllr(sources.ali)
             given = {
                 name: stored[name]
@@ -290,6 +298,8 @@ class _Fmllr:
         adapter, transforms = (
             (adapter, frames.transforms(adapter)) if adapter else frames.adapter(transitions)
         )
+        if not (initial and initial.adapter):
+            pipeline = replace(pipeline, fmllr_target=str(checksum(adapter.gaussians.means)))
         found = cls(
             pipeline,
             adapter,

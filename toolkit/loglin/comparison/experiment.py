@@ -15,8 +15,9 @@ from loglin.acoustic.training_data import Sources, TrainingData
 from loglin.comparison.options import OTHER_PRECISIONS, CompareOptions
 from loglin.comparison.precision import in_precision
 from loglin.comparison.wer import word_error_rate
-from loglin.errors import LoglinError
+from loglin.errors import InputError, LoglinError
 from loglin.io.files import PathLike
+from loglin.kaldi.data import DataDir
 from loglin.kaldi.outputs import Kind, check_directory, new_directory
 from loglin.kaldi.record import Record
 from loglin.linear.classifier import Classifier
@@ -101,6 +102,10 @@ def compare_optimizers(
     own = {name: getattr(options, name) for name in ("alpha", "batch_size", "lda_dim", "threads", "seed")}
     paper = TrainOptions(**PRESETS["paper"] | own)
     training = TrainingData.read(sources, paper)
+    if dev_data is not None:
+        if training.pipeline.fmllr and transform_dir is None:
+            raise InputError(ali_dir, "is of a system with fMLLR, so `dev_data` needs its `transform_dir`")
+        training.pipeline.read_transforms(DataDir(dev_data), transform_dir)  # fails now, if it will
     frames = training.train
     if options.frames:
         frames = frames.subset(frames.evenly_spaced(options.frames).indices)

@@ -202,8 +202,5 @@ def align_directory(
         for name, contents in {"num_jobs": b"1\n", **model.alignment_files()}.items():
             with atomic_file(scratch / name) as file:
                 file.write(contents)
-        used = (
-            transforms if isinstance(transforms, dict) else model.pipeline.read_transforms(data, transforms)
-        )
-        write_fmllr(scratch, used)
+        write_fmllr(scratch, model.pipeline.read_transforms(data, transforms))
     return totals

@@ -227,7 +227,7 @@ def decode_directory(
     transform_dir: PathLike | None = None,
     restart_if_changed: bool = False,
 ) -> Totals:
-    """Write `lat.1.gz`, the record and any estimated `trans.1`, going on from a run that was stopped.
+    """Write `lat.1.gz`, the record and any `trans.1` that was used, going on from a run that was stopped.
 
     If that had other inputs or options it is an error, unless `restart_if_changed`.
     `DataDir(path, only=keys)` decodes a subset.
@@ -241,7 +241,7 @@ def decode_directory(
         acoustic_scale=options.acoustic_scale,
         frame_shift=record.frame_shift or model.pipeline.graph_shift(data.frame_shift()),
     )
-    inputs = filter(None, [model.system_dir, graph.directory, data.path, transform_dir])
+    inputs = filter(None, [model.system_dir, graph.directory, data.path])
     checkpoint = DecodingCheckpoint(decode_dir, identity_of(model, graph, options))
     with new_directory(decode_dir, DECODING, record, inputs) as scratch:
         transforms = model.pipeline.transforms(data, transform_dir, options.threads)
@@ -251,7 +251,7 @@ def decode_directory(
         results = decode_utterances(graph, utterances, options, model.scorer(options.quick), data.path)
         lattices = _lattices(results, totals, len(data.utterances) - totals.utterances - totals.skipped)
         checkpoint.write(lattices, scratch / DECODING.key_file, partial(asdict, totals))
-        write_fmllr(scratch, transforms if isinstance(transforms, dict) else {})
+        write_fmllr(scratch, model.pipeline.read_transforms(data, transforms))
         (scratch / "num_jobs").write_text("1\n")
     checkpoint.remove()
     return totals

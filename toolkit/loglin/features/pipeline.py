@@ -21,6 +21,7 @@ from loglin.io.text import encode
 from loglin.kaldi.config import read_config
 from loglin.kaldi.data import DataDir, existing_directory, job_files
 from loglin.kaldi.matrix import encode_matrix, matrix_writer, read_matrices, read_matrix
+from loglin.kaldi.record import record_of
 from loglin.runtime.arrays import Doubles, Floats
 from loglin.runtime.options import flag
 from loglin.runtime.parallel import ordered_map
@@ -32,7 +33,7 @@ MAX_CONTEXT = 100
 MAX_FRAME_RATIO = 16
 SCARCE_FRAMES = 250_000
 WIDE = 100  # dimensions, above which a frame is too wide for a second-order model
-NEWER_FIELDS = {"frame_ratio", "stored_shift", "is_wide"}  # stored only if they are set
+NEWER_FIELDS = {"frame_ratio", "stored_shift", "is_wide", "fmllr_target"}  # stored only if they are set
 OPTION_FILES = {
     "cmvn_opts": ("norm_means", "norm_vars"),
     "splice_opts": ("left_context", "right_context"),
@@ -65,6 +66,7 @@ class FeaturePipeline:
     frame_ratio: float = 1  # the graph's frames for each stored one; they are interpolated after the matrix
     stored_shift: float | None = None  # in seconds, if the training data of such a pipeline stated it
     is_wide: bool = False  # whether it takes and gives features of over WIDE dimensions
+    fmllr_target: str | None = None  # as in the record of a directory whose transforms suit it
 
     @classmethod
     def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:
@@ -73,7 +75,7 @@ class FeaturePipeline:
         for name, method in UNSUPPORTED_FILES.items():
             if (directory / name).exists():
                 raise InputError(directory / name, f"the system uses {method}, which is not supported")
-        pipeline = cls(fmllr=(directory / "trans.1").exists())
+        pipeline = cls(fmllr=(directory / "trans.1").exists(), fmllr_target=_target_of(directory))
         for name, options in OPTION_FILES.items():
             if (directory / name).exists():
                 defaults = {option: getattr(pipeline, option) for option in options}
@@ -211,15 +213,22 @@ class FeaturePipeline:
         if not np.isfinite(statistics).all() or statistics[0, -1] < 1:
             raise InputError(script, "the statistics are not finite, or count no frames", f"key {speaker}")
 
-    def read_transforms(self, data: DataDir, transform_dir: PathLike | None) -> Transforms:
+    def read_transforms(self, data: DataDir, transform_dir: PathLike | Transforms | None) -> Transforms:
         """Those of the data's speakers; none where the system has no fMLLR."""
+        if isinstance(transform_dir, dict):
+            return transform_dir
         if not self.fmllr:
             if transform_dir is not None:
                 raise InputError(transform_dir, "was given for fMLLR transforms, but the system has no fMLLR")
             return {}
         if transform_dir is None:
             raise InputError(data.path, NO_ESTIMATOR)
-        matrices = read_fmllr(transform_dir)
+        matrices, target = read_fmllr(transform_dir), _target_of(transform_dir)
+        # Transforms that lie by themselves are the user's own, and nothing shows what they are for.
+        is_known = target or any(Path(transform_dir, name).exists() for name in ("lat.1.gz", "ali.1.gz"))
+        if is_known and target != self.fmllr_target:
+            cause = "holds the fMLLR transforms of another system than the model was trained on"
+            raise InputError(transform_dir, f"{cause}; without `transform_dir` it estimates its own")
         source = Path(transform_dir) / "trans.*"
         return {data.speaker(key): _for_speaker(matrices, data, key, source) for key in data.utterances}
 
@@ -259,7 +268,7 @@ class FeaturePipeline:
         """
         script, found = data.file("feats.scp"), self.transforms(data, transform_dir)
         stored = not isinstance(found, dict)
-        transforms = found if isinstance(found, dict) else self.read_transforms(data, found)
+        transforms = self.read_transforms(data, found)
         for key, normalised in self.read_normalised(data):
             own = transforms[data.speaker(key)] if transforms else None
             if checksums is not None:
@@ -274,6 +283,10 @@ class FeaturePipeline:
                     raise InputError(transform_dir, cause, f"key {data.speaker(key)}")
                 features = transform(features, own)
             yield key, features
+
+
+def _target_of(transform_dir: PathLike) -> str | None:
+    return record_of([Path(transform_dir, "trans.1")]).fmllr_target
 
 
 def read_fmllr(transform_dir: PathLike) -> Transforms:

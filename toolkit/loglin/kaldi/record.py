@@ -25,6 +25,7 @@ class Record:
 
     front_end: dict[str, Any] | None = None  # how the stored features were made
     tree: str | None = None  # the transition model's fingerprint
+    fmllr_target: str | None = None  # a checksum of the Gaussians that its transforms were fitted to, if ours
     words: list[int] | None = None  # see `word_list`
     frame_shift: float | None = None  # seconds per frame
     acoustic_scale: float | None = None  # the weight that the lattices' stored acoustic costs should get
@@ -74,7 +75,7 @@ def _is_sound(name: str, value: Any) -> bool:
             return bool(0 < value < 1e6)
         case "language_models", list():
             return all(isinstance(model, dict) for model in value)
-        case ("front_end" | "files", dict()) | ("tree" | "kind" | "key_file", str()):
+        case ("front_end" | "files", dict()) | ("tree" | "fmllr_target" | "kind" | "key_file", str()):
             return True
         case "words", [int(), int()]:
             return True

@@ -129,7 +129,7 @@ def decode(graph_dir: Path, data: Path, decode_dir: Path, options: DecodeStepOpt
         return Step("decode", ["decode", model_dir, graph_dir, part, OUTPUT, *flags], inputs)
 
     if options.stage <= 0:
-        read = filter(None, [graph_dir, data, model_dir, options.transform_dir])
+        read = graph_dir, data, model_dir
         run_jobs(decode_dir, DECODING, read, lambda: list(map(job, _split(data, options.nj))), options)
     _score(data, graph_dir, decode_dir, options)
 
