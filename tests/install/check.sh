@@ -32,7 +32,7 @@ loglin info
 loglin demo --threads 2
 cd loglin-demo
 ln -s "$(loglin steps)" loglin
-for step in align decode lmrescore train; do loglin/$step.sh --help >/dev/null; done
+for step in align decode features lmrescore train; do loglin/$step.sh --help >/dev/null; done
 loglin lm perplexity "$recorded/text.txt" --lm "$recorded/lm.trie" # through KenLM
 
 use() {
