@@ -45,7 +45,7 @@ use() {
   mpi | mpich)
     local launcher=(env PMI_SIZE=2) # what mpiexec would set
     if command -v mpiexec >/dev/null; then launcher=(mpiexec -n 2); fi
-    "${launcher[@]}" loglin -q am train data/dev exp/tri2b_ali_dev out --sweeps 1
+    "${launcher[@]}" loglin -q am train data/train exp/tri2b_ali out --order 1 --sweeps 0.1
     ;;
   *) return 1 ;;
   esac
