@@ -38,7 +38,7 @@ class SpeakerAdapter:
 
     def for_classifier(self, fitted: Floats | Doubles) -> Floats:
         """From a transform that fits the Gaussians."""
-        return (self.output @ as_square(fitted)).astype(np.float32)
+        return np.asarray(self.output @ as_square(fitted), np.float32)
 
     def from_speech(self, pieces: list[Floats], scorer: AcousticScorer) -> Floats:
         """The transform for a speaker's `speech_sample`. Each round labels them under the last one."""

@@ -134,7 +134,8 @@ class SpeakerFrames:
             Projections.affine([np.eye(window, window + 1, dtype=np.float32)])
         )
         sample = spliced.sample(BLOCK).astype(np.float64)
-        return sample.T @ sample / len(sample)
+        moments: Doubles = sample.T @ sample / len(sample)
+        return moments
 
     def adapter(
         self, transitions: TransitionModel, given: Transforms | None = None

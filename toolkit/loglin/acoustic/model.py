@@ -106,7 +106,7 @@ class AcousticModel:
     def log_priors(self) -> Floats:
         counts = self.classifier.counts
         log_priors = np.full(len(counts), UNSEEN_PENALTY, np.float32)
-        return np.log(counts / counts.sum(), out=log_priors, where=counts > 0)  # type: ignore[no-any-return]
+        return np.log(counts / counts.sum(), out=log_priors, where=counts > 0)
 
     def scorer(self, int8: bool = False) -> ClassifierScorer:
         return ClassifierScorer(self.classifier, self.log_priors, int8)
@@ -211,7 +211,7 @@ class AcousticModel:
         }
         if isinstance(self.front_end, EncoderDescription):
             header["encoder"] = self.front_end.to_json()
-        version = VERSION if "encoder" in header or NEWER_FIELDS & header["pipeline"].keys() else 1
+        version = VERSION if "encoder" in header or NEWER_FIELDS.intersection(header["pipeline"]) else 1
         if files is None:
             own = (self.system_dir / MODEL_FILE).exists()
             files = self.system_files() | _files_in(self.system_dir, FRONT_END_FILES if own else ())

@@ -99,7 +99,7 @@ class LatticePieces:
             np.r_[LAST_WORD - tokens, word, 0],
             np.r_[1 : count + 1, target + 1, end + 2],
             np.r_[forward, graph, 0],
-            np.r_[np.zeros(count), acoustic, 0],
+            np.r_[np.zeros(count, np.float32), acoustic, 0],
             np.r_[np.zeros(count, np.int32), id_start, len(ids)],
             ids,
         )

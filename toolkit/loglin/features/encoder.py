@@ -95,7 +95,7 @@ class Encoder:
             states = (self._whisper_states if whisper else self._wav2vec_states)(samples / FULL_SCALE)
             chosen = (states[layer][0] for layer in self.description.layers)
             normalised = [torch.nn.functional.layer_norm(state, state.shape[1:]) for state in chosen]
-            return torch.cat(normalised, dim=1).numpy()
+            return np.asarray(torch.cat(normalised, dim=1))
 
     def _inputs(self, samples: Floats) -> Any:
         batch = self._preprocess(samples, sampling_rate=SAMPLE_RATE, padding=False, return_tensors="pt")

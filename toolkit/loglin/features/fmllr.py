@@ -182,7 +182,7 @@ def speaker_differences(transforms: Sequence[Floats], seed: int) -> Iterator[Flo
     random, identity = np.random.default_rng(seed), np.eye(len(transforms[0]) + 1)
     for _ in range(SPEAKERS):
         pair = random.choice(len(transforms), 2, replace=len(transforms) < 2)
-        one, other = (as_square(transforms[speaker]) for speaker in pair)
+        one, other = (as_square(transforms[speaker]) for speaker in pair.tolist())
         ratio = one @ np.linalg.pinv(other)
         difference = (ratio - np.linalg.pinv(ratio)) / 2
         yield (identity + random.uniform(*SIMULATED_SHARE) * difference)[:-1].astype(np.float32)

@@ -29,7 +29,8 @@ class Analyser:
 
     @cached_property
     def _roots(self) -> Floats:
-        return np.exp(-2j * np.pi * np.arange(self.fft_size) / self.fft_size).astype(np.complex64).view("f4")
+        roots = np.exp(-2j * np.pi * np.arange(self.fft_size) / self.fft_size)
+        return np.asarray(roots, np.complex64).view(np.float32)
 
     def blocks(self, samples: Floats, first: int, frames: int) -> Iterator[tuple[Floats, Floats]]:
         """Yields power[bin, frame], and the energy[frame] before and after windowing, as two rows.

@@ -64,7 +64,7 @@ def delta_matrix(dimension: int, order: int, window: int) -> Floats:
 def transform(features: Floats, matrix: Floats) -> Floats:
     """A linear map or, if the matrix has one more column than the features, an affine one."""
     dimension = features.shape[1]
-    mapped = features @ matrix[:, :dimension].T
+    mapped: Floats = features @ matrix[:, :dimension].T
     if matrix.shape[1] > dimension:
         mapped += matrix[:, dimension]
     return mapped

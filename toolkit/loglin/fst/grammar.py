@@ -60,7 +60,7 @@ def _as_in_lexicon(typed: str, labels: Mapping[str, int], respelled: Mapping[str
     for word in typed, typed.strip(PUNCTUATION):
         if word in labels:
             return word
-        if len(alike := respelled.get(word.casefold(), ())) == 1:
+        if len(alike := respelled.get(word.casefold(), [])) == 1:
             return alike[0]
     return word
 

@@ -39,7 +39,9 @@ def _decompress(source: Source, form: str) -> Floats:
         return unpack.interpolate_quartiles(quartiles, source.array(np.uint8, size).reshape(columns, rows))
     dtype = np.dtype("<u2" if form == "CM2" else "u1")
     codes = source.array(dtype, size).reshape(rows, columns)
-    return np.float32(minimum) + codes.astype(np.float32) * np.float32(width / np.iinfo(dtype).max)
+    matrix: Floats = codes.astype(np.float32) * np.float32(width / np.iinfo(dtype).max)
+    matrix += np.float32(minimum)
+    return matrix
 
 
 def _parse_text(source: Source) -> Floats:
@@ -113,7 +115,7 @@ def compress_matrix(matrix: Floats, text: bool = False) -> bytes:
     levels = (matrix - (minimum + first * unit).astype(np.float32)) / (steps * unit).astype(np.float32)
     codes = np.rint(levels, out=levels).clip(0, 255).astype(np.uint8)
     head = BINARY_MARKER + b"CM " + struct.pack("<ffii", minimum, width, *matrix.shape)
-    return head + quartiles.tobytes() + codes.T.tobytes()
+    return b"".join([head, quartiles.tobytes(), codes.T.tobytes()])
 
 
 def read_matrix(name: PathLike) -> Matrix:

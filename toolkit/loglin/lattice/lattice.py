@@ -197,9 +197,9 @@ def trim_and_sort(source: ArrayLike, target: ArrayLike, start: int = 0) -> tuple
     sources, targets = _ints(source), _ints(target)
     if len(sources) != len(targets):
         raise LatticeError("the arrays of the lattice do not agree in length")
-    if min(start, sources.min(initial=0)) < 0 or targets.min(initial=0) < FINAL:
+    if start < 0 or sources.min(initial=0) < 0 or targets.min(initial=0) < FINAL:
         raise LatticeError("a state number is negative")
-    states = int(max(start, sources.max(initial=0), targets.max(initial=0))) + 1
+    states = max(start, int(sources.max(initial=0)), int(targets.max(initial=0))) + 1
     # Memory must follow the number of arcs, however the states are numbered.
     if states > 2 * len(sources) + 1:
         used = np.unique(np.concatenate([sources, targets[targets != FINAL], [start]]))

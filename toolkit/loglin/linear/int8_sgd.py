@@ -41,6 +41,7 @@ class Int8Sgd(StochasticOptimizer):
 
     objective: CrossEntropy
     state_names = "balance", "average"
+    parameters: Floats
 
     def __init__(self, objective: CrossEntropy, parameters: Array, schedule: Schedule) -> None:
         super().__init__(objective, parameters, schedule)

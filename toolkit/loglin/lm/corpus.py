@@ -122,7 +122,8 @@ class TextCorpus:
     def read(self, start: int = 0, stop: int | None = None) -> Ints:
         """Return a range of tokens. Threads may call this at once."""
         start, stop, _ = slice(start, stop).indices(len(self))
-        return self._renumber.take(self._ids.read((start, max(start, stop))))
+        tokens: Ints = self._renumber.take(self._ids.read((start, max(start, stop))))
+        return tokens
 
     def blocks(self, size: int = BLOCK_TOKENS, start: int = 0, stop: int | None = None) -> Iterator[Ints]:
         """Yield the text in whole sentences: at most `size` tokens, or more for a longer sentence.

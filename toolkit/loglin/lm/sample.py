@@ -73,7 +73,8 @@ def sample(model: ModelSource, options: SampleOptions | None = None) -> Iterator
         unfinished, states = np.arange(len(sentences)), state.repeat(len(sentences))
         for _ in range(options.max_words):
             drawn = draw(states, random)
-            unfinished, states, drawn = (array[drawn != END] for array in (unfinished, states, drawn))
+            going = drawn != END
+            unfinished, states, drawn = unfinished[going], states[going], drawn[going]
             if not len(unfinished):
                 break
             for sentence, word in zip(unfinished.tolist(), drawn.tolist(), strict=True):

@@ -14,8 +14,8 @@ Records = NDArray[np.void]
 ArcArrays = tuple[Ints, Ints, Ints, Floats, Floats, Ints, Ints]  # of a lattice, as kernels return them
 
 
-def ranges(firsts: Longs, lengths: Longs) -> Longs:
+def ranges(firsts: Longs, lengths: Ints | Longs) -> Longs:
     """range(first, first + length) for each pair, end to end."""
-    joined = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    joined: Longs = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
     joined += np.arange(len(joined))
     return joined

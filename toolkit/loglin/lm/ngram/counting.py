@@ -95,7 +95,8 @@ class NgramCounts:
         # lmplz tallies the last n-gram of each order by its plain count. Doing so too moves a discount by
         # about one part in the number of n-grams, and makes the two models the same.
         word = last_window[0]
-        for order, count, adjusted in [(1, self.unigrams[word], self.adjusted_unigrams[word]), *last_counts]:
+        unigram = 1, int(self.unigrams[word]), int(self.adjusted_unigrams[word])
+        for order, count, adjusted in [unigram, *last_counts]:
             self.counts_of_counts[order - 1, min(adjusted, MANY)] -= 1
             self.counts_of_counts[order - 1, min(count, MANY)] += 1
 

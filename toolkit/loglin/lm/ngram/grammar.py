@@ -61,7 +61,7 @@ def ngram_grammar(tables: Tables, labels: Ints, backoff: int) -> Fst:
         if grams is orders[0]:
             start, start_toll = int(states[word == begin][0]), float(tolls[word == begin][0])
     if start_toll:  # every sentence backs off from <s> at once
-        sources.append(np.array([count]))
+        sources.append(np.array([count], np.int32))
         arcs.append(arc_array(backoff, 0, [start_toll], [start]))
         start, count = count, count + 1
     finals = np.full(count, np.inf, np.float32)
