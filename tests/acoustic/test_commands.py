@@ -141,8 +141,8 @@ def test_utterances_that_do_not_join_are_named(system, train, evaluate, caplog):
     assert evaluate()["frames"] == total - lost
 
 
-def subsampled(system):
-    system.features = {key: features[::3] for key, features in system.features.items()}
+def cut_short(system):
+    system.features = {key: features[:-20] for key, features in system.features.items()}
 
 
 def unaligned(system):
@@ -164,7 +164,7 @@ def with_foreign_ids(system):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (subsampled, "40 of the 40 utterances"),
+        (cut_short, "40 of the 40 utterances"),
         (unaligned, "have no alignment, such as s00-0"),
         (with_nan, "frame 3 holds NaN"),
         (with_large_id, "key s02-4: has transition-ids outside 1 to 16"),

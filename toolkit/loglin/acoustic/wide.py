@@ -25,7 +25,7 @@ from loglin.kaldi.transitions import TransitionModel
 from loglin.linear.classifier import Classifier
 from loglin.linear.frames import FrameSet
 from loglin.linear.start import NORMALISATION_FRAMES, log_shares
-from loglin.runtime.arrays import Floats, Ints, Longs
+from loglin.runtime.arrays import Doubles, Floats, Ints, Longs
 from loglin.runtime.memory import memory_budget, memory_limit, require_memory
 from loglin.runtime.parallel import single_threaded_blas
 
@@ -61,8 +61,14 @@ def frame_ratio(stored: Longs, aligned: Longs) -> float:
     for ratio in 1, *(round(median * each) / each for each in range(1, LARGEST_DENOMINATOR + 1)):
         fitting = np.abs(np.rint(stored * ratio) - aligned) <= length_tolerance(ratio)
         if 1 / MAX_FRAME_RATIO <= ratio <= MAX_FRAME_RATIO and fitting.mean() >= 0.5:
-            return ratio
+            # Utterances of like lengths that all lack the same number of frames can pass for another rate.
+            is_cut = _spread(aligned - stored) + 0.5 < _spread(aligned - stored * float(ratio))
+            return 1 if is_cut else ratio
     return 1
+
+
+def _spread(values: Longs | Doubles) -> float:
+    return float(np.median(np.abs(values - np.median(values))))
 
 
 def own_pipeline(
