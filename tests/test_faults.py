@@ -285,5 +285,5 @@ def test_data_is_on_the_disk_before_its_name(tmp_path, monkeypatch):
 
 def test_a_damaged_zstandard_file_is_named(tmp_path):
     (tmp_path / "text").write_bytes(b"\x28\xb5\x2f\xfdjunk junk")
-    with pytest.raises(InputError, match="text: damaged"), open_binary(tmp_path / "text") as file:
+    with pytest.raises(InputError, match="text: is damaged"), open_binary(tmp_path / "text") as file:
         file.read()

@@ -26,7 +26,7 @@ every_method = pytest.mark.parametrize("method", [*OPTIMIZERS.values(), Int8Sgd]
 def optimum():
     objective = problem()
     features = objective.feature_map(objective.frames.rows)[:, :-1].astype(np.float64)
-    peer = LogisticRegression(C=1 / (objective.alpha * objective.size), tol=1e-10, max_iter=1000)
+    peer = LogisticRegression(alpha=objective.alpha * objective.size, tol=1e-10, max_iter=1000)
     peer.fit(features, objective.frames.labels)
     return reference_value(objective, np.column_stack([peer.coef_, peer.intercept_]))
 

@@ -41,7 +41,7 @@ def keys(name):
 
 @pytest.fixture
 def egs(tmp_path, monkeypatch):
-    if "KALDI_ROOT" not in os.environ or not shutil.which("gmm-est"):
+    if not Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj").is_dir() or not shutil.which("gmm-est"):
         pytest.skip("needs KALDI_ROOT and Kaldi's programs")
     monkeypatch.chdir(tmp_path)
     Path("data/train").mkdir(parents=True)
