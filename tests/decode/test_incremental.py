@@ -6,6 +6,7 @@ import pytest
 from loglin.decode import decoder as decoding
 from loglin.decode.decoder import Decoder, SearchOptions
 from loglin.decode.graph import Graph
+from loglin.kaldi.fst import Fst
 from loglin.lattice.paths import nbest
 from tests.decode.helpers import exhaustive, random_fst, random_scores
 from tests.lattice.helpers import all_paths
@@ -58,3 +59,12 @@ def test_pieces_change_neither_partial_results_nor_the_best_sequences(monkeypatc
             np.testing.assert_array_equal(path.words, expected.words)
             np.testing.assert_array_equal(path.transition_ids, expected.transition_ids)
             assert path.acoustic == pytest.approx(expected.acoustic, abs=0.05)
+
+
+def test_transition_ids_past_16_bits_in_a_later_piece(monkeypatch):
+    cut_every(monkeypatch, 4)
+    labels = [1] * 9 + [70_000] + [2] * 9
+    arcs = [(label, 1, 0, state + 1) for state, label in enumerate(labels)]
+    graph = Graph(Fst.from_arcs(0, [np.inf] * len(labels) + [0], range(len(labels)), arcs))
+    result = Decoder(graph).decode(np.zeros((len(labels), 70_000), np.float32))
+    assert result.lattice.transition_ids.tolist() == labels

@@ -20,6 +20,7 @@ from loglin.runtime.arrays import Ints, ranges
 LAST_WORD = 2**31 - 1  # token t stands as the word LAST_WORD - t
 LEAST_BEAM = 0.1  # so that rounding cannot cut a path that may yet be the best
 WORK_PER_ARC = 1000  # in the last determinization
+LAST_SHORT_ID = 2**16 - 1
 ARCS_AT_ONCE = 4096
 Arrays = tuple[Any, ...]  # those that a Lattice is made of
 Entries = list[tuple[int, float]]
@@ -32,7 +33,7 @@ class LatticePieces:
         self._paths: list[dict[int, Path]] = []
         # As for `Lattice.from_arcs`, but with each arc's count of ids.
         self._columns: list[list[Any]] = [[] for _ in range(6)]
-        self._ids = array("i")  # it grows in place
+        self._ids = array("H")  # it grows in place, and widens if it must
         self._first_token, self._states = 0, 1  # the tokens of a cut are states in a row; so is the start
 
     def add(self, arrays: Arrays, entries: Entries, paths: dict[int, Path]) -> None:
@@ -70,7 +71,7 @@ class LatticePieces:
 
     def _with_ids(self, lattice: Lattice, counts: Ints) -> Lattice:
         """Puts each numbered arc's ids in the place of its number."""
-        numbers, stored = lattice.transition_ids - 1, np.frombuffer(self._ids, np.int32)
+        numbers, stored = lattice.transition_ids - 1, np.frombuffer(self._ids, self._ids.typecode)
         firsts, lengths = (np.cumsum(counts) - counts)[numbers], counts[numbers]
         starts = np.r_[0, np.cumsum(lengths)]
         ids = np.empty(starts[-1], np.int32)
@@ -120,6 +121,8 @@ class LatticePieces:
         target[leaving] = FINAL if is_last else self._first_token + exit_tokens
         target[piece.is_final] = FINAL
         columns = source, target, word, graph, piece.acoustic, np.diff(piece.id_start)
-        self._ids.frombytes(piece.transition_ids.tobytes())
+        if self._ids.typecode == "H" and piece.transition_ids.max(initial=0) > LAST_SHORT_ID:
+            self._ids = array("i", self._ids)
+        self._ids.frombytes(piece.transition_ids.astype(self._ids.typecode).tobytes())
         for column, values in zip(self._columns, columns, strict=True):
             column.append(values)
