@@ -28,7 +28,7 @@ def folder(tmp_path_factory, loglin):
 @pytest.mark.parametrize("join", [Shortlist, lambda *models: Mixture(models)], ids=["shortlist", "mixture"])
 def test_joined_with_an_ngram_it_sums_to_one_and_scores_hypotheses(folder, join):
     model = join(load_model(folder / "network.lm"), load_model(folder / "ngram.bin"))
-    assert model.merge_order == 12  # the LSTM's
+    assert model.merge_order == 16  # the LSTM's
     for history in ([], ["w0", "w45"], ["stranger"]):
         assert total_probability(model, history) == pytest.approx(1, abs=1e-4)
     sentences = [["w0", "w1", "w45"], ["w0", "w1"], [], ["w0", "w2", "w45"]]

@@ -81,7 +81,7 @@ class RescoreOptions(Options):
     beam: float = option(7.0, "The beam of the pruned search.", minimum=0)
     merge_order: int | None = option(
         None,
-        "The n-gram order at which the pruned search merges histories. [default: 12 for an LSTM, else 8]",
+        "The n-gram order at which the pruned search merges histories. [default: 16 for an LSTM, else 8]",
         minimum=2,
         maximum=32,
     )

@@ -68,7 +68,7 @@ class Rnnme(LanguageModel):
             raise LoglinError(f"the vocabulary must start with {END_WORD} and have each word once")
         self.network = kernel.Network(architecture, arrays)
         if architecture.cell == "lstm":  # it remembers further back than the other cells
-            self.merge_order = 12
+            self.merge_order = 16
         self._local = threading.local()
 
     @classmethod
