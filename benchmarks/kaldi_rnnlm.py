@@ -5,11 +5,12 @@ It takes hours. Both sides train on libri's text, and rescore the GMM's dev latt
 The peer starts from lattices that already hold the 4-gram, and gets the better of two weights.
 """
 
+import json
 import os
 from pathlib import Path
 
 from benchmarks.harness import LOGLIN, Missing, Rows, Timing, compare, need, run
-from benchmarks.inputs import UNKNOWN, WORDS, Bench, lines_of, stored_lattices, write
+from benchmarks.inputs import GRAMMAR, UNKNOWN, WORDS, Bench, lines_of, stored_lattices, write
 from benchmarks.rescoring import RESCORE, const_arpa, wer
 
 NETWORK = """\
@@ -67,6 +68,12 @@ def rescore_with_peer(carpa: Path, weight: float) -> tuple[float, Timing]:
     return wer("theirs"), timing
 
 
+def tuned_weights(models: str) -> str:
+    """As the recipe chooses them."""
+    line = f"{LOGLIN} lattice weights lm/dev.txt --words {WORDS} --old-lm {GRAMMAR} {UNKNOWN} {models} --json"
+    return ",".join(f"{weight:.3f}" for weight in json.loads(run(line).stdout)["weights"])
+
+
 def time_to_error_rate(bench: Bench) -> Rows:
     """Ours is the first of SIZES that is no worse than the peer."""
     link_scripts()
@@ -88,7 +95,8 @@ def time_to_error_rate(bench: Bench) -> Rows:
             f"{LOGLIN} lm train texts/train.txt --valid texts/dev.txt --vocab lm/vocab.txt {UNKNOWN} "
             f"--output model {options} --threads 1"
         )
-        rescoring = run(f"{LOGLIN} {RESCORE} --lm model --lm {ngram}")
+        models = f"--lm model --lm {ngram}"
+        rescoring = run(f"{LOGLIN} {RESCORE} {models} --weights {tuned_weights(models)}")
         if (reached := wer("ours")) <= target:
             break
     quality = f"WER {reached:.2f}; {target:.2f}" + ", NOT REACHED" * (reached > target)
