@@ -140,7 +140,7 @@ def one_utterance(bench: Bench) -> Rows:
         with matrix_writer(f"ark,scp:hour/{name}.ark,hour/{name}.scp") as add:
             add("hour", matrix)
     write("hour/utt2spk", ["hour hour\n"])
-    timing = run(f"{LOGLIN} decode {bench.trained('am')} {bench.graph()} hour decoded --threads 2")
+    timing = run(f"{LOGLIN} decode {bench.trained('am')} {bench.graph()} hour decoded --threads 1")
     best = run(f"{LOGLIN} lattice best-path decoded --words {bench.graph()}/words.txt").stdout
     rate = error_rate([" ".join(words)], [best.partition(" ")[2]])
     yield "`decode`, one hour as one utterance, libri", *costs(timing), rate, "", ""
