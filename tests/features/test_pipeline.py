@@ -1,11 +1,14 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from loglin.errors import InputError
 from loglin.features.pipeline import FeaturePipeline
-from loglin.features.transforms import normalise
+from loglin.features.transforms import normalise, splice
 from loglin.kaldi.data import DataDir, job_files
 from loglin.kaldi.matrix import matrix_writer, read_matrices, read_matrix
+from loglin.runtime.parallel import ordered_map
 
 FRAMES = np.random.default_rng(0).normal(3, 2, (7, 2)).astype(np.float32)
 
@@ -83,3 +86,22 @@ def test_job_files_follow_num_jobs(tmp_path):
         job_files(tmp_path, "lat", ".gz")
     (tmp_path / "num_jobs").write_text("2\r\n")
     assert [path.name for path in job_files(tmp_path, "lat", ".gz")] == ["lat.1.gz", "lat.2.gz"]
+
+
+@pytest.mark.parametrize("block", [1, 2, 3, 7])
+def test_a_projection_by_blocks_is_that_of_the_whole(block, monkeypatch):
+    monkeypatch.setattr("loglin.features.transforms.SPLICED_AT_ONCE", block)
+    matrix = np.random.default_rng(0).standard_normal((3, 12), np.float32)
+    pipeline = FeaturePipeline(left_context=3, right_context=2, matrix=matrix)
+    np.testing.assert_allclose(pipeline.project(FRAMES), splice(FRAMES, 3, 2) @ matrix.T, atol=1e-4)
+
+
+def test_a_long_utterance_is_never_spliced_whole_and_only_its_stored_frames_are_kept(tmp_path):
+    data = write_data(tmp_path, frames := np.ones((1_000_000, 2), np.float32))
+    tracemalloc.start()
+    shapes = ordered_map(
+        lambda each: each[1].shape, FeaturePipeline(matrix=np.ones((2, 18), np.float32)).read(data), 1
+    )
+    shape, (kept, peak) = next(shapes), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert shape == frames.shape and kept < 1.5 * frames.nbytes and peak < 4 * frames.nbytes

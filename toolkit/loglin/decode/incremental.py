@@ -64,6 +64,7 @@ class LatticePieces:
         )
         numbers, number_start = np.flatnonzero(counts), np.r_[0, np.cumsum(counts > 0)]
         result = Lattice.from_arcs(source, target, word, graph, acoustic, number_start, numbers + 1)
+        del source, target, word, graph, acoustic, numbers, number_start
         result = self._determinized(result, self._beam, SPARE_WORK + WORK_PER_ARC * result.num_arcs)
         if self._narrowest_beam < self._beam:
             warn_of_narrowing(name, self._narrowest_beam)

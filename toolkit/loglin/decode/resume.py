@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +63,12 @@ class DecodingCheckpoint:
     def _checksummed(self, read: Read) -> Utterances:
         self._checksums = [0]
         own: dict[str, int] = {}
-        for key, features in read(own):
+
+        def counted(key: str, features: Floats) -> tuple[str, Floats]:
             self._checksums.append(crc32(encode(f"{key} {own.pop(key)}"), self._checksums[-1]))
-            yield key, features
+            return key, features
+
+        yield from starmap(counted, read(own))  # a loop would keep the features too long
 
     def resume(self, read: Read, restart_if_changed: bool) -> tuple[Utterances, dict[str, Any]]:
         """The utterances that are left, and the totals of the others."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from isal.isal_zlib import crc32
 from loglin.errors import InputError, LoglinError, naming_input
 from loglin.features.description import CONFIG, Description, describe_features, unsplit
 from loglin.features.fmllr import speech_sample
-from loglin.features.transforms import delta_matrix, normalise, resample_frames, splice, transform
+from loglin.features.transforms import delta_matrix, normalise, resample_frames, transform, transform_spliced
 from loglin.io.files import PathLike
 from loglin.io.store import checked_array
 from loglin.io.text import encode
@@ -188,7 +188,7 @@ class FeaturePipeline:
         """From features after CMVN to features before fMLLR."""
         if not normalised.size:
             return np.empty((0, 0 if self.matrix is None else len(self.matrix)), np.float32)
-        projected = transform(splice(normalised, *self.context), self.projection(normalised.shape[1]))
+        projected = transform_spliced(normalised, *self.context, self.projection(normalised.shape[1]))
         return resample_frames(projected, self.frame_ratio)
 
     def read_normalised(self, data: DataDir) -> Iterator[tuple[str, Floats]]:
@@ -199,12 +199,15 @@ class FeaturePipeline:
             return
         script = data.file("cmvn.scp")
         statistics = dict(read_matrices(script))
-        for key, features in data.features():
+
+        def normalised(key: str, features: Floats) -> tuple[str, Floats]:
             if len(features):
                 own = _for_speaker(statistics, data, key, script).astype(np.float64)
                 self._check_statistics(own, features.shape[1], script, data.speaker(key))
                 features = normalise(features, own, self.norm_vars)
-            yield key, features
+            return key, features
+
+        yield from starmap(normalised, data.features())
 
     def _check_statistics(self, statistics: Doubles, dimension: int, script: Path, speaker: str) -> None:
         if statistics.shape[1] != dimension + 1 or len(statistics) < 1 + self.norm_vars:
@@ -269,7 +272,8 @@ class FeaturePipeline:
         script, found = data.file("feats.scp"), self.transforms(data, transform_dir)
         stored = not isinstance(found, dict)
         transforms = self.read_transforms(data, found)
-        for key, normalised in self.read_normalised(data):
+
+        def final(key: str, normalised: Floats) -> tuple[str, Floats]:
             own = transforms[data.speaker(key)] if transforms else None
             if checksums is not None:
                 of_transform = crc32(own.tobytes()) if own is not None and stored else 0
@@ -282,7 +286,9 @@ class FeaturePipeline:
                     cause = f"a transform of shape {own.shape} does not fit dimension {dimension}"
                     raise InputError(transform_dir, cause, f"key {data.speaker(key)}")
                 features = transform(features, own)
-            yield key, features
+            return key, features
+
+        yield from starmap(final, self.read_normalised(data))  # a loop's variables would keep each stage
 
 
 def _target_of(transform_dir: PathLike) -> str | None:

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from loglin.runtime.arrays import Doubles, Floats
 
 VARIANCE_FLOOR = 1e-20
+SPLICED_AT_ONCE = 8192  # frames
 
 
 def cmvn_statistics(features: Floats) -> Doubles:
@@ -35,6 +36,16 @@ def splice(features: Floats, left: int, right: int) -> Floats:
         return np.empty((0, width), np.float32)
     padded = features.take(np.arange(-left, frames + right), axis=0, mode="clip")
     return sliding_window_view(padded.reshape(-1), width)[::dimension].copy()
+
+
+def transform_spliced(features: Floats, left: int, right: int, matrix: Floats) -> Floats:
+    """By blocks, since spliced frames are several times as large as the result."""
+    result = np.empty((len(features), len(matrix)), np.float32)
+    for first in range(0, len(features), SPLICED_AT_ONCE):
+        before, last = min(first, left), first + SPLICED_AT_ONCE
+        spliced = splice(features[first - before : last + right], left, right)
+        result[first:last] = transform(spliced[before : before + SPLICED_AT_ONCE], matrix)
+    return result
 
 
 def resample_frames(features: Floats, ratio: float) -> Floats:

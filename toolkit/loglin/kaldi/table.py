@@ -17,6 +17,7 @@ from loglin.kaldi.outputs import check_file, is_among
 from loglin.kaldi.source import MAX_TOKEN_BYTES, Source
 from loglin.kaldi.stream import open_input, open_output, open_seekable, split_offset
 
+WRITTEN_AT_ONCE = 1 << 20  # bytes; a compressor holds all the output of one call
 READ_FLAGS = {"ark", "scp", "b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"}
 WRITE_FLAGS = {"ark", "scp", "b", "t", "f", "nf", "p"}
 _RANGE = re.compile(r"(.+)\[([^\[]*)\]")
@@ -263,7 +264,8 @@ def table_writer[Value](
             if split(key) != [key] or "\0" in key or len(head) > MAX_TOKEN_BYTES + 1:
                 raise InputError(wspec, f"the key {key!r} is empty, too long, or holds whitespace or NUL")
             archive.write(head)
-            archive.write(body)
+            for first in range(0, len(body), WRITTEN_AT_ONCE):
+                archive.write(body[first : first + WRITTEN_AT_ONCE])
             if script is not None:
                 script.write(encode(f"{key} {name}:{offset + len(head)}\n"))
             if "f" in flags:

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 from threadpoolctl import ThreadpoolController
 
@@ -68,6 +68,10 @@ class Waiting(Enum):
 WAITING = Waiting.WAITING
 
 
+def _is_item[Item](item: Item | Waiting) -> TypeGuard[Item]:
+    return item is not WAITING
+
+
 def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item | Waiting], threads: int
 ) -> Iterator[Result]:
@@ -77,7 +81,7 @@ def ordered_map[Item, Result](
     """
     with single_threaded_blas():
         if threads == 1:
-            yield from (function(item) for item in items if item is not WAITING)
+            yield from map(function, filter(_is_item, items))  # this keeps no item once it is done
             return
         pool = ThreadPoolExecutor(threads)
         pending: deque[Future[Result]] = deque()
