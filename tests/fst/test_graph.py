@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import os
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from loglin.kaldi.data import maybe_gzipped
 from loglin.kaldi.fst import Fst, read_fst, write_vector_fst
 from loglin.kaldi.lang import read_words
 from loglin.kaldi.transitions import read_transition_model
+from loglin.lattice.archive import read_lattices, write_lattices
+from loglin.lattice.paths import best_path
 from loglin.lm.kaldi import Grammar
 from loglin.lm.ngram.model import NgramModel
 from loglin.lm.protocol import LN_10
@@ -305,3 +308,50 @@ def test_kaldi_takes_the_directory(demo, chain, kaldi, tmp_path):
     info = kaldi("fstinfo HCLG.fst", tmp_path).splitlines()
     epsilons = int(next(line for line in info if line.startswith("# of input epsilons")).split()[-1])
     assert epsilons == np.count_nonzero(read_fst(tmp_path / "HCLG.fst").arcs["ilabel"] == 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_graph_directory_serves_as_the_lang_directory_of_another(shape, tmp_path):
+    (tmp_path / "more").write_text("OTHER c a c\n")
+    _, at_once = tiny(tmp_path, shape, "at_once", lexicon="NEW c a c\nOTHER c a c\n")
+    tiny(tmp_path, shape, "first", lexicon="NEW c a c\n")
+    build_graph(tmp_path / "first", TINY / shape, tmp_path / "second", lexicon=tmp_path / "more")
+    in_turn = Built(tmp_path / "second", TINY / shape, tmp_path)
+    assert_same_costs(in_turn, at_once, ["A", "CAB", "NEW", "OTHER"], trials=6, frames=45)
+
+
+@pytest.fixture
+def egs(kaldi, tmp_path):
+    """Runs a line among Kaldi's scripts, beside a graph with added words."""
+    if not (scripts := Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5")).is_dir():
+        pytest.skip("needs KALDI_ROOT")
+    for name in "steps", "utils":
+        (tmp_path / name).symlink_to(scripts.resolve() / name)
+    (tmp_path / "path.sh").write_text("export PATH=$PWD/utils:$PATH\n")
+    tiny(tmp_path, lexicon="NEW c a c\nSAME c a c\nUNHEARD c c c a\n" + (TINY / "added.txt").read_text())
+    return lambda line: kaldi(f"fstinfo graph/G.fst && {line}", tmp_path)
+
+
+def test_kaldis_scripts_take_the_graph(egs, tmp_path):
+    egs("utils/lang/adjust_unk_graph.sh '<unk>' 0.1 graph adjusted")
+    (tmp_path / "graph/phones/silence.csl").write_text("1\n")
+    egs(f"utils/mkgraph.sh graph {TINY}/triphone again")
+    for name in "disambig_tid.int", "num_pdfs":
+        assert (tmp_path / "graph" / name).read_text() == (tmp_path / "again" / name).read_text()
+
+
+def test_kaldis_rescoring_from_the_lexicon_gives_added_words_their_cost_again(egs, tmp_path):
+    built, decode_dir = Built(tmp_path / "graph", TINY / "triphone", tmp_path), tmp_path / "decode"
+    (tmp_path / "phrases").write_text("NEW A\nBAA NEW\n")
+    build_graph(tmp_path / "graph", TINY / "triphone", tmp_path / "new", phrases=tmp_path / "phrases")
+    decoder = Decoder(Graph(read_fst(tmp_path / "new/HCLG.fst"), built.model), EXACT)
+    scores = built.scores(np.random.default_rng(0), 60)
+    found = decoder.decode(scores)
+    assert built.words.ids["NEW"] in found.best.words
+    decode_dir.mkdir()
+    write_lattices(decode_dir / "lat.1.gz", [("u", found.lattice)])
+    (decode_dir / "num_jobs").write_text("1\n")
+    shutil.copy(TINY / "triphone/final.mdl", tmp_path)
+    egs("steps/lmrescore.sh --skip-scoring true new graph data decode rescored")
+    path = best_path(dict(read_lattices(tmp_path / "rescored"))["u"], 1)
+    assert path.cost == pytest.approx(built.cost(scores, path.spelled(built.words.words)), abs=0.02)

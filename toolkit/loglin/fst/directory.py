@@ -9,7 +9,7 @@ import numpy as np
 from loglin.errors import InputError, LoglinError
 from loglin.fst import grammar as grammars
 from loglin.fst.hmm import HmmOptions, Hmms
-from loglin.fst.lang import COPIED, Lang, append_lines
+from loglin.fst.lang import LANG_FILES, Lang, append_lines
 from loglin.fst.pronunciations import RESERVED
 from loglin.io.files import PathLike, open_binary
 from loglin.io.store import is_stored
@@ -26,7 +26,9 @@ from loglin.lm.ngram.grammar import LEFT_OUT, ngram_grammar, word_labels
 from loglin.lm.ngram.recover import read_tables
 from loglin.runtime.options import option
 
-GRAPH = Kind("a graph", "HCLG.fst", ("HCLG.fst*", "G.fst", "words.txt", "num_pdfs", "report/*.txt", *COPIED))
+GRAPH = Kind(
+    "a graph", "HCLG.fst", ("HCLG.fst*", "G.fst", "disambig_tid.int", "num_pdfs", "report/*.txt", *LANG_FILES)
+)
 SHOWN_WORDS = 5
 log = logging.getLogger(__name__)
 
@@ -160,6 +162,9 @@ def build_graph(
         with open(scratch / "G.fst", "wb") as file:
             write_vector_fst(grammar, file)
         (scratch / "num_pdfs").write_text(f"{model.num_pdfs}\n")
+        append_lines(
+            scratch / "disambig_tid.int", list(map(str, _disambiguation_ids(lang, hmms, model.num_ids)))
+        )
         lang.write(scratch)
         for name, meaning in _LISTS.items():
             if words := getattr(report, name):
@@ -168,6 +173,12 @@ def build_graph(
                 examples, place = " ".join(words[:SHOWN_WORDS]), Path(graph_dir, "report", f"{name}.txt")
                 log.info("%d %s: %s (see %s)", len(words), meaning, examples, place)
     return report
+
+
+def _disambiguation_ids(lang: Lang, hmms: Hmms, last_id: int) -> range:
+    """As `make-h-transducer` numbers the symbols. Right context needs one more, for the first phone."""
+    symbols = lang.lexicon.symbols.intersection(lang.lexicon.fst.arcs["ilabel"].tolist())
+    return range(last_id + 1, last_id + 1 + len(symbols) + (hmms.tree.centre < hmms.tree.width - 1))
 
 
 def _read_grammar(path: PathLike, lang: Lang) -> tuple[Fst, list[str]]:

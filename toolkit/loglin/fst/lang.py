@@ -1,7 +1,11 @@
 """A lang directory with added words, and its files in a graph directory."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
+
+import numpy as np
 
 from loglin.errors import InputError
 from loglin.fst.lexicon import Lexicon
@@ -9,12 +13,13 @@ from loglin.fst.pronunciations import Pronunciation, read_lexicon
 from loglin.io.files import PathLike
 from loglin.io.text import encode, read_blocks
 from loglin.kaldi.data import maybe_gzipped
-from loglin.kaldi.fst import read_fst
+from loglin.kaldi.fst import read_fst, write_vector_fst
 from loglin.kaldi.lang import BACKOFF_SYMBOL, read_words
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 
-PHONE_FILES = ("silence", "optional_silence", "word_boundary", "disambig", "align_lexicon")
-COPIED = ("phones.txt", "oov.txt", "oov.int", *(f"phones/{name}.*" for name in PHONE_FILES))
+PHONE_FILES = ("silence", "optional_silence", "word_boundary", "align_lexicon")
+COPIED = ("oov.txt", "oov.int", *(f"phones/{name}.*" for name in PHONE_FILES))
+LANG_FILES = ("words.txt", "phones.txt", "L_disambig.fst", "phones/disambig.*", *COPIED)
 
 
 class Lang:
@@ -66,6 +71,7 @@ class Lang:
             graph_dir / "words.txt",
             [f"{word} {label}" for label, word in enumerate(self.words.words) if word],
         )
+        self._write_lexicon(graph_dir)
         spellings: dict[str, list[list[object]]] = {
             "txt": [[word, word, *(self.phones.words[p] for p in phones)] for word, phones, _ in self.added],
             "int": [[self.words.ids[word], self.words.ids[word], *phones] for word, phones, _ in self.added],
@@ -73,6 +79,21 @@ class Lang:
         for suffix, rows in spellings.items():
             if (path := graph_dir / f"phones/align_lexicon.{suffix}").exists():
                 append_lines(path, [" ".join(map(str, row)) for row in rows])
+
+    def _write_lexicon(self, graph_dir: Path) -> None:
+        """With the disambiguation symbols of added words, which Kaldi's scripts must know to remove."""
+        fst, symbols = self.lexicon.fst, sorted(self.lexicon.symbols)
+        with open(graph_dir / "L_disambig.fst", "wb") as file:
+            write_vector_fst(replace(fst, arcs=fst.arcs[np.lexsort((fst.arcs["olabel"], fst.sources))]), file)
+        unused = (name for number in count(1) if (name := f"#{number}") not in self.phones.ids)
+        names = self.phones.words + [next(unused) for label in symbols if label >= len(self.phones)]
+        for name, lines in {
+            "phones.txt": [f"{phone} {label}" for label, phone in enumerate(names) if phone],
+            "phones/disambig.txt": [names[label] for label in symbols],
+            "phones/disambig.int": list(map(str, symbols)),
+            "phones/disambig.csl": [":".join(map(str, symbols))],
+        }.items():
+            append_lines(graph_dir / name, lines)
 
 
 def append_lines(path: Path, lines: list[str]) -> None:
