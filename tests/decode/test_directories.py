@@ -231,3 +231,29 @@ def test_forward_and_generate_replace_no_other_table(loglin, demo, work, tmp_pat
     ]
     assert "--overwrite" in loglin(*generate, f"ark:{scores}", fails=True)
     assert contents(tmp_path) == before
+
+
+def test_the_record_leads_the_lattice_tools_to_the_model_and_the_graph(loglin, demo, work, chain, tmp_path):
+    model, graph = shutil.copytree(work / "am", tmp_path / "am"), shutil.copytree(GRAPH, tmp_path / "hclg")
+    loglin("decode", "--beam", 8, model, graph, work / "dev", decoded := tmp_path / "exp/decode")
+    words, ctm = ("--words", f"{GRAPH}/words.txt"), ("lattice", "ctm", decoded)
+    for tool, *more in ["mbr"], ["draw"], ["oracle", work / "dev/text"]:
+        assert loglin("lattice", tool, decoded, *more) == loglin("lattice", tool, decoded, *more, *words)
+    expected = loglin(*ctm, *words, "--model", model / "final.mdl")
+    assert loglin(*ctm) == expected != ""
+    assert loglin(*ctm, "--words", shutil.copy(graph / "words.txt", tmp_path)) == expected
+    rescored = tmp_path / "elsewhere/rescored"
+    old = demo / "data/lang_test/G.fst"
+    loglin("lattice", "rescore", decoded, rescored, *words, "--old-lm", old, "--lm", old)
+    assert loglin("lattice", "ctm", rescored)
+
+    # What has replaced them is not taken, and their copies in Kaldi's places are.
+    shutil.move(model / "final.mdl", tmp_path / "moved.mdl")
+    shutil.copy(chain / "final.mdl", model)
+    assert "give --model" in loglin(*ctm, fails=True)
+    shutil.move(tmp_path / "moved.mdl", tmp_path / "exp/final.mdl")
+    (graph / "words.txt").unlink()
+    (graph / "words.txt").write_text("<eps> 0\nOTHER 1\n")
+    assert "needs --words" in loglin(*ctm, fails=True)
+    shutil.copytree(GRAPH, tmp_path / "exp/graph_moved")
+    assert loglin(*ctm) == expected

@@ -92,3 +92,10 @@ def test_against_kaldi(kaldi, loglin, demo, mbr):
         any(abs(one - row).max() < 0.011 for one in found.get(at[:2], [])) for at, row in expected.items()
     ]
     assert np.mean(close) > 0.97 and abs(len(ours.splitlines()) - len(close)) <= 2
+
+
+def test_the_model_of_kaldis_decode_directory_is_the_one_above_it(loglin, demo):
+    command = "lattice", "ctm", demo / "exp/tri2b/decode_dev"
+    words = "--words", demo / "data/lang/words.txt"
+    assert loglin(*command, *words) == loglin(*command, *words, "--model", demo / "exp/tri2b/final.mdl") != ""
+    assert "needs --words" in loglin(*command, fails=True)

@@ -33,6 +33,9 @@ spelling_option = click.option(
     "--words", type=PATH, help=f"{WORDS_HELP} Without it, words are written as ids."
 )
 words_option = click.option("--words", type=PATH, required=True, help=WORDS_HELP)
+found_words_option = click.option(
+    "--words", type=PATH, help=f"{WORDS_HELP} [default: that of the graph in the decode directory's record]"
+)
 rspec_argument = click.argument("rspec", type=NAME)
 wspec_argument = click.argument("wspec", type=NAME)
 output_argument = click.argument("output", type=NAME, default="-")
@@ -155,7 +158,7 @@ def nbest(lattices: LatticeReader, wspec: str, count: int, costs: str | None, li
 @click.command()
 @rspec_argument
 @output_argument
-@words_option
+@found_words_option
 @click.option(
     "--network", is_flag=True, help="Write the confusion network, with [ word posterior ... ] for each slot."
 )
@@ -168,7 +171,7 @@ def mbr(lattices: LatticeReader, output: str, network: bool) -> None:
     Example:
       loglin lattice mbr ark:exp/tri2b/decode_dev/lat.1.gz hyp.txt --words data/lang/words.txt --lm-weight 11
     """
-    words = lattices.words
+    words = lattices.symbols.words
 
     def line(key: str, result: ConfusionNetwork) -> str:
         items = [words[word] for word in result.words.tolist()]
@@ -183,12 +186,17 @@ def mbr(lattices: LatticeReader, output: str, network: bool) -> None:
 @click.command()
 @rspec_argument
 @output_argument
-@words_option
-@click.option("--model", type=PATH, help="Align the words with the transition model of this final.mdl.")
+@found_words_option
+@click.option(
+    "--model",
+    type=PATH,
+    help="Align the words with the transition model of this final.mdl. "
+    "[default: that in the decode directory's record, or ../final.mdl]",
+)
 @click.option(
     "--word-boundary",
     type=PATH,
-    help="The word_boundary.int or align_lexicon.int. [default: in phones/ beside --words]",
+    help="The word_boundary.int or align_lexicon.int. [default: in phones/ beside --words, or the graph's]",
 )
 @click.option(
     "--aligned", is_flag=True, help="The lattices are already word-aligned, so no --model is needed."
@@ -212,15 +220,11 @@ def ctm(
 
     \b
     Example:
-      loglin lattice ctm ark:exp/tri2b/decode_dev/lat.1.gz --words data/lang/words.txt \\
-          --model exp/tri2b/final.mdl --lm-weight 11
+      loglin lattice ctm exp/tri2b/decode_dev --words data/lang/words.txt --lm-weight 11
     """
-    if aligned == bool(model):
-        raise click.UsageError("word times need aligned lattices: give either --model or --aligned")
     formatter = CtmFormatter(data, segments)
-    _write_lines(
-        formatter.ctm_lines, lattices.word_times(model, word_boundary, formatter.lengths), lattices, output
-    )
+    timed = lattices.word_times(model, word_boundary, formatter.lengths, aligned)
+    _write_lines(formatter.ctm_lines, timed, lattices, output)
 
 
 @click.command()
@@ -246,7 +250,7 @@ def align_words(lattices: LatticeReader, word_boundary: Path, model: Path, wspec
 @click.command()
 @rspec_argument
 @click.argument("text", type=PATH)
-@words_option
+@found_words_option
 @click.option(
     "--check-vocabulary/--no-check-vocabulary", default=True, help="Refuse a TEXT that does not fit --words."
 )
@@ -347,7 +351,7 @@ def copy(lattices: LatticeReader, wspec: str, compact: bool) -> None:
 @click.command()
 @rspec_argument
 @click.argument("output", type=PATH, required=False)
-@words_option
+@found_words_option
 @click.option("--utterance", metavar="KEY", help="The lattice to draw. [default: the first]")
 @click.option(
     "--beam",

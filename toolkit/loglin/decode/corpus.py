@@ -1,6 +1,7 @@
 """Decoding many utterances on threads: from log-likelihoods, or from a data directory and a model."""
 
 import logging
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -238,6 +239,8 @@ def decode_directory(
     record = replace(
         record,
         words=word_list(words) if words else None,
+        model_dir=os.path.realpath(model.system_dir),
+        graph_dir=graph.directory and os.path.realpath(graph.directory),
         acoustic_scale=options.acoustic_scale,
         frame_shift=record.frame_shift or model.pipeline.graph_shift(data.frame_shift()),
     )

@@ -27,6 +27,8 @@ class Record:
     tree: str | None = None  # the transition model's fingerprint
     fmllr_target: str | None = None  # a checksum of the Gaussians that its transforms were fitted to, if ours
     words: list[int] | None = None  # see `word_list`
+    model_dir: str | None = None  # where these were at decoding; `tree` and `words` show if they still are
+    graph_dir: str | None = None
     frame_shift: float | None = None  # seconds per frame
     acoustic_scale: float | None = None  # the weight that the lattices' stored acoustic costs should get
     language_models: list[dict[str, Any]] | None = None  # those inside rescored lattices
@@ -77,6 +79,8 @@ def _is_sound(name: str, value: Any) -> bool:
             return all(isinstance(model, dict) for model in value)
         case ("front_end" | "files", dict()) | ("tree" | "fmllr_target" | "kind" | "key_file", str()):
             return True
+        case "model_dir" | "graph_dir", str():
+            return "\0" not in value
         case "words", [int(), int()]:
             return True
     return False

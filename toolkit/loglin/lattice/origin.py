@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from loglin.errors import InputError
+from loglin.kaldi.data import maybe_gzipped
 from loglin.kaldi.record import Record, record_of
 from loglin.kaldi.shell import is_command
 from loglin.kaldi.symbols import SymbolTable, read_symbols
 from loglin.kaldi.table import named_file, named_files
+from loglin.kaldi.transitions import read_transition_model
 from loglin.lattice.archive import Keyed
 from loglin.lattice.lattice import Lattice
 from loglin.runtime.options import option
@@ -63,8 +65,33 @@ def recorded(source: object) -> Record:
     """The record of the lattices' directory, less what a program in a pipe may have changed."""
     record = record_of(path for path in archives_of(source) if path.name.startswith("lat."))
     if _is_piped(source) and not _UNPACKING.fullmatch(str(named_file(str(source)))):
-        return Record(tree=record.tree, words=record.words, frame_shift=record.frame_shift)
+        kept = "tree", "words", "model_dir", "graph_dir", "frame_shift"
+        return Record(**{name: getattr(record, name) for name in kept})
     return record
+
+
+def find_model(source: object) -> Path | None:
+    """The final.mdl of the record, or that in or above a decode directory, if it has the recorded tree."""
+    record, directory = recorded(source), directory_of(source)
+    places = [Path(record.model_dir)] if record.model_dir else []
+    if directory and (directory / "num_jobs").exists():
+        places += [directory, directory.parent]
+    for path in filter(os.path.isfile, (place / "final.mdl" for place in places)):
+        if record.tree is None or record.tree == read_transition_model(path).fingerprint:
+            return path
+    return None
+
+
+def find_words(source: object) -> SymbolTable | None:
+    """The words.txt of the recorded graph, or of one beside the decode directory, if it fits the record."""
+    record, directory = recorded(source), directory_of(source)
+    if not (record.words and directory):
+        return None
+    places = [Path(record.graph_dir)] if record.graph_dir else []
+    paths = (
+        maybe_gzipped(place / "words.txt") for place in [*places, *sorted(directory.parent.glob("graph*"))]
+    )
+    return next(filter(record.fits_words, map(read_symbols, filter(os.path.isfile, paths))), None)
 
 
 def check_word_list(symbols: SymbolTable, source: object, first: Iterable[Lattice]) -> None:

@@ -19,7 +19,14 @@ from loglin.lattice.ctm import CtmOptions, TimedWord, timed_words
 from loglin.lattice.frame_shift import find_frame_shift
 from loglin.lattice.lattice import DRAWN_BEAM, Lattice, naming_utterance
 from loglin.lattice.mbr import ConfusionNetwork, confusion_network
-from loglin.lattice.origin import check_word_list, check_words_option, look_ahead, recorded
+from loglin.lattice.origin import (
+    check_word_list,
+    check_words_option,
+    find_model,
+    find_words,
+    look_ahead,
+    recorded,
+)
 from loglin.lattice.scale import find_scale
 from loglin.lattice.word_ids import check_word_ids
 from loglin.runtime.arrays import Records
@@ -66,7 +73,8 @@ class LatticeReader:
     source : str or Path
         A decode directory, a specifier such as ``ark:lat.1.gz``, or ``slf:`` and an SLF file or directory.
     words : str or Path, optional
-        The lattices' ``words.txt``. A table of another graph is refused.
+        The lattices' ``words.txt``. A table of another graph is refused. Methods that spell words take by
+        default that of the graph which the decode directory's record names.
     options : LatticeOptions, optional
         The weights of the costs.
 
@@ -105,13 +113,16 @@ class LatticeReader:
 
     @property
     def symbols(self) -> SymbolTable:
+        self._symbols = self._symbols or find_words(self.source)
         if self._symbols is None:
-            raise LoglinError(f"spelling the words of {self.source} needs `words`")
+            raise LoglinError(
+                f"spelling the words of {self.source} needs `words`: no record shows their graph"
+            )
         return self._symbols
 
     @property
     def words(self) -> list[str]:
-        """The spelling of each word id; empty if `words` was not given."""
+        """The spelling of each word id; empty until `words` is given or `symbols` has found it."""
         return self._symbols.words if self._symbols else []
 
     @cached_property
@@ -183,20 +194,33 @@ class LatticeReader:
         )
 
     def word_times(
-        self, model: PathLike | None, word_boundary: PathLike | None = None, lengths: Iterable[Path] = ()
+        self,
+        model: PathLike | None = None,
+        word_boundary: PathLike | None = None,
+        lengths: Iterable[Path] = (),
+        aligned: bool = False,
     ) -> Results[list[TimedWord]]:
         """The words with their confidences, and their times from the start of the utterance.
 
-        `model` is the ``final.mdl``, or None for lattices that are word-aligned already. `word_boundary`
-        is by default that beside `words`. `lengths` are files that show the frame shift, as ``utt2dur``.
+        `model` is the ``final.mdl``: by default that which the record names, or that above the decode
+        directory. Lattices that are `aligned` already need none. `word_boundary` is by default that beside
+        `words`, or the graph's. `lengths` are files that show the frame shift, as ``utt2dur``.
         """
         from loglin.lattice.word_align import WordAligner
 
-        aligner, transitions = None, self._transitions(model) if model else None
+        if aligned and model:
+            raise LoglinError("lattices that are `aligned` already take no `model`")
+        if not (aligned or (model := model or find_model(self.source))):
+            raise InputError(
+                self.source, "has no final.mdl in its record or beside it: give `model` or `aligned`"
+            )
+        words, aligner, transitions = self.symbols.words, None, self._transitions(model) if model else None
         if transitions and word_boundary:
             aligner = WordAligner(transitions, word_boundary)
         elif transitions:
-            aligner = WordAligner.for_lang(transitions, Path(self.symbols.source).parent)
+            has_phones = Path(self.symbols.source).with_name("phones").is_dir()
+            symbols = self.symbols if has_phones else find_words(self.source) or self.symbols
+            aligner = WordAligner.for_lang(transitions, Path(symbols.source).parent)
         frame_shift = self.options.frame_shift or find_frame_shift(
             self.first, self.source, model=model, transitions=transitions, lengths=lengths
         )
@@ -206,8 +230,9 @@ class LatticeReader:
 
         def timed(key: str, lattice: Lattice) -> list[TimedWord]:
             lattice = self._spellable(lattice)
-            aligned = aligner.align(lattice, key, options.scale) if aligner else lattice
-            return timed_words(aligned, self.symbols.words, options)
+            return timed_words(
+                aligner.align(lattice, key, options.scale) if aligner else lattice, words, options
+            )
 
         return self.map(timed, options.threads)
 
@@ -254,10 +279,9 @@ class LatticeReader:
         """The paths within `beam` of one lattice, by default the first. A notebook shows the result."""
         from loglin.lattice.draw import Drawing, to_dot
 
+        words = self.symbols.words
         for name, lattice in self:
             if key in (None, name):
                 with naming_utterance(self.source, name):
-                    return Drawing(
-                        to_dot(name, self._spellable(lattice), self.symbols.words, self.weights, beam, costs)
-                    )
+                    return Drawing(to_dot(name, self._spellable(lattice), words, self.weights, beam, costs))
         raise InputError(self.source, f"has no lattice for {key}")
