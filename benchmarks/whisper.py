@@ -2,8 +2,9 @@
 
     python -m benchmarks.whisper WORK ENCODER DATA MODEL_DIR GRAPH_DIR [options of transcribe]
 
-DATA's wav.scp names plain files. Both sides' words, and the references, go through Whisper's own normaliser,
-so that numbers and spellings cost neither. WORK keeps the peer's model and its run on each DATA.
+DATA's wav.scp names plain mono files at 16 kHz. Both sides' words, and the references, go through
+Whisper's own normaliser, so that numbers and spellings cost neither.
+WORK keeps the peer's model and its run on each DATA.
 """
 
 import json
@@ -16,11 +17,13 @@ from benchmarks.harness import COLUMNS, LOGLIN, PYTHON, Timing, cells, compare, 
 
 
 def peer(model: str, *paths: str) -> None:
+    import soundfile
     from faster_whisper import WhisperModel
 
     whisper = WhisperModel(model, device="cpu", compute_type="int8", cpu_threads=1)
     for path in paths:
-        segments, _ = whisper.transcribe(path, "en", beam_size=1, temperature=0, without_timestamps=True)
+        samples, _ = soundfile.read(path, dtype="float32")
+        segments, _ = whisper.transcribe(samples, "en", beam_size=1, temperature=0, without_timestamps=True)
         print(Path(path).stem, *(word for segment in segments for word in segment.text.split()))
 
 
