@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loglin.acoustic.options import PRESETS, TrainOptions
-from loglin.decode.corpus import USUAL_SEARCH
+from loglin.decode.corpus import USUAL_SEARCH, DecodeOptions
 from loglin.decode.decoder import SearchOptions
 from loglin.optim.methods import OPTIMIZERS
 from loglin.runtime.options import Options, inherited, option, seed_option, threads_option
@@ -28,7 +28,7 @@ class CompareOptions(Options):
         None, "Decode this many utterances, evenly spaced. [default: all]", minimum=1
     )
     beam: float = inherited(SearchOptions, "beam", USUAL_SEARCH.beam)
-    lattice_beam: float = inherited(SearchOptions, "lattice_beam", USUAL_SEARCH.lattice_beam)
+    lattice_beam: float = inherited(DecodeOptions, "lattice_beam")
     max_active: int = inherited(SearchOptions, "max_active", USUAL_SEARCH.max_active)
     alpha: float = inherited(TrainOptions, "alpha")
     batch_size: int = inherited(TrainOptions, "batch_size", PRESETS["paper"]["batch_size"])

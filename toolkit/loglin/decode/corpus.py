@@ -30,7 +30,7 @@ from loglin.kaldi.table import check_output, counter
 from loglin.lattice import archive
 from loglin.lattice.paths import BestPath
 from loglin.runtime.arrays import Floats
-from loglin.runtime.options import option, threads_option
+from loglin.runtime.options import inherited, option, threads_option
 from loglin.runtime.parallel import ordered_map
 from loglin.runtime.progress import Total, progress
 
@@ -56,10 +56,10 @@ class GenerateOptions(SearchOptions):
     threads: int = threads_option()
 
 
-USUAL_SEARCH = SearchOptions(beam=15.0, lattice_beam=8.0, max_active=6000, acoustic_scale=USUAL_SCALE)
+USUAL_SEARCH = SearchOptions(beam=15.0, max_active=6000, acoustic_scale=USUAL_SCALE)
 # The scores of a model of wide features deserve more trust, and so need less search.
-WIDE_SEARCH = SearchOptions(beam=13.0, lattice_beam=6.0, max_active=3000, acoustic_scale=0.14)
-_BY_MODEL = "beam", "lattice_beam", "max_active", "acoustic_scale"
+WIDE_SEARCH = SearchOptions(beam=13.0, max_active=3000, acoustic_scale=0.14)
+_BY_MODEL = "beam", "max_active", "acoustic_scale"
 
 
 def _by_model(name: str) -> Any:
@@ -74,7 +74,7 @@ class DecodeOptions(SearchOptions):
     """The options of decoding, with defaults that suit the log-linear model."""
 
     beam: float | None = _by_model("beam")  # type: ignore[assignment]
-    lattice_beam: float | None = _by_model("lattice_beam")  # type: ignore[assignment]
+    lattice_beam: float = inherited(SearchOptions, "lattice_beam", 8.0)
     max_active: int | None = _by_model("max_active")  # type: ignore[assignment]
     acoustic_scale: float | None = _by_model("acoustic_scale")
     threads: int = threads_option()
