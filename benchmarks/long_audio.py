@@ -113,10 +113,12 @@ def one_hour(bench: Bench) -> Rows:
 
 
 def ten_hours(bench: Bench) -> Rows:
+    """One hour with `--quick`, which still has each utterance twice."""
     bench.enter("an4")
+    hours = 10 // bench.every()
     system = bench.an4_model(), Path(GMM, "graph"), "test"
     yield transcribed(
-        bench, "`transcribe`, ten hours, AN4", *system, lambda key: Path(f"audio/test/{key}.flac"), 10
+        bench, f"`transcribe`, {hours} h, AN4", *system, lambda key: Path(f"audio/test/{key}.flac"), hours
     )
 
 

@@ -75,6 +75,20 @@ def test_music_knocks_and_pauses_give_no_words(system, recognizer, recording, sp
     assert undetected.transcribe_samples(np.r_[MUSIC, KNOCKS], RATE).text
 
 
+def test_hiss_right_beside_speech_gives_no_words(recognizer, speech):
+    """It is louder than the speaker's own background, so it is not the silence that the model knows."""
+    words = recognizer.transcribe_samples(speech, RATE).words
+    close = speech[max(round((words[0].start - 0.1) * RATE), 0) : round((words[-1].end + 0.1) * RATE)]
+    for level in 0.05, 0.15:
+        hiss = HISS[:RATE] / HISS.std() * level * close.std()
+        (start, end), heard = (
+            (1, 1 + len(close) / RATE),
+            recognizer.transcribe_samples(np.r_[hiss, close, hiss], RATE),
+        )
+        assert all(start < (word.start + word.end) / 2 < end for word in heard.words)
+        assert errors(heard.text, " ".join(word.word for word in words)) <= 2
+
+
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_segments_are_the_signals_own_samples_however_it_arrives(recording, rate):
     samples = (

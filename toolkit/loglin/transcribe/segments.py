@@ -11,7 +11,8 @@ from loglin.runtime.options import Options, option
 from loglin.transcribe.detector import WINDOW_SECONDS, SpeechDetector
 
 ONSET, OFFSET = 0.5, 0.35  # the probabilities above which speech begins, and below which it may end
-MARGIN = 12  # windows kept on each side of speech: 0.38 s
+# Words reach up to 0.11 s past the detector's speech. Any more is room for a noise to be decoded as a word.
+MARGIN = 4  # windows kept on each side of speech: 0.13 s
 SHORTEST_SPEECH = 3  # windows; a click has fewer
 CUT_WIDTH = 9  # windows over which the best place for a forced cut is chosen
 LONG_PAUSE = 5.0  # seconds
