@@ -6,6 +6,7 @@ import pytest
 from loglin.lattice.archive import write_lattices
 from loglin.lattice.ctm import CtmOptions, timed_words
 from loglin.lattice.lattice import FINAL
+from loglin.lattice.reader import LatticeReader
 from tests.lattice.helpers import lattice_of, random_lattice
 
 
@@ -99,3 +100,12 @@ def test_the_model_of_kaldis_decode_directory_is_the_one_above_it(loglin, demo):
     words = "--words", demo / "data/lang/words.txt"
     assert loglin(*command, *words) == loglin(*command, *words, "--model", demo / "exp/tri2b/final.mdl") != ""
     assert "needs --words" in loglin(*command, fails=True)
+
+
+def test_word_times_do_not_change_which_homophone_wins(shared):
+    """AN4's O and OH have one pronunciation and one probability."""
+    system = shared / "corpora/an4/exp/tri2b"
+    lattices = LatticeReader(system / "decode_test", system / "graph/words.txt")
+    expected = {key: path.spelled(lattices.words) for key, path in lattices.best_paths()}
+    assert {"O", "OH"} & {word for words in expected.values() for word in words}
+    assert {key: [each.word for each in timed] for key, timed in lattices.word_times()} == expected

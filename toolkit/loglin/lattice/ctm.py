@@ -48,12 +48,18 @@ def _separate(begins: list[float], ends: list[float]) -> None:
             begins[i - 1], ends[i - 1], begins[i], ends[i] = left, middle, middle, right
 
 
-def timed_words(aligned: Lattice, words: Sequence[str], options: CtmOptions = DEFAULTS) -> list[TimedWord]:
-    """The hypothesis of a word-aligned lattice. `words` spells its word ids."""
+def timed_words(
+    aligned: Lattice, words: Sequence[str], options: CtmOptions = DEFAULTS, unaligned: Lattice | None = None
+) -> list[TimedWord]:
+    """The hypothesis of a word-aligned lattice. `words` spells its word ids.
+
+    Of paths with equal costs, it is the one that wins in `unaligned`, the lattice before alignment.
+    """
     if aligned.word.any() and not aligned.transition_ids.size:
         raise LatticeError("the lattice has no transition-ids, so its words have no times")
     frame_shift = options.frame_shift or find_frame_shift({"": aligned})
-    chosen = confusion_network(aligned, scale_for(aligned, options), options.penalty, mbr=options.mbr).chosen
+    weights = scale_for(aligned, options), options.penalty
+    chosen = confusion_network(aligned, *weights, mbr=options.mbr, unaligned=unaligned).chosen
     begins, ends = ((chosen[side] * frame_shift).tolist() for side in ("begin", "end"))
     _separate(begins, ends)
     spelled = [words[word] for word in chosen["word"].tolist()]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from loglin.kernels.mbr import SlotAligner
 from loglin.lattice.lattice import Lattice
-from loglin.lattice.paths import cheapest_path, state_times
+from loglin.lattice.paths import best_path, cheapest_path, state_times
 from loglin.runtime.arrays import Ints
 
 BAND = 49  # slots that a state is aligned to: 12 words either side of its place in the hypothesis
@@ -40,10 +40,20 @@ class ConfusionNetwork:
 
 
 def confusion_network(
-    lattice: Lattice, acoustic_scale: float, penalty: float = 0.0, *, mbr: bool = True
+    lattice: Lattice,
+    acoustic_scale: float,
+    penalty: float = 0.0,
+    *,
+    mbr: bool = True,
+    unaligned: Lattice | None = None,
 ) -> ConfusionNetwork:
-    """Starts from the best path and, with `mbr`, changes its words while that lowers the expected errors."""
+    """Starts from the best path and, with `mbr`, changes its words while that lowers the expected errors.
+
+    Word alignment reorders arcs, so the best path is that of `unaligned`, lest homophones change places.
+    """
     costs = lattice.costs(acoustic_scale, penalty)
-    words = cheapest_path(lattice, costs).words
+    words = (
+        best_path(unaligned, acoustic_scale, penalty) if unaligned else cheapest_path(lattice, costs)
+    ).words
     aligner = SlotAligner(lattice, costs, state_times(lattice), BAND)
     return ConfusionNetwork(*aligner.decode(words, MAX_ITERATIONS if mbr else 1))

@@ -230,9 +230,9 @@ class LatticeReader:
 
         def timed(key: str, lattice: Lattice) -> list[TimedWord]:
             lattice = self._spellable(lattice)
-            return timed_words(
-                aligner.align(lattice, key, options.scale) if aligner else lattice, words, options
-            )
+            if aligner is None:
+                return timed_words(lattice, words, options)
+            return timed_words(aligner.align(lattice, key, options.scale), words, options, lattice)
 
         return self.map(timed, options.threads)
 

@@ -149,7 +149,8 @@ class Engine:
         weights, words = (self._costs.scale, self.options.penalty), self.symbols.words
         check_words(lattice, words)
         if self._aligner:
-            timed = timed_words(self._aligner.align(lattice, name, self._costs.scale), words, self._costs)
+            aligned = self._aligner.align(lattice, name, self._costs.scale)
+            timed = timed_words(aligned, words, self._costs, lattice)
             return " ".join(word.word for word in timed), timed
         found = confusion_network(lattice, *weights) if self.options.mbr else best_path(lattice, *weights)
         return " ".join(words[word] for word in found.words), None
