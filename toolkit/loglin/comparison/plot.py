@@ -35,6 +35,6 @@ def plot(points: Sequence[Point], path: Path) -> None:
             panel.set_xlabel(label)
             panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
             panel.grid(alpha=0.3)
-    panels[0, 1].legend()
+    panels[0, 1].legend(loc="upper left", bbox_to_anchor=(1, 1))
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "loglin"}):
         figure.savefig(path, metadata={"Date": None})
