@@ -49,7 +49,7 @@ $(VENV)/created:
 	touch $@
 
 $(VENV)/built: $(VENV)/created pyproject.toml setup.py $(KERNEL_SOURCES)
-	@echo "Building the kernels and KenLM; this takes a few minutes."
+	@echo "Building the kernels; this takes a few minutes."
 	$(PIP) install --editable '.[audio,graph,plot]'
 	touch $@
 

@@ -47,7 +47,7 @@ def write_texts(bench: Bench) -> None:
 def train(arguments: str, threads: int = 1) -> tuple[Timing, dict]:
     """The result has the model's description, and the speed of its last epoch."""
     timing = run(f"{LOGLIN.removesuffix(' -q')} lm train {arguments} --threads {threads} --json")
-    speed = re.findall(r"([\d,]+) words a second", timing.stderr)[-1].replace(",", "")
+    speed = re.findall(r"([\d,]+) words per second", timing.stderr)[-1].replace(",", "")
     return timing, json.loads(timing.stdout) | {"speed": float(speed)}
 
 

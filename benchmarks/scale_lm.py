@@ -66,7 +66,7 @@ def train(arguments: str, launcher: str = "") -> tuple[Timing, dict]:
     timing = run(f"{launcher} {LOGLIN.removesuffix(' -q')} lm train {arguments} --output model --json")
     os.remove("model")
     speeds = [
-        float(speed.replace(",", "")) for speed in re.findall(r"([\d,]+) words a second", timing.stderr)
+        float(speed.replace(",", "")) for speed in re.findall(r"([\d,]+) words per second", timing.stderr)
     ]
     return timing, json.loads(timing.stdout) | {"speed": 1 / np.mean(np.reciprocal(speeds))}
 
@@ -77,7 +77,7 @@ def text(shrink: int) -> None:
     options = (
         f"--valid lm/dev.txt --vocab lm/vocab.txt --hidden 64 --table {120 / shrink} --streams 48 --epochs 1"
     )
-    heading("`lm train`, 64 cells, one epoch", "tokens", "words a second", "whole command", "peak MB")
+    heading("`lm train`, 64 cells, one epoch", "tokens", "words per second", "whole command", "peak MB")
     for name, copies in (("libri", 1), ("libri ten times", 10)):
         timing, result = train(f"{'text ' * copies} {options} --min-count {3 * copies}")
         figures = f"{result['speed']:,.0f}", f"{timing.seconds:,.0f} s", f"{timing.peak_mb:,.0f}"
@@ -117,7 +117,7 @@ def peer_speed(line: str, pattern: str, seconds: float) -> float:
 def paper(shrink: int) -> None:
     write_paper_text(shrink)
     table, hours = 1000 // shrink, f"PROJECTED: {PAPER_EPOCHS} epochs of {PAPER_TOKENS:,} tokens"
-    heading(f"{HIDDEN} units, {table:,} million slots, one thread", "words a second", hours, "notes")
+    heading(f"{HIDDEN} units, {table:,} million slots, one thread", "words per second", hours, "notes")
 
     def show(name: str, speed: float, notes: str = "") -> None:
         cells(name, f"{speed:,.0f}", duration(PAPER_EPOCHS * PAPER_TOKENS / speed), notes)
@@ -143,7 +143,7 @@ def paper(shrink: int) -> None:
 def ranks(shrink: int) -> None:
     need("mpiexec")
     write_text(10 * shrink)
-    columns = "words a second", "times as fast", "whole command", "times as fast", "dev cross-entropy"
+    columns = "words per second", "times as fast", "whole command", "times as fast", "dev cross-entropy"
     heading("a tenth of libri, one epoch", "run as", *columns)
     ways = {"one thread": (1, ""), "two ranks": (1, "mpiexec -n 2"), "two threads": (2, "")}
     for job, sizes in (("default sizes", ""), ("`--hidden 64`", "--hidden 64")):

@@ -32,7 +32,7 @@ class RecipeOptions(Options):
     dev: str = option(
         "dev", "Tune the weights on this set. With '', tune each test speaker's on the other speakers."
     )
-    test: str = option("test", "The test set.")
+    test: str = option("test", "The test set, or '' for none.")
     lang: Path = option(Path("data/lang"), "The lang directory. It needs oov.txt, and L.fst to realign.")
     old_lm: Path = option(Path("data/lang_test/G.fst"), "The language model that the graph was made with.")
     lm_dir: str = option(

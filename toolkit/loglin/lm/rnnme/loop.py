@@ -157,7 +157,7 @@ class TrainingLoop:
             return
         merging = f" on {self.ranks.size} ranks, which merged {(self.ranks.sent - sent) / 1e6:,.1f} MB"
         log.info(
-            "epoch %.4g: perplexity %.2f in training, %.2f on validation; %s words a second%s",
+            "epoch %.4g: perplexity %.2f in training, %.2f on validation; %s words per second%s",
             min(state.rounds / self.epoch_rounds, self.options.epochs or math.inf),
             math.exp(training_loss),
             math.exp(loss),
