@@ -109,3 +109,11 @@ def test_word_times_do_not_change_which_homophone_wins(shared):
     expected = {key: path.spelled(lattices.words) for key, path in lattices.best_paths()}
     assert {"O", "OH"} & {word for words in expected.values() for word in words}
     assert {key: [each.word for each in timed] for key, timed in lattices.word_times()} == expected
+
+
+def test_kaldis_lattices_keep_their_model_when_rescored_elsewhere(loglin, demo, tmp_path):
+    words, grammar = ("--words", demo / "data/lang/words.txt"), demo / "data/lang_test/G.fst"
+    models, rescored = ("--old-lm", grammar, "--lm", grammar), tmp_path / "rescored"
+    loglin("lattice", "rescore", demo / "exp/tri2b/decode_dev", rescored, *words, *models)
+    command = "lattice", "ctm", rescored, *words
+    assert loglin(*command) == loglin(*command, "--model", demo / "exp/tri2b/final.mdl") != ""

@@ -240,7 +240,7 @@ def decode_directory(
         record,
         words=word_list(words) if words else None,
         model_dir=os.path.realpath(model.system_dir),
-        graph_dir=graph.directory and os.path.realpath(graph.directory),
+        graph_dir=os.path.realpath(graph.directory) if graph.directory else None,
         acoustic_scale=options.acoustic_scale,
         frame_shift=record.frame_shift or model.pipeline.graph_shift(data.frame_shift()),
     )

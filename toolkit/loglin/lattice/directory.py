@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from loglin.errors import InputError, LoglinError
@@ -11,6 +12,7 @@ from loglin.kaldi.formats import Format
 from loglin.kaldi.outputs import RESCORING, check_directory, new_directory
 from loglin.kaldi.table import check_output, counter
 from loglin.lattice.archive import counted, read_lattices, write_lattices
+from loglin.lattice.origin import find_model
 from loglin.lattice.rescore import RescoreOptions, Rescorer, RescoringModels
 from loglin.runtime.progress import progress
 
@@ -70,7 +72,10 @@ def rescore_directory(rescorer: Rescorer, source_dir: PathLike, output_dir: Path
     check_directory(output_dir, RESCORING, [source_dir])
     rescorer, _ = rescorer.for_lattices(read_lattices(source_dir), source_dir)
     assert rescorer.record is not None
-    with new_directory(output_dir, RESCORING, rescorer.record, [source_dir]) as scratch:
+    record = rescorer.record
+    if not record.model_dir and (model := find_model(source_dir)):  # the output need not lie below it
+        record = replace(record, model_dir=os.path.realpath(model.parent))
+    with new_directory(output_dir, RESCORING, record, [source_dir]) as scratch:
         count = sum(_rescore_archive(rescorer, archive, scratch / archive.name) for archive in archives)
         (scratch / "num_jobs").write_text(f"{len(archives)}\n")
         for name in FRAME_RATE:  # Kaldi keeps it with the model, which the output need not lie beside.

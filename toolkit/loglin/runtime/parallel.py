@@ -81,7 +81,8 @@ def ordered_map[Item, Result](
     """
     with single_threaded_blas():
         if threads == 1:
-            yield from map(function, filter(_is_item, items))  # this keeps no item once it is done
+            ready: Iterator[Item] = filter(_is_item, items)
+            yield from map(function, ready)  # this keeps no item once it is done
             return
         pool = ThreadPoolExecutor(threads)
         pending: deque[Future[Result]] = deque()
