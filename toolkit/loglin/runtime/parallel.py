@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from enum import Enum
 from functools import lru_cache
-from typing import Any, TypeGuard
+from typing import Any, cast
 
 from threadpoolctl import ThreadpoolController
 
@@ -68,10 +68,6 @@ class Waiting(Enum):
 WAITING = Waiting.WAITING
 
 
-def _is_item[Item](item: Item | Waiting) -> TypeGuard[Item]:
-    return item is not WAITING
-
-
 def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item | Waiting], threads: int
 ) -> Iterator[Result]:
@@ -81,7 +77,7 @@ def ordered_map[Item, Result](
     """
     with single_threaded_blas():
         if threads == 1:
-            ready: Iterator[Item] = filter(_is_item, items)
+            ready = cast(Iterator[Item], filter(lambda item: item is not WAITING, items))
             yield from map(function, ready)  # this keeps no item once it is done
             return
         pool = ThreadPoolExecutor(threads)
