@@ -38,7 +38,7 @@ unknown_option = click.option(
     "--unknown",
     default="<unk>",
     metavar="WORD",
-    help="The token that stands for words outside the vocabulary.",
+    help="The token for words outside the vocabulary. <unk> gives way to the spelling in your files.",
 )
 ignore_option = click.option(
     "--ignore",
