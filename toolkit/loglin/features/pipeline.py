@@ -66,7 +66,8 @@ class FeaturePipeline:
     frame_ratio: float = 1  # the graph's frames for each stored one; they are interpolated after the matrix
     stored_shift: float | None = None  # in seconds, if the training data of such a pipeline stated it
     is_wide: bool = False  # whether it takes and gives features of over WIDE dimensions
-    fmllr_target: str | None = None  # as in the record of a directory whose transforms suit it
+    # As in the record of a directory whose transforms suit it.
+    fmllr_target: str | None = field(default=None, repr=False)
 
     @classmethod
     def from_directory(cls, directory: PathLike, cmvn_only: bool = False) -> Self:
