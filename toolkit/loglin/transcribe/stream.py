@@ -25,9 +25,9 @@ class Stream:
     >>> import loglin, soundfile
     >>> samples, rate = soundfile.read("samples/test00-00.flac")
     >>> stream = loglin.Recognizer("exp/loglin", "exp/tri2b/graph").stream(rate)
-    >>> stream.accept(samples[:rate * 2]), len(stream.partial()) > 0
+    >>> stream.accept(samples[: rate * 2]), len(stream.partial()) > 0
     ([], True)
-    >>> stream.accept(samples[rate * 2:]) + stream.finish()
+    >>> stream.accept(samples[rate * 2 :]) + stream.finish()
     [Segment(...)]
     """
 
