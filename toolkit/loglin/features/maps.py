@@ -33,8 +33,10 @@ class Term(ABC):
     >>> import loglin, numpy as np
     >>> class Magnitudes(loglin.Term):
     ...     name = "magnitudes"
+    ...
     ...     def width(self, dim):
     ...         return dim
+    ...
     ...     def fill(self, inputs, out, column):
     ...         out[:, column : column + inputs.shape[1]] = np.abs(inputs)
     >>> model = loglin.LogLinearClassifier(order=1, terms=("magnitudes",), optimizer="lbfgs")
