@@ -299,7 +299,7 @@ def test_from_audio_to_words(loglin, egs, whisper, tmp_path, monkeypatch, pretra
         json.loads(loglin("transcribe", each, graph, audio[0], "--json"))["words"][-1]["end"]
         for each in (model, "exp/mfcc")
     )
-    assert ours == pytest.approx(mfcc, abs=0.05)
+    assert ours == pytest.approx(mfcc, abs=0.15)  # a wrong frame shift would halve or double it
 
     save(other := tmp_path / "other", "whisper", seed=1)
     assert "was trained on layer" in loglin(

@@ -53,14 +53,23 @@ class Encoder:
         Whether to fetch a name that is not in Hugging Face's cache.
     int8 : bool
         Whether to allow 8-bit products, where they are faster and accurate.
+    expected : EncoderDescription, optional
+        A model's encoder. Other weights or settings are refused before they are loaded.
     """
 
     def __init__(
-        self, name: str, layers: Sequence[int] = (), download: bool = True, int8: bool = True
+        self,
+        name: str,
+        layers: Sequence[int] = (),
+        download: bool = True,
+        int8: bool = True,
+        expected: EncoderDescription | None = None,
     ) -> None:
         folder, revision = _locate(name, download)
         with _reported(name, "cannot be loaded"):
             checksums = _checksums(folder, name)
+        if expected and checksums != (expected.checksum, expected.settings):
+            raise InputError(name, f"has other weights or settings; the model was trained on {expected}")
         with extra("encoder"):
             import torch
         torch.set_num_threads(1)

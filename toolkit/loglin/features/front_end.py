@@ -90,10 +90,7 @@ def _model_encoder(directory: Path, trained: EncoderDescription, options: FrontE
     name = options.encoder or trained.name
     if name == trained.name and trained.revision:
         name = f"{name}@{trained.revision}"
-    encoder = Encoder(name, trained.layers, download=bool(options.encoder))
-    if encoder.description.differences(trained):
-        raise InputError(directory, f"was trained on {trained}, not on {encoder.description}")
-    return encoder
+    return Encoder(name, trained.layers, download=bool(options.encoder), expected=trained)
 
 
 def model_front_end(directory: Path, trained: Description | None, options: FrontEndOptions) -> FrontEnd:
