@@ -222,7 +222,12 @@ def test_a_long_pause_ends_a_batch_however_the_segments_arrive():
 
 def test_ctrl_c_ends_a_live_recording_and_keeps_its_words(system, recognizer, speech, tmp_path):
     command = [sys.executable, "-m", "loglin", "transcribe", *system, "-", "--output", tmp_path / "live.json"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as process:
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
         # The write returns once all but a pipe's buffer is read, and the speech is too recent to be decoded.
         process.stdin.write(streamed_header() + (np.r_[speech, HISS] * 32768).astype("<i2").tobytes())
         process.send_signal(signal.SIGINT)
