@@ -59,6 +59,14 @@ def kaldi():
     return run
 
 
+@pytest.fixture
+def kaldi_scripts():
+    """The folder with steps/ and utils/. Importing kaldi-io sets KALDI_ROOT, to a path that may not exist."""
+    if not (scripts := Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5")).is_dir():
+        pytest.skip("needs KALDI_ROOT")
+    return scripts.resolve()
+
+
 @pytest.fixture(scope="session")
 def loglin():
     """Runs the command and returns its output or, with `fails=True`, its error message."""

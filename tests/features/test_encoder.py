@@ -260,11 +260,9 @@ def test_a_stopped_run_goes_on_to_the_same_result(loglin, whisper, demo, tmp_pat
     assert calls[3:] == calls[:2]
 
 
-def test_jobs_give_what_one_command_does(loglin, whisper, demo, tmp_path, monkeypatch):
-    if not (utils := Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5/utils")).is_dir():
-        pytest.skip("KALDI_ROOT is not set")
+def test_jobs_give_what_one_command_does(loglin, kaldi_scripts, whisper, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "egs"))
-    Path("utils").symlink_to(utils)
+    Path("utils").symlink_to(kaldi_scripts / "utils")
     Path("path.sh").write_text(f"export PATH=$PWD/utils:{Path(sys.executable).parent}:$PATH LC_ALL=C\n")
     loglin("features", "data/samples", "data/samples", "--encoder", whisper)
     loglin("features", "data/samples", "whole", "--encoder", whisper, "--layer", 1)

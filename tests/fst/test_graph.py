@@ -3,7 +3,6 @@
 import gzip
 import json
 import math
-import os
 import shutil
 from pathlib import Path
 
@@ -321,12 +320,10 @@ def test_a_graph_directory_serves_as_the_lang_directory_of_another(shape, tmp_pa
 
 
 @pytest.fixture
-def egs(kaldi, tmp_path):
+def egs(kaldi, kaldi_scripts, tmp_path):
     """Runs a line among Kaldi's scripts, beside a graph with added words."""
-    if not (scripts := Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5")).is_dir():
-        pytest.skip("needs KALDI_ROOT")
     for name in "steps", "utils":
-        (tmp_path / name).symlink_to(scripts.resolve() / name)
+        (tmp_path / name).symlink_to(kaldi_scripts / name)
     (tmp_path / "path.sh").write_text("export PATH=$PWD/utils:$PATH\n")
     tiny(tmp_path, lexicon="NEW c a c\nSAME c a c\nUNHEARD c c c a\n" + (TINY / "added.txt").read_text())
     return lambda line: kaldi(f"fstinfo graph/G.fst && {line}", tmp_path)

@@ -40,9 +40,9 @@ def keys(name):
 
 
 @pytest.fixture
-def egs(tmp_path, monkeypatch):
-    if not Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj").is_dir() or not shutil.which("gmm-est"):
-        pytest.skip("needs KALDI_ROOT and Kaldi's programs")
+def egs(kaldi_scripts, tmp_path, monkeypatch):
+    if not shutil.which("gmm-est"):
+        pytest.skip("needs Kaldi's programs")
     monkeypatch.chdir(tmp_path)
     Path("data/train").mkdir(parents=True)
     Path("lexicon.txt").write_text("BELL\tB EH L\r\nRINGS R IH NG Z\r\n")
