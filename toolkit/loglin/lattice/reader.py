@@ -37,6 +37,7 @@ from loglin.runtime.progress import progress
 if TYPE_CHECKING:
     from loglin.lattice.draw import Drawing
     from loglin.lattice.oracle import OracleTotals
+    from loglin.lattice.word_align import WordAligner
 
 type Results[Result] = Iterator[tuple[str, Result]]
 SLF = "slf:"
@@ -206,21 +207,16 @@ class LatticeReader:
         directory. Lattices that are `aligned` already need none. `word_boundary` is by default that beside
         `words`, or the graph's. `lengths` are files that show the frame shift, as ``utt2dur``.
         """
-        from loglin.lattice.word_align import WordAligner
-
         if aligned and model:
             raise LoglinError("lattices that are `aligned` already take no `model`")
-        if not (aligned or (model := model or find_model(self.source))):
-            raise InputError(
-                self.source, "has no final.mdl in its record or beside it: give `model` or `aligned`"
-            )
-        words, aligner, transitions = self.symbols.words, None, self._transitions(model) if model else None
-        if transitions and word_boundary:
-            aligner = WordAligner(transitions, word_boundary)
-        elif transitions:
-            has_phones = Path(self.symbols.source).with_name("phones").is_dir()
-            symbols = self.symbols if has_phones else find_words(self.source) or self.symbols
-            aligner = WordAligner.for_lang(transitions, Path(symbols.source).parent)
+        if not aligned:
+            model = model or find_model(self.source)
+            if not model:
+                cause = "has no final.mdl in its record or beside it: give `model` or `aligned`"
+                raise InputError(self.source, cause)
+        words = self.symbols.words
+        transitions = self._transitions(model) if model else None
+        aligner = self._aligner(transitions, word_boundary) if transitions else None
         frame_shift = self.options.frame_shift or find_frame_shift(
             self.first, self.source, model=model, transitions=transitions, lengths=lengths
         )
@@ -235,6 +231,15 @@ class LatticeReader:
             return timed_words(aligner.align(lattice, key, options.scale), words, options, lattice)
 
         return self.map(timed, options.threads)
+
+    def _aligner(self, transitions: TransitionModel, word_boundary: PathLike | None) -> WordAligner:
+        from loglin.lattice.word_align import WordAligner
+
+        if word_boundary:
+            return WordAligner(transitions, word_boundary)
+        has_phones = Path(self.symbols.source).with_name("phones").is_dir()
+        symbols = self.symbols if has_phones else find_words(self.source) or self.symbols
+        return WordAligner.for_lang(transitions, Path(symbols.source).parent)
 
     def _transitions(self, model: PathLike) -> TransitionModel:
         transitions = read_transition_model(model)
